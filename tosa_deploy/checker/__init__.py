@@ -1,0 +1,1 @@
+"""Judges a graph against the specification and a target."""

@@ -1,0 +1,1 @@
+"""Turns a graph into the program that a device runs."""

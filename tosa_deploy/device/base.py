@@ -1,0 +1,171 @@
+"""The interface that the simulator, Arm's reference model and every board share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from numpy.typing import ArrayLike
+
+from tosa_deploy.errors import InputError, UsageError
+from tosa_deploy.graph import Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.values import bind_values, coerce_value, name_values
+from tosa_deploy.spec.elements import Array
+
+Optimize = Literal["speed", "memory", "none"]
+
+
+@dataclass(frozen=True)
+class TraceStep:
+    """What one step of the entry function computed. A fused step stands for several operators."""
+
+    operators: tuple[Operator, ...]
+    values: Mapping[Tensor, Array]
+
+
+@dataclass(frozen=True)
+class StepCost:
+    kernel: str
+    operators: tuple[Operator, ...]
+    count: int
+    macs: int
+
+
+@dataclass(frozen=True)
+class ArenaBuffer:
+    """A stretch of the arena, in use from one step to another, both included."""
+
+    name: str
+    offset: int
+    size: int
+    first_step: int
+    last_step: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    unit: Literal["instructions", "cycles", "nanoseconds"]
+    total: int
+    steps: tuple[StepCost, ...]
+    arena_bytes: int
+    program_bytes: int
+    stack_bytes: int | None
+    buffers: tuple[ArenaBuffer, ...]
+    core: str
+    compiler: str
+
+
+class Model(ABC):
+    """A graph loaded on a device.
+
+    Subclasses see arrays by position, already checked, and always of their tensor's `element.dtype`.
+    A block-scaled tensor takes two positions: its values, then its scales.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.state = State(self)
+
+    def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
+        """Invoke the graph once. The outputs come in the graph's order."""
+        return name_values(self.graph.outputs, self._invoke(self._bind(inputs)))
+
+    def run_many(self, invocations: Sequence[Mapping[str, ArrayLike]]) -> list[dict[str, Array]]:
+        """Consecutive invocations."""
+        results = self._invoke_many([self._bind(inputs) for inputs in invocations])
+        return [name_values(self.graph.outputs, outputs) for outputs in results]
+
+    def trace(self, inputs: Mapping[str, ArrayLike] | None = None) -> list[TraceStep]:
+        """Invoke the graph once, and keep what each step computed."""
+        return self._trace(self._bind(inputs))
+
+    def profile(self, inputs: Mapping[str, ArrayLike] | None = None) -> Profile:
+        """Invoke the graph once, and measure each step."""
+        return self._profile(self._bind(inputs))
+
+    def _bind(self, inputs: Mapping[str, ArrayLike] | None) -> list[Array]:
+        return bind_values(self.graph.inputs, inputs or {}, "input")
+
+    @abstractmethod
+    def _invoke(self, inputs: Sequence[Array]) -> list[Array]: ...
+
+    def _invoke_many(self, invocations: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        return [self._invoke(inputs) for inputs in invocations]
+
+    def _trace(self, inputs: Sequence[Array]) -> list[TraceStep]:
+        raise UsageError("this device cannot show intermediate tensors")
+
+    def _profile(self, inputs: Sequence[Array]) -> Profile:
+        raise UsageError("this device cannot be profiled; use host, an emulated board or a real one")
+
+    @abstractmethod
+    def _read_variable(self, variable: Variable) -> Array | None:
+        """None while nothing has initialised it."""
+
+    @abstractmethod
+    def _write_variable(self, variable: Variable, value: Array) -> None: ...
+
+    @abstractmethod
+    def _reset_variables(self, variables: Sequence[Variable]) -> None: ...
+
+
+class State:
+    """A model's variables, by uid or name. Iterating gives their names."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __iter__(self) -> Iterator[str]:
+        return (variable.name for variable in self._model.graph.variables)
+
+    def __len__(self) -> int:
+        return len(self._model.graph.variables)
+
+    def __getitem__(self, key: int | str) -> Array:
+        value = self.get(key)
+        if value is None:
+            raise InputError(f"variable {key!r} has no initial value, and nothing has written it")
+        return value
+
+    def __setitem__(self, key: int | str, value: ArrayLike) -> None:
+        variable = self.find(key)
+        self._model._write_variable(variable, coerce_value(variable.as_tensor(), value, "variable"))
+
+    def get(self, key: int | str) -> Array | None:
+        """The variable's value, or None while nothing has initialised it."""
+        return self._model._read_variable(self.find(key))
+
+    def reset(self, *keys: int | str) -> None:
+        """Put the given variables, or all of them, back as they were when the graph was loaded."""
+        self._model._reset_variables([self.find(key) for key in keys] or self._model.graph.variables)
+
+    def find(self, key: int | str) -> Variable:
+        variables = self._model.graph.variables
+        named = [variable for variable in variables if variable.name == key]
+        for variable in named or [variable for variable in variables if str(variable.uid) == str(key)]:
+            return variable
+        known = ", ".join(f"'{variable.name}' (uid {variable.uid})" for variable in variables) or "none"
+        raise InputError(f"no variable {key!r}; the graph has: {known}")
+
+
+class Device(ABC):
+    """Something that runs graphs. Close it, or use it in a `with` block."""
+
+    name: str
+
+    def load(self, graph: Graph, optimize: Optimize = "speed") -> Model:
+        """Make the graph ready to run, with its variables at their initial values."""
+        return self._load(graph, optimize)
+
+    @abstractmethod
+    def _load(self, graph: Graph, optimize: Optimize) -> Model:
+        """The graph is legal TOSA, has one function and static shapes, and no block captures a value."""
+
+    def close(self) -> None:  # noqa: B027 - only boards hold anything
+        """Release the port and stop whatever was started for this device."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

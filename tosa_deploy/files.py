@@ -1,0 +1,72 @@
+"""File access with clear errors, and writes that never leave half a file."""
+
+import codecs
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tosa_deploy.errors import ReadError, UsageError
+
+PathLike = str | os.PathLike[str]
+
+
+def data_directory(name: str) -> Path:
+    """`firmware_stubs` or `schema`: beside the package in a checkout, inside it in a wheel."""
+    package = Path(__file__).resolve().parent
+    installed = package / "_data" / name
+    return installed if installed.is_dir() else package.parent / name
+
+
+def read_bytes(path: PathLike, limit: int) -> bytes:
+    """The whole file, which may hold at most `limit` bytes."""
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # Pipes and devices report no size, so the read itself is bounded too.
+            data = file.read((size or limit) + 1) if size <= limit else b""
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror}") from error
+    if max(size, len(data)) > limit:
+        raise ReadError(f"{path}: the file is larger than the limit of {limit:,} bytes")
+    return data
+
+
+def decode_text(data: bytes, source: PathLike) -> str:
+    """Text as editors save it: UTF-8 or, with a byte order mark, UTF-16; any line ending."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ReadError(f"{source}:{line}: byte {error.start} is not {error.encoding} text") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+@contextmanager
+def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once the block ends without an error."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            # /dev/null and pipes must be written to, not replaced.
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+        destination = Path(os.path.realpath(path))
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        partial = destination.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            partial.replace(destination)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_file(path: PathLike, content: bytes | str) -> None:
+    with atomic_writer(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)

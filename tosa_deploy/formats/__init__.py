@@ -1,0 +1,1 @@
+"""Readers and writers: MLIR text, the TOSA flatbuffer, TFLite import and tensor files."""

@@ -1,0 +1,25 @@
+"""The graph, and what builds and rewrites one."""
+
+from tosa_deploy.graph.model import (
+    DYNAMIC,
+    Block,
+    BlockScaling,
+    Graph,
+    Operator,
+    Quantization,
+    TargetEnvironment,
+    Tensor,
+    Variable,
+)
+
+__all__ = [
+    "DYNAMIC",
+    "Block",
+    "BlockScaling",
+    "Graph",
+    "Operator",
+    "Quantization",
+    "TargetEnvironment",
+    "Tensor",
+    "Variable",
+]

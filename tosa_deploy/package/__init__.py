@@ -1,0 +1,1 @@
+"""Deployable bundles, C export and Vela."""

@@ -1,0 +1,1 @@
+"""Renders results as text, JSON, JUnit, SARIF and HTML."""

@@ -1,0 +1,1 @@
+"""What TOSA says, as data: element types, levels, targets and one entry per operator."""

@@ -26,7 +26,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One broken rule. `kind` is `error` (illegal TOSA), `level` or `target` (profile, extension, version)."""
+    """A broken rule. `kind` is `error` (illegal TOSA), `level` or `target` (profile, extension, version)."""
 
     code: str
     kind: Kind

@@ -39,7 +39,7 @@ class Tensor:
     shape: tuple[int, ...]
     element: Element
     data: Array | None = field(default=None, repr=False)
-    """A constant's values, of type `element.dtype`. Read-only: it may be a mapped file or a broadcast splat."""
+    """A constant's values, of type `element.dtype`. Read-only: may be a mapped file or a broadcast splat."""
     unsigned: bool = False
     """Spelled `ui8` or the like. TOSA is signless, so this changes only how the bits are shown to users."""
     ranked: bool = True

@@ -1,0 +1,80 @@
+"""A compiled graph: the bytes that a device runs, and what the host needs to know about them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tosa_deploy.compiler.steps import Core, Kernel
+from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.spec.elements import Array
+
+PROGRAM_VERSION = 1
+KERNEL_ABI = 1
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Where a tensor is in the arena."""
+
+    tensor: Tensor
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return byte_size(self.tensor)
+
+
+@dataclass(frozen=True)
+class ProgramStep:
+    """What one `td_step` does. A loop or a branch is one step."""
+
+    kernel: str
+    operators: tuple[Operator, ...]
+    macs: int
+    results: tuple[Placed, ...]
+    """The graph's tensors that can be read from the arena straight after this step."""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A stretch of the arena, in use from one step to another, both included."""
+
+    name: str
+    offset: int
+    size: int
+    first_step: int
+    last_step: int
+
+
+@dataclass(frozen=True)
+class Program:
+    data: bytes = field(repr=False)
+    """The flatbuffer of schema/program.fbs."""
+    core: Core
+    arena_bytes: int
+    kernels: Mapping[Kernel, Operator]
+    """Each kernel that the firmware must have, with the first operator that needs it."""
+    inputs: tuple[Placed, ...]
+    outputs: tuple[Placed, ...]
+    variables: Mapping[int, Placed]
+    """By uid."""
+    steps: tuple[ProgramStep, ...] = field(repr=False)
+    buffers: tuple[Buffer, ...] = field(repr=False)
+
+
+def byte_size(tensor: Tensor) -> int:
+    return tensor.size * tensor.element.dtype.itemsize
+
+
+def encode_array(array: Array) -> bytes:
+    """An array of its element's NumPy type, as a device holds it: little-endian and row-major."""
+    width = array.dtype.itemsize
+    return np.asarray(array).view(f"=u{width}").astype(f"<u{width}", copy=False).tobytes()
+
+
+def decode_array(tensor: Tensor, data: bytes) -> Array:
+    """The reverse of `encode_array`. The result has the type `tensor.element.dtype`."""
+    width = tensor.element.dtype.itemsize
+    bits = np.frombuffer(data, f"<u{width}").astype(f"=u{width}")
+    return bits.view(tensor.element.dtype).reshape(tensor.shape)

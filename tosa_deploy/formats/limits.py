@@ -1,0 +1,25 @@
+"""What every reader refuses to go past. Each limit is far above what real models need."""
+
+MAX_TEXT_BYTES = 1 << 30
+"""An MLIR text file. A .tosa file is mapped, and may have any size."""
+
+MAX_PIPED_BYTES = 1 << 30
+"""A model or tensor file that comes through a pipe, and so cannot be mapped."""
+
+MAX_OPERATORS = 1_000_000
+"""In one file, nested regions included."""
+
+MAX_TENSORS = 4_000_000
+"""In one file."""
+
+MAX_NESTING = 64
+"""Regions within regions. Level 8k allows 6."""
+
+MAX_DIMENSIONS = 64
+"""Of one tensor; NumPy holds no more. Level none allows 32."""
+
+MAX_TENSOR_FILE_BYTES = 1 << 32
+"""The arrays of one .npz file or the parts of one package, once unpacked."""
+
+MAX_ARCHIVE_ENTRIES = 100_000
+"""In one .npz file or package."""

@@ -13,7 +13,7 @@ def run_order(operators: list[Operator]) -> list[Operator]:
     for first in operators:
         path = {} if first in ordered else {first: iter(needs[first])}
         while path:
-            operator, remaining = next(reversed(path.items()))
+            remaining = next(reversed(path.values()))
             needed = next((other for other in remaining if other not in ordered), None)
             if needed is None:
                 ordered[path.popitem()[0]] = None

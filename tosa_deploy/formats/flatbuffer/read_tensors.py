@@ -58,12 +58,21 @@ class Declaration:
         if prod(filter(None, shape)) > _MAX_ARRAY_SIZE:
             raise Malformed(f"{described} is too large to be a constant")
         needed = packed_size(element, prod(shape))
-        # Arm's serializer pads data to the alignment, even an empty shape's.
-        if not needed <= raw.size <= max(needed + -needed % DATA_ALIGNMENT, DATA_ALIGNMENT):
+        if not self._is_right_length(raw, needed, prod(shape)):
             raise Malformed(f"{described} needs {needed:,} bytes of {what} but has {raw.size:,}")
         if element.bits != 8 * element.dtype.itemsize or element is Element.BOOL:
             self.table.file.charge(needed)
         return decode_values(raw, element, shape)
+
+    def _is_right_length(self, raw: Array, needed: int, count: int) -> bool:
+        # Arm's serializer pads data to the alignment, even an empty shape's.
+        if needed <= raw.size <= max(needed + -needed % DATA_ALIGNMENT, DATA_ALIGNMENT):
+            return True
+        if count != 1 or raw.size < needed:
+            return False
+        # ExecuTorch repeats a single zero point once for each channel.
+        self.table.file.charge(raw.size)
+        return bool((raw[needed:] == raw[:-needed]).all())
 
 
 def read_element(code: int) -> Element:

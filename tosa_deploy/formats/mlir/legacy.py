@@ -1,0 +1,219 @@
+"""Rewrites operators from before TOSA 1.0, where the old form has exactly one meaning today."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tosa_deploy.formats.mlir.attributes import Number, Value
+from tosa_deploy.formats.mlir.context import Context
+from tosa_deploy.formats.mlir.conversions import as_boolean, as_integer, as_integers, as_number
+from tosa_deploy.formats.mlir.syntax import Operation
+from tosa_deploy.formats.mlir.types import ElementType, Type
+from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.spec.elements import Array, Element
+
+RENAMED_OPERATORS = {"tosa.int_div": "INTDIV", "tosa.div": "INTDIV", "tosa.reduce_prod": "REDUCE_PRODUCT"}
+_MAX_SHAPE_VALUES = 1024
+
+
+class _NoUpgradeError(Exception):
+    """The old form cannot be said in TOSA 1.0. The message says why."""
+
+
+class _Upgrade:
+    """One operator being rewritten. `constants` collects the operands that used to be attributes."""
+
+    def __init__(self, operator: Operator, operation: Operation) -> None:
+        self.operator = operator
+        self.inputs = operator.inputs
+        self.attributes = operation.attributes
+        self.constants: list[Tensor] = []
+        self.changed = False
+
+    def set(self, name: str, value: Value) -> None:
+        self.attributes[name] = value
+        self.changed = True
+
+    def rename(self, old: str, new: str) -> None:
+        if old in self.attributes and new not in self.attributes:
+            self.set(new, self.attributes[old])
+
+    def constant(self, name: str, values: tuple[int, ...] | None, element: Element) -> Tensor:
+        if values is None:
+            raise _NoUpgradeError(f"its {name} is not given as integers")
+        limit = 1 << (63 if element.is_float else min(element.bits, 63))
+        if any(not -limit <= value < limit for value in values):
+            raise _NoUpgradeError(f"its {name} does not fit in {element.mlir}")
+        return self.operand(name, np.array(values, np.int64).astype(element.dtype), element)
+
+    def operand(self, name: str, data: Array, element: Element) -> Tensor:
+        data.flags.writeable = False
+        tensor = Tensor(name, data.shape, element, data, location=self.operator.location)
+        self.constants.append(tensor)
+        self.changed = True
+        return tensor
+
+    def add_shapes(self, *names: str) -> None:
+        if len(self.inputs) == 1 and all(name in self.attributes for name in names):
+            self.inputs += [
+                self.constant(name, as_integers(self.attributes[name]), Element.SHAPE) for name in names
+            ]
+
+    def add_scalar(self, name: str, element: Element) -> None:
+        """An integer attribute, perhaps inside `quantization_info`, as an operand. It is 0 if left out."""
+        info = self.attributes.get("quantization_info")
+        given = info.get(name, 0) if isinstance(info, dict) else 0
+        value = as_integer(self.attributes.get(name, given))
+        self.inputs.append(self.constant(name, None if value is None else (value,), element))
+
+    def values(self, index: int, name: str) -> tuple[int, ...]:
+        """The values of an operand that TOSA 1.0 wants as a shape or an attribute."""
+        tensor = self.inputs[index]
+        if tensor.data is None or not tensor.element.is_integer or tensor.data.size > _MAX_SHAPE_VALUES:
+            raise _NoUpgradeError(f"its {name} is not a short list of constant integers")
+        return tuple(int(value) for value in tensor.data.flat)
+
+    def shape_from_tensor(self, name: str) -> None:
+        if len(self.inputs) > 1 and self.inputs[1].element is not Element.SHAPE:
+            self.inputs[1] = self.constant(name, self.values(1, name), Element.SHAPE)
+
+    @property
+    def output(self) -> Tensor:
+        return self.operator.outputs[0]
+
+
+def _convolution(old: _Upgrade) -> None:
+    if len(old.inputs) != 3:
+        return
+    old.add_scalar("input_zp", old.inputs[0].element)
+    old.add_scalar("weight_zp", old.inputs[1].element)
+    if "acc_type" not in old.attributes:
+        _set_accumulator(old, Element.FP32 if old.output.element.is_float else old.output.element)
+
+
+def _set_accumulator(old: _Upgrade, element: Element) -> None:
+    old.set("acc_type", Type((), ElementType(element), is_scalar=True))
+
+
+def _average_pool(old: _Upgrade) -> None:
+    if len(old.inputs) == 1:
+        old.add_scalar("input_zp", old.inputs[0].element)
+        old.add_scalar("output_zp", old.output.element)
+        if "acc_type" not in old.attributes:
+            _set_accumulator(old, Element.FP32 if old.output.element.is_float else Element.INT32)
+
+
+def _matmul(old: _Upgrade) -> None:
+    if len(old.inputs) == 2:
+        old.add_scalar("a_zp", old.inputs[0].element)
+        old.add_scalar("b_zp", old.inputs[1].element)
+
+
+def _negate(old: _Upgrade) -> None:
+    if len(old.inputs) == 1:
+        old.rename("input1_zp", "input_zp")
+        old.add_scalar("input_zp", old.inputs[0].element)
+        old.add_scalar("output_zp", old.output.element)
+
+
+def _mul(old: _Upgrade) -> None:
+    if len(old.inputs) == 2:
+        old.add_scalar("shift", Element.INT8)
+
+
+def _clamp(old: _Upgrade) -> None:
+    element = old.inputs[0].element
+    for bound in ("min", "max"):
+        value = as_number(old.attributes.get(f"{bound}_{'fp' if element.is_float else 'int'}"))
+        if value is None or f"{bound}_val" in old.attributes:
+            continue
+        # The old bounds were f32 and i64 whatever the input was, and could lie outside its range.
+        if element.is_float and isinstance(value, float):
+            with np.errstate(all="ignore"):
+                value = float(np.array(value).astype(element.dtype))
+        elif old.inputs[0].unsigned:
+            value = min(max(value, 0), (1 << element.bits) - 1)
+        else:
+            value = min(max(value, -(1 << element.bits - 1)), (1 << element.bits - 1) - 1)
+        old.set(f"{bound}_val", Number(value, ElementType(element)))
+
+
+def _pad(old: _Upgrade) -> None:
+    old.shape_from_tensor("padding")
+    if len(old.inputs) == 2:
+        old.add_scalar("input_zp", old.inputs[0].element)
+    elif len(old.inputs) == 3 and old.inputs[2].shape == () and (value := old.inputs[2].data) is not None:
+        old.inputs[2] = old.operand("pad_const", value.reshape(1), old.inputs[2].element)
+
+
+def _tile(old: _Upgrade) -> None:
+    old.add_shapes("multiples")
+    old.shape_from_tensor("multiples")
+
+
+def _transpose(old: _Upgrade) -> None:
+    if len(old.inputs) == 2 and "perms" not in old.attributes:
+        old.set("perms", list(old.values(1, "permutation")))
+        old.inputs.pop()
+
+
+def _rescale(old: _Upgrade) -> None:
+    if "double_round" in old.attributes and "rounding_mode" not in old.attributes:
+        # Without scale32, the old flag had no effect.
+        double = as_boolean(old.attributes["double_round"]) and as_boolean(old.attributes.get("scale32"))
+        old.set("rounding_mode", "DOUBLE_ROUND" if double else "SINGLE_ROUND")
+    if len(old.inputs) == 1 and "multiplier" in old.attributes:
+        wide = as_boolean(old.attributes.get("scale32"))
+        for name, element in (
+            ("multiplier", Element.INT32 if wide else Element.INT16),
+            ("shift", Element.INT8),
+        ):
+            old.inputs.append(old.constant(name, as_integers(old.attributes.get(name)), element))
+    if len(old.inputs) == 3 and "input_zp" in old.attributes:
+        for side, tensor in (("input", old.inputs[0]), ("output", old.output)):
+            old.add_scalar(f"{side}_zp", tensor.element)
+            old.attributes.setdefault(f"{side}_unsigned", tensor.unsigned)
+
+
+def _custom(old: _Upgrade) -> None:
+    old.rename("identifier", "operator_name")
+    old.rename("config", "domain_name")
+
+
+def _fully_connected(old: _Upgrade) -> None:
+    raise _NoUpgradeError("TOSA 1.0 has CONV2D in its place")
+
+
+_UPGRADES: dict[str, Callable[[_Upgrade], None]] = {
+    **dict.fromkeys(("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D"), _convolution),
+    "AVG_POOL2D": _average_pool,
+    "MATMUL": _matmul,
+    "NEGATE": _negate,
+    "MUL": _mul,
+    "CLAMP": _clamp,
+    "PAD": _pad,
+    "RESHAPE": lambda old: old.add_shapes("new_shape"),
+    "SLICE": lambda old: old.add_shapes("start", "size"),
+    "RESIZE": lambda old: old.add_shapes("scale", "offset", "border"),
+    "TILE": _tile,
+    "TRANSPOSE": _transpose,
+    "RESCALE": _rescale,
+    "CUSTOM": _custom,
+    "tosa.fully_connected": _fully_connected,
+}
+
+
+def upgrade(operator: Operator, operation: Operation, context: Context) -> list[Tensor]:
+    """Brings the operator's inputs and the operation's attributes up to date. Gives the new constants."""
+    rewrite = _UPGRADES.get(operator.name)
+    if not rewrite or not operator.inputs or not operator.outputs:
+        return []
+    old = _Upgrade(operator, operation)
+    try:
+        rewrite(old)
+    except _NoUpgradeError as cause:
+        message = f"{operation.name} is in the form of TOSA 0.80 and cannot be upgraded: {cause}"
+        context.defect("tosa-0.80", message, operator.location, "convert the model again, for TOSA 1.0")
+    else:
+        context.upgrades[operator.name] += old.changed
+    return old.constants

@@ -1,0 +1,174 @@
+"""Tokens of MLIR text, and errors that point into it."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from tosa_deploy.errors import ReadError
+from tosa_deploy.formats.limits import MAX_NESTING
+
+T = TypeVar("T")
+
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+COMMENT = r"//[^\n]*+"
+NAME = r"[A-Za-z0-9_$.\-]++"
+"""What follows the `%`, `^`, `#` or `!` of a name."""
+
+_SPACE = re.compile(rf"(?:\s++|{COMMENT})*+")
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*+")
+_STRING = re.compile(STRING)
+_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+_ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+_BRACKET = re.compile(rf"{STRING}|->|>=|[<>()\[\]{{}}]")
+_CLOSING = {"<": ">", "(": ")", "[": "]", "{": "}"}
+_FOUND = re.compile(r"[\w$.%@#!^\-]{1,40}|.", re.DOTALL)
+_EXCERPT_RADIUS = 60
+_MAX_DEPTH = MAX_NESTING + 16
+"""The deepest regions still lie in a module and a function, and hold attributes and types."""
+
+
+class Scanner:
+    """A position in a text. It always rests on a token: spaces and comments are passed at once."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self.text = text
+        self.source = source
+        self.position = 0
+        self.token_end = 0
+        """Where the last token ended, before the spaces that follow it."""
+        self._depth = 0
+        self._counted = 0
+        self._line = 1
+        self._line_start = 0
+        self.move_to(1 if text.startswith("\ufeff") else 0)
+
+    def move_to(self, position: int) -> None:
+        space = _SPACE.match(self.text, position)
+        assert space
+        self.token_end = position
+        self.position = space.end()
+
+    @property
+    def at_end(self) -> bool:
+        return self.position >= len(self.text)
+
+    def sees(self, token: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(token, self.position)
+
+    def accept(self, token: str) -> bool:
+        found = self.text.startswith(token, self.position)
+        if found:
+            self.move_to(self.position + len(token))
+        return found
+
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            raise self.unexpected(f"'{token}'")
+
+    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        return pattern.match(self.text, self.position)
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        found = pattern.match(self.text, self.position)
+        if found:
+            self.move_to(found.end())
+        return found
+
+    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+        found = self.match(pattern)
+        if not found:
+            raise self.unexpected(what)
+        return found
+
+    def word(self, what: str) -> str:
+        return self.require(_WORD, what)[0]
+
+    def peek_word(self) -> str:
+        found = self.peek(_WORD)
+        return found[0] if found else ""
+
+    def accept_word(self, word: str) -> bool:
+        return self.peek_word() == word and self.accept(word)
+
+    def string(self) -> bytes:
+        start = self.position
+        data = self.require(_STRING, "a string that ends on its line")[0][1:-1].encode(errors="replace")
+        try:
+            return _ESCAPE.sub(_unescape, data)
+        except KeyError:
+            raise self.error("the string has an unknown escape", start) from None
+
+    def name(self, what: str) -> str:
+        """A bare or quoted name."""
+        return as_text(self.string()) if self.sees('"') else self.word(what)
+
+    def items(self, item: Callable[[], T], closing: str) -> list[T]:
+        """A comma-separated list, from after its opening bracket."""
+        found = []
+        while not self.accept(closing):
+            found.append(item())
+            if not self.accept(",") and not self.sees(closing):
+                raise self.unexpected(f"',' or '{closing}'")
+        return found
+
+    def skip_brackets(self) -> None:
+        """Passes the bracket at this position, and all up to its match."""
+        expected: list[str] = []
+        for found in _BRACKET.finditer(self.text, self.position):
+            token = found[0]
+            if token in _CLOSING:
+                expected.append(_CLOSING[token])
+                if len(expected) > _MAX_DEPTH:
+                    raise self.too_deep()
+            elif token[0] == expected[-1]:
+                expected.pop()
+                if not expected:
+                    self.move_to(found.start() + 1)
+                    return
+        raise self.error("this bracket is never closed")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        if self._depth >= _MAX_DEPTH:
+            raise self.too_deep()
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def line_and_column(self, position: int) -> tuple[int, int]:
+        """Counts on from the last call, so that calls in the text's order take linear time."""
+        if position < self._counted:
+            self._counted, self._line, self._line_start = 0, 1, 0
+        if lines := self.text.count("\n", self._counted, position):
+            self._line += lines
+            self._line_start = self.text.rfind("\n", self._counted, position) + 1
+        self._counted = position
+        return self._line, position - self._line_start + 1
+
+    def too_deep(self, position: int | None = None) -> ReadError:
+        return self.error(f"the text nests deeper than the limit of {MAX_NESTING}", position)
+
+    def unexpected(self, wanted: str) -> ReadError:
+        found = self.peek(_FOUND)
+        if found:
+            return self.error(f"expected {wanted}, found {found[0]!r}")
+        return self.error(f"expected {wanted}, but the file ends", self.token_end)
+
+    def error(self, cause: str, position: int | None = None) -> ReadError:
+        """The place and the cause, then the source line with a mark under the place."""
+        position = self.position if position is None else position
+        line, column = self.line_and_column(position)
+        before = self.text[position - min(column - 1, _EXCERPT_RADIUS) : position].lstrip()
+        after = self.text[position : position + _EXCERPT_RADIUS].partition("\n")[0]
+        excerpt = "".join(letter if letter.isprintable() else " " for letter in before + after)
+        return ReadError(f"{self.source}:{line}:{column}: {cause}\n  {excerpt}\n  {' ' * len(before)}^")
+
+
+def as_text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def _unescape(escape: re.Match[bytes]) -> bytes:
+    code = escape[1]
+    return bytes([int(code, 16)]) if len(code) == 2 else _ESCAPED[code]

@@ -1,0 +1,84 @@
+"""Variable declarations, in every spelling that the dialect has had."""
+
+from itertools import count
+
+from tosa_deploy.findings import Location
+from tosa_deploy.formats.limits import MAX_DIMENSIONS
+from tosa_deploy.formats.mlir import names
+from tosa_deploy.formats.mlir.attributes import Dense
+from tosa_deploy.formats.mlir.context import Context
+from tosa_deploy.formats.mlir.conversions import as_integer, as_integers, as_string
+from tosa_deploy.formats.mlir.syntax import Operation
+from tosa_deploy.formats.mlir.types import Type
+from tosa_deploy.graph import DYNAMIC, Variable
+
+
+class Variables:
+    """A file may hold several modules, each with its own names and uids. The graph keeps them apart."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._declared: list[tuple[Variable, int | None]] = []
+        self._names = names.UniqueNames()
+        self._module_names: dict[str, str] = {}
+        self._module_uids: set[int | None] = set()
+        self._earlier_uids: set[int | None] = set()
+
+    def start_module(self) -> None:
+        self._earlier_uids |= self._module_uids
+        self._module_names, self._module_uids = {}, set()
+
+    def name(self, operation: Operation) -> str | None:
+        """The graph's name for the variable that a declaration, read or write is about."""
+        given = operation.attributes.get("sym_name", operation.attributes.get("name"))
+        number = as_integer(given)
+        name = as_string(given) if number is None else str(number)
+        if name is not None and name not in self._module_names:
+            self._module_names[name] = self._names.claim(name)
+        return None if name is None else self._module_names[name]
+
+    def declare(self, operation: Operation, location: Location) -> None:
+        name, declared = self.name(operation), self._type(operation)
+        if name is None or declared is None:
+            raise self._context.scanner.error("a variable needs a name and a type", operation.position)
+        tensor = declared.tensor(name, location)
+        if not tensor.ranked or tensor.scaling:
+            self._context.defect("variable-type", f"variable '{name}' cannot be {declared}", location)
+        elif "initial_value" in operation.attributes:
+            self._context.fill(tensor, operation.attributes["initial_value"])
+        uid = self._uid(operation, location)
+        uid = None if uid in self._earlier_uids else uid
+        self._module_uids.add(uid)
+        self._declared.append((Variable(name, 0, tensor.shape, tensor.element, tensor.data, location), uid))
+
+    def finish(self) -> list[Variable]:
+        """In the order of declaration. One that was given no uid gets the smallest that is free."""
+        taken = {uid for _, uid in self._declared}
+        free = (uid for uid in count() if uid not in taken)
+        for variable, uid in self._declared:
+            variable.uid = next(free) if uid is None else uid
+        return [variable for variable, _ in self._declared]
+
+    def _uid(self, operation: Operation, location: Location) -> int | None:
+        given = operation.attributes.get(names.UID, operation.attributes.get("uid"))
+        if given is None:
+            return as_integer(operation.attributes.get("name"))
+        if as_integer(given) is None:
+            self._context.defect("attribute-value", f"{names.UID} must be an integer", location)
+        return as_integer(given)
+
+    def _type(self, operation: Operation) -> Type | None:
+        """A tensor type, an element type with a `var_shape`, or else the initial value's type."""
+        declared, initial = operation.attributes.get("type"), operation.attributes.get("initial_value")
+        if not isinstance(declared, Type):
+            return initial.type if isinstance(initial, Dense) else None
+        given = operation.attributes.get("var_shape")
+        if given is None or not declared.is_scalar:
+            return declared
+        if isinstance(given, Dense):
+            array = self._context.array(given)
+            given = array.ravel().tolist() if array is not None and array.size <= MAX_DIMENSIONS else None
+        shape = as_integers(given)
+        if shape is None or len(shape) > MAX_DIMENSIONS:
+            return None
+        return Type(tuple(max(extent, DYNAMIC) for extent in shape), declared.of)

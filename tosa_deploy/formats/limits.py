@@ -18,8 +18,12 @@ MAX_NESTING = 64
 MAX_DIMENSIONS = 64
 """Of one tensor; NumPy holds no more. Level none allows 32."""
 
-MAX_TENSOR_FILE_BYTES = 1 << 32
-"""The arrays of one .npz file or the parts of one package, once unpacked."""
+MAX_UNPACKED_BYTES = 1 << 28
+MAX_COMPRESSION_RATIO = 20
+"""An .npz file or a package may unpack to the larger of that many bytes and that multiple of its size."""
+
+MAX_INVOCATIONS = 1_000_000
+"""In one tensor file."""
 
 MAX_ARCHIVE_ENTRIES = 100_000
 """In one .npz file or package."""

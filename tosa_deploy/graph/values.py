@@ -1,38 +1,173 @@
 """Matches users' arrays to a graph's tensors by name, shape and type. Nothing is cast."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_deploy.errors import InputError
 from tosa_deploy.graph.model import Tensor
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.elements import Array, Element
 
 Role = Literal["input", "output", "variable"]
 
+_POSITIONAL: dict[Role, str] = {"input": "TosaInput_", "output": "TosaOutput_", "variable": "Variable_"}
+"""Arm's serializer names tensors so, with their position after it."""
+_NAMES_SHOWN = 12
+
+
+class DistinctNames:
+    """Hands out each name once; after that it gets a number."""
+
+    def __init__(self) -> None:
+        self._repeats: dict[str, int] = {}
+
+    def take(self, wanted: str) -> str:
+        name = wanted
+        while name in self._repeats:
+            self._repeats[wanted] += 1
+            name = f"{wanted}_{self._repeats[wanted]}"
+        self._repeats[name] = 0
+        return name
+
 
 def slots(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """One tensor for each array that users see: a block-scaled `x` is `x` and `x_scale`."""
+    """One tensor for each array that users see, each with a name of its own.
+
+    A block-scaled `x` is `x` and `x_scale`. A `y` that is listed twice is `y` and `y_1`.
+    """
+    names = DistinctNames()
     flat = []
     for tensor in tensors:
-        flat.append(tensor)
+        name = names.take(tensor.name)
+        flat.append(tensor if name == tensor.name else replace(tensor, name=name))
         if tensor.scaling:
             shape = (*tensor.shape[:-1], tensor.shape[-1] // tensor.scaling.size)
-            flat.append(Tensor(f"{tensor.name}_scale", shape, tensor.scaling.scale_element))
+            flat.append(Tensor(names.take(f"{name}_scale"), shape, tensor.scaling.scale_element))
     return flat
 
 
+def slot_keys(tensors: Sequence[Tensor], role: Role) -> dict[str, int]:
+    """The slot that each key stands for. A name that the graph itself uses means that tensor."""
+    positional = [
+        f"{_POSITIONAL[role]}{position}{suffix}"
+        for position, tensor in enumerate(tensors)
+        for suffix in (("", "_scale") if tensor.scaling else ("",))
+    ]
+    names = [slot.name for slot in slots(tensors)]
+    return {key: index for keys in (positional, names) for index, key in enumerate(keys)}
+
+
+def match_keys(
+    wanted: Sequence[Tensor], known: Mapping[str, int], keys: Iterable[str], role: Role
+) -> dict[int, str]:
+    """The key that was given for each slot, for those that have one."""
+    given: dict[int, str] = {}
+    for key in keys:
+        if key not in known:
+            raise InputError(f"the graph has no {role} {key!r}; its {role}s are: {_listed(wanted)}")
+        if known[key] in given:
+            name = wanted[known[key]].name
+            raise InputError(f"{role} '{name}' is given twice: as '{given[known[key]]}' and as '{key}'")
+        given[known[key]] = key
+    return given
+
+
+def require_all(wanted: Sequence[Tensor], given: Mapping[int, object], role: Role) -> None:
+    if missing := [tensor for index, tensor in enumerate(wanted) if index not in given]:
+        raise InputError(f"no value is given for {role} {_listed(missing)}")
+
+
+def describe(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    """For example `int8[1, 49, 10]`."""
+    return f"{dtype.name}[{', '.join(map(str, shape))}]"
+
+
+def _listed(tensors: Sequence[Tensor]) -> str:
+    shown = [f"'{tensor.name}' {describe(tensor.dtype, tensor.shape)}" for tensor in tensors[:_NAMES_SHOWN]]
+    more = [f"and {len(tensors) - _NAMES_SHOWN:,} more"] if len(tensors) > _NAMES_SHOWN else []
+    return ", ".join(shown + more) or "none"
+
+
 def coerce_value(tensor: Tensor, value: ArrayLike, role: Role) -> Array:
-    array = np.asarray(value)
-    if array.shape != tensor.shape or array.dtype not in (tensor.dtype, tensor.element.dtype):
-        raise InputError(f"{role} '{tensor.name}' must be {tensor.type_text}")
-    return array.view(tensor.element.dtype)
+    """The same bits as a C-ordered array of the tensor's `element.dtype`."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{role} '{tensor.name}' is not an array: {error}") from error
+    if array.shape != tensor.shape:
+        raise mismatch(tensor, array, role)
+    return coerce_elements(tensor, array, role)
+
+
+def coerce_elements(tensor: Tensor, array: Array, role: Role) -> Array:
+    """As `coerce_value`, for an array of any shape."""
+    element = tensor.element
+    if not _holds(array.dtype, element):
+        raise mismatch(tensor, array, role)
+    if array.dtype.byteorder == ">":
+        array = array.astype(array.dtype.newbyteorder("="))
+    array = np.asarray(array, order="C").view(element.dtype)
+    _check_range(tensor, array, role)
+    return array
+
+
+def mismatch(tensor: Tensor, array: Array, role: Role) -> InputError:
+    wanted, got = describe(tensor.dtype, tensor.shape), describe(array.dtype, array.shape)
+    text = f"{role} '{tensor.name}' must be {wanted}, but is {got}"
+    if not _holds(array.dtype, tensor.element):
+        text += "; nothing is cast"
+        if tensor.quantization and array.dtype.kind == "f":
+            text += ", but --quantize converts real values with the model's scale"
+    elif array.ndim == len(tensor.shape) > 0 and array.shape[1:] == tensor.shape[1:] and role != "variable":
+        text += "; consecutive invocations go on an extra leading axis, and --shape sets a dynamic batch"
+    return InputError(text)
+
+
+def _holds(dtype: np.dtype[Any], element: Element) -> bool:
+    own = element.dtype
+    if dtype == own:
+        return True
+    if dtype.itemsize != own.itemsize:
+        return False
+    if own.kind == "i":
+        return dtype.kind in "iu"
+    if issubclass(own.type, np.floating | np.bool_):
+        return dtype.type is own.type
+    # .npy cannot name ml_dtypes' types, so they come as raw bits.
+    return dtype.kind == "u" or (dtype.type is np.void and dtype.names is None)
+
+
+def _check_range(tensor: Tensor, array: Array, role: Role) -> None:
+    """For the types that are narrower than the NumPy type that holds them."""
+    element = tensor.element
+    if element is Element.BOOL:
+        values, low, high = array.view(np.uint8), 0, 1
+    elif element.bits == 8 * element.dtype.itemsize:
+        return
+    elif element.is_integer:
+        values, low, high = array, -(1 << element.bits - 1), (1 << element.bits - 1) - 1
+    else:
+        values, low, high = array.view(np.uint8), 0, (1 << element.bits) - 1
+    outside = (values < low) | (values > high)
+    if outside.any():
+        index = tuple(map(int, np.unravel_index(outside.argmax(), values.shape)))
+        raise InputError(
+            f"{role} '{tensor.name}' holds {values[index]} at {list(index)},"
+            f" outside {element}'s range of {low} to {high}"
+        )
 
 
 def bind_values(tensors: Sequence[Tensor], values: Mapping[str, ArrayLike], role: Role) -> list[Array]:
-    return [coerce_value(tensor, values[tensor.name], role) for tensor in slots(tensors)]
+    """One checked array for each slot."""
+    if not isinstance(values, Mapping):
+        raise InputError(f"{role}s are given as a dict of name to array, not as {type(values).__name__}")
+    wanted = slots(tensors)
+    given = match_keys(wanted, slot_keys(tensors, role), values, role)
+    require_all(wanted, given, role)
+    return [coerce_value(tensor, values[given[index]], role) for index, tensor in enumerate(wanted)]
 
 
 def name_values(tensors: Sequence[Tensor], arrays: Sequence[Array]) -> dict[str, Array]:

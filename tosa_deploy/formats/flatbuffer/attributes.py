@@ -1,13 +1,17 @@
 """An operator's attribute table, in both directions. Its fields are in the order of the operator's entry."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from flatbuffers import packer
+import numpy as np
+from flatbuffers import Builder, packer
 
 from tosa_deploy.formats.flatbuffer.read_tensors import read_element
+from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT
 from tosa_deploy.formats.flatbuffer.tables import Table
-from tosa_deploy.formats.packing import decode_values, packed_size
-from tosa_deploy.graph import Tensor
+from tosa_deploy.formats.flatbuffer.vectors import byte_vector, integer_vector
+from tosa_deploy.formats.packing import decode_values, encode_values, packed_size
+from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import Attribute, AttrKind, OperatorSpec
 
@@ -53,3 +57,51 @@ def _read(table: Table, slot: int, attribute: Attribute, element: Element) -> ob
 def _read_choice(code: int, attribute: Attribute) -> str | None:
     """A value that has no name is kept as its number, for the checker to report."""
     return next((name for name, value in attribute.choices if value == code), str(code) if code else None)
+
+
+def write_attributes(builder: Builder, spec: OperatorSpec, operator: Operator, regions: Sequence[str]) -> int:
+    """The offset of a new table. COND_IF and WHILE_LOOP keep the names of their regions in it."""
+    values = [operator.attrs.get(attribute.name, attribute.default) for attribute in spec.attributes]
+    fields = [
+        (slot, attribute, value)
+        for slot, (attribute, value) in enumerate(zip(spec.attributes, values, strict=True))
+        if value is not None and not spec.name.startswith("VARIABLE")
+    ]
+    offsets = {slot: builder.CreateString(name) for slot, name in enumerate(regions)}
+    for slot, attribute, value in fields:
+        if offset := _write_vector(builder, attribute.kind, value, operator):
+            offsets[slot] = offset
+    builder.StartObject(len(spec.attributes) + len(regions))
+    for slot, attribute, value in fields:
+        if slot not in offsets:
+            _write_number(builder, slot, attribute, value)
+    for slot, offset in offsets.items():
+        builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+    return int(builder.EndObject())
+
+
+def _write_vector(builder: Builder, kind: AttrKind, value: Any, operator: Operator) -> int | None:
+    match kind:
+        case AttrKind.INTS:
+            return integer_vector(builder, value)
+        case AttrKind.STRING:
+            return int(builder.CreateString(value, errors="replace"))
+        case AttrKind.BYTES:
+            return byte_vector(builder, [value], len(value))
+        case AttrKind.SCALAR:
+            element = operator.inputs[0].element
+            raw = b"".join(encode_values(np.array(value).astype(element.dtype), element))
+            return byte_vector(builder, [raw.ljust(DATA_ALIGNMENT, b"\0")], DATA_ALIGNMENT)
+    return None
+
+
+def _write_number(builder: Builder, slot: int, attribute: Attribute, value: Any) -> None:
+    match attribute.kind:
+        case AttrKind.INT:
+            builder.PrependInt32Slot(slot, int(value), 0)
+        case AttrKind.BOOL:
+            builder.PrependBoolSlot(slot, bool(value), False)
+        case AttrKind.ELEMENT:
+            builder.PrependUint32Slot(slot, value.code, 0)
+        case AttrKind.ENUM:
+            builder.PrependUint32Slot(slot, dict(attribute.choices).get(value) or int(value), 0)

@@ -12,8 +12,8 @@ MAX_OPERATORS = 1_000_000
 MAX_TENSORS = 4_000_000
 """In one file."""
 
-MAX_NESTING = 64
-"""Regions within regions. Level 8k allows 6."""
+MAX_NESTING = 260
+"""Regions within regions. Level 8k allows 6, and level none 256."""
 
 MAX_DIMENSIONS = 64
 """Of one tensor; NumPy holds no more. Level none allows 32."""

@@ -1,7 +1,6 @@
 """The .npy and .npz formats, and how they hold the types that NumPy cannot name."""
 
 import ast
-import io
 import re
 import warnings
 from collections.abc import Mapping
@@ -19,6 +18,9 @@ from tosa_deploy.spec.elements import Array, Element
 
 MAGIC = b"\x93NUMPY"
 
+_HEADER_START = 10
+"""In version 1. Later versions have two more bytes of header length."""
+_DATA_ALIGNMENT = 64
 _MAX_HEADER_BYTES = 10_000
 _NUMBERS = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248]|V[12])")
 _RAW_BITS = {
@@ -38,7 +40,7 @@ def read_npy(content: bytes | mmap, source: str) -> Array:
     """Unlike `np.load`, this allocates nothing for a header's claims, and reads ml_dtypes' `<f1`."""
     if content[: len(MAGIC)] != MAGIC:
         raise ReadError(f"{source}: this is not an .npy array")
-    header_start = 10 if content[6:7] == b"\1" else 12
+    header_start = _HEADER_START + (0 if content[6:7] == b"\1" else 2)
     data_start = header_start + int.from_bytes(content[8:header_start], "little")
     if data_start > min(len(content), _MAX_HEADER_BYTES):
         raise ReadError(f"{source}: the .npy header is truncated or damaged")
@@ -85,11 +87,11 @@ def read_npz(content: bytes | mmap, source: str) -> dict[str, Array]:
 
 
 def npy_bytes(array: Array) -> bytes:
-    file = io.BytesIO()
     # NumPy would write `|V2`, which Arm's tools do not take for raw bits.
     descr = array.dtype.str.replace("|V", "<V")
-    np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": array.shape})
-    return file.getvalue() + array.tobytes()
+    header = repr({"descr": descr, "fortran_order": False, "shape": array.shape})[:-1].encode() + b", }"
+    header += b" " * (-(_HEADER_START + len(header) + 1) % _DATA_ALIGNMENT) + b"\n"
+    return b"".join([MAGIC, b"\1\0", len(header).to_bytes(2, "little"), header, array.tobytes()])
 
 
 def npz_bytes(arrays: Mapping[str, Array]) -> bytes:

@@ -33,7 +33,7 @@ def unpack_bits(packed: Array, bits: int, count: int) -> Array:
         byte, shift = divmod(index * bits, 8)
         values[:, index] = groups[:, byte] >> shift
         if shift + bits > 8:
-            values[:, index] |= groups[:, byte + 1] << (8 - shift)
+            values[:, index] |= groups[:, byte + 1] << np.uint8(8 - shift)
     values &= (1 << bits) - 1
     return values.reshape(-1)[:count]
 

@@ -58,7 +58,7 @@ def read_tensors(
     With `quantize`, an integer tensor may be given as real values.
     """
     given = [one for file in files for one in _read_argument(file)]
-    return _bind(given, ", ".join(map(os.fspath, files)), tensors, role, quantize)
+    return _bind(given, ", ".join(map(str, files)), tensors, role, quantize)
 
 
 def parse_tensors(content: bytes, source: str, tensors: Sequence[Tensor], role: Role) -> Invocations:
@@ -75,7 +75,7 @@ def read_state(files: Sequence[PathLike], variables: Sequence[Variable]) -> Invo
         known.setdefault(str(variable.uid), index)
         known.setdefault(variable_tensor_name(variable.name, variable.uid), index)
     given = [one for file in files for one in _read_argument(file)]
-    with _blaming(", ".join(map(os.fspath, files))):
+    with _blaming(", ".join(map(str, files))):
         if variables and not given:
             raise InputError("it holds no variable")
         assigned = _assign(given, tensors, known, "variable")

@@ -9,7 +9,7 @@ from flatbuffers import Builder, packer
 from tosa_deploy.formats.flatbuffer.read_tensors import read_element
 from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT
 from tosa_deploy.formats.flatbuffer.tables import Table
-from tosa_deploy.formats.flatbuffer.vectors import byte_vector, integer_vector
+from tosa_deploy.formats.flatbuffer.vectors import byte_vector, integer_vector, start_table
 from tosa_deploy.formats.packing import decode_values, encode_values, packed_size
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
@@ -71,12 +71,10 @@ def write_attributes(builder: Builder, spec: OperatorSpec, operator: Operator, r
     for slot, attribute, value in fields:
         if offset := _write_vector(builder, attribute.kind, value, operator):
             offsets[slot] = offset
-    builder.StartObject(len(spec.attributes) + len(regions))
+    start_table(builder, len(spec.attributes) + len(regions), offsets)
     for slot, attribute, value in fields:
         if slot not in offsets:
             _write_number(builder, slot, attribute, value)
-    for slot, offset in offsets.items():
-        builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
     return int(builder.EndObject())
 
 

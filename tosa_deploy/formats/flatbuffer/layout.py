@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import deque
 from dataclasses import dataclass, field, replace
 
 from tosa_deploy.formats.flatbuffer import names
@@ -40,9 +41,11 @@ class Layout:
         # Arm's tools look for a block called main, in the first region.
         entry = _entry_function(graph)
         functions = [entry, *(function for function in graph.functions if function is not entry)]
-        region_names = [self._region_names.take("main" if one is entry else one.name) for one in functions]
-        for function, name in zip(functions, region_names, strict=True):
-            self._add_region(function, name)
+        self._waiting: deque[tuple[Block, str]] = deque()
+        for function in functions:
+            self._enqueue(function, "main" if function is entry else function.name)
+        while self._waiting:
+            self._add_region(*self._waiting.popleft())
 
     def name(self, tensor: Tensor) -> str:
         if tensor not in self._names:
@@ -56,7 +59,12 @@ class Layout:
         self.name(anchor)
         return Operator("VARIABLE_READ", [tensor], [anchor])
 
-    def _add_region(self, block: Block, name: str) -> str:
+    def _enqueue(self, block: Block, wanted_name: str) -> str:
+        name = self._region_names.take(_UNUSABLE.sub("_", wanted_name) or "region")
+        self._waiting.append((block, name))
+        return name
+
+    def _add_region(self, block: Block, name: str) -> None:
         region = Region(name, block.inputs)
         self.regions.append(region)
         copies = _copy_outputs(block, region)
@@ -67,17 +75,14 @@ class Layout:
         if region is self.regions[0]:
             used = {tensor for operator in region.operators for tensor in operator.inputs + operator.outputs}
             region.operators += [anchor for anchor in self._anchors if anchor.inputs[0] not in used]
-        return name
 
     def _arrange(self, operator: Operator) -> Operator:
-        if operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
-            side = "inputs" if operator.name == "VARIABLE_READ" else "outputs"
-            return replace(operator, **{side: [self._by_name[operator.attrs["name"]]]})
+        if operator.name == "VARIABLE_READ":
+            return replace(operator, inputs=[self._by_name[operator.attrs["name"]]])
+        if operator.name == "VARIABLE_WRITE":
+            return replace(operator, outputs=[self._by_name[operator.attrs["name"]]])
         if operator.blocks:
-            self.held[operator] = [
-                self._add_region(block, self._region_names.take(_UNUSABLE.sub("_", block.name) or "region"))
-                for block in operator.blocks
-            ]
+            self.held[operator] = [self._enqueue(block, block.name) for block in operator.blocks]
         return operator
 
 

@@ -1,16 +1,45 @@
 """Puts a block's operators in an order in which they can run. A .tosa file may list them in any."""
 
-from collections.abc import Iterator
-
 from tosa_deploy.formats.flatbuffer.tables import Malformed
-from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.graph import Block, Operator, Tensor
 
 
-def run_order(operators: list[Operator]) -> list[Operator]:
-    """The file's order, but with each operator after those that it needs."""
-    needs = _dependencies(operators)
+class RunOrder:
+    """Sorts blocks, each after those nested in it. Accesses to variables keep their order."""
+
+    def __init__(self) -> None:
+        self._captured: dict[Block, dict[Tensor, None]] = {}
+        self._stateful: set[Block] = set()
+
+    def sort(self, block: Block) -> None:
+        # A tensor that is defined twice is for the checker to report; its first definition counts here.
+        producers = {
+            tensor: operator for operator in reversed(block.operators) for tensor in operator.outputs
+        }
+        used = dict.fromkeys(block.outputs)
+        needs = {}
+        last_access = None
+        for operator in block.operators:
+            operands = [
+                *operator.inputs,
+                *(one for inner in operator.blocks for one in self._captured.pop(inner)),
+            ]
+            used.update(dict.fromkeys(operands))
+            needs[operator] = [producers[tensor] for tensor in operands if tensor in producers]
+            if operator.name.startswith("VARIABLE") or not self._stateful.isdisjoint(operator.blocks):
+                needs[operator] += [last_access] if last_access else []
+                last_access = operator
+        if last_access:
+            self._stateful.add(block)
+        defined = {*block.inputs, *producers}
+        self._captured[block] = {tensor: None for tensor in used if tensor not in defined}
+        block.operators = _needs_first(needs)
+
+
+def _needs_first(needs: dict[Operator, list[Operator]]) -> list[Operator]:
+    """The given order, but with each operator after those that it needs."""
     ordered: dict[Operator, None] = {}
-    for first in operators:
+    for first in needs:
         path = {} if first in ordered else {first: iter(needs[first])}
         while path:
             remaining = next(reversed(path.values()))
@@ -23,32 +52,3 @@ def run_order(operators: list[Operator]) -> list[Operator]:
             else:
                 path[needed] = iter(needs[needed])
     return list(ordered)
-
-
-def _dependencies(operators: list[Operator]) -> dict[Operator, list[Operator]]:
-    # A tensor that is defined twice is for the checker to report; its first definition counts here.
-    producers = {tensor: operator for operator in reversed(operators) for tensor in operator.outputs}
-    needs = {}
-    last_access = None
-    for operator in operators:
-        needs[operator] = [producers[tensor] for tensor in _operands(operator) if tensor in producers]
-        if _touches_state(operator):
-            if last_access is not None:
-                needs[operator].append(last_access)
-            last_access = operator
-    return needs
-
-
-def _operands(operator: Operator) -> Iterator[Tensor]:
-    """With those of nested blocks, which may capture values."""
-    yield from operator.inputs
-    for block in operator.blocks:
-        yield from block.outputs
-        for inner in block.operators:
-            yield from _operands(inner)
-
-
-def _touches_state(operator: Operator) -> bool:
-    return operator.name in ("VARIABLE_READ", "VARIABLE_WRITE") or any(
-        _touches_state(inner) for block in operator.blocks for inner in block.operators
-    )

@@ -1,16 +1,18 @@
-"""Reads a block's tensor and shape tables, and their constant data."""
+"""Reads a block's tensors, shapes and variables, and their data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from flatbuffers import packer
 
 from tosa_deploy.findings import Location
+from tosa_deploy.formats.flatbuffer import names
 from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT, TosaShape, TosaTensor
 from tosa_deploy.formats.flatbuffer.tables import Malformed, Table
 from tosa_deploy.formats.limits import MAX_DIMENSIONS
 from tosa_deploy.formats.packing import decode_values, packed_size
-from tosa_deploy.graph import BlockScaling, Tensor
+from tosa_deploy.graph import BlockScaling, Tensor, Variable
+from tosa_deploy.graph.uids import assign_uids
 from tosa_deploy.spec.elements import Array, Element
 
 _ELEMENTS = {element.code: element for element in Element if element.code}
@@ -111,3 +113,30 @@ def _stored(table: Table, inline: int, offset: int, size: int) -> Array:
     """Data inside the flatbuffer or, in a file past 2 GB, after it. An offset of 0 or 1 means inside."""
     start = table.number(offset, packer.uint64)
     return table.file.span(start, table.number(size, packer.uint64)) if start > 1 else table.raw(inline)
+
+
+class Variables:
+    """Each block repeats the declarations. One that differs is kept apart, for the checker to report."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._found: dict[tuple[str, str, tuple[int, ...], Element], Variable] = {}
+
+    def declare(self, declaration: Declaration) -> str:
+        """Returns the variable's name."""
+        tensor = declaration.tensor
+        name = declaration.table.string(TosaTensor.variable_name) or names.split_uid(tensor.name)[0]
+        location = Location(self._source, item=f"variable '{name}'")
+        variable = self._found.setdefault(
+            (tensor.name, name, tensor.shape, tensor.element),
+            Variable(name, 0, tensor.shape, tensor.element, location=location),
+        )
+        if variable.initial is None and declaration.has_layout and (raw := declaration.stored()).size:
+            variable.initial = declaration.decode(raw, tensor.element, tensor.shape)
+        return name
+
+    def in_order(self) -> list[Variable]:
+        """In the order of declaration, with their uids."""
+        keys = sorted(self._found, key=lambda key: names.arm_declaration_index(key[0]) or 0)
+        uids = assign_uids([names.split_uid(key[0])[1] for key in keys])
+        return [replace(self._found[key], uid=uid) for key, uid in zip(keys, uids, strict=True)]

@@ -12,7 +12,6 @@ from tosa_deploy.spec.elements import Array
 
 Buffer = bytes | bytearray | memoryview | mmap
 
-_MAX_FLATBUFFER_BYTES = 1 << 31
 _MAX_SLOTS = 64
 _TABLE_COST = 8
 _SPARE_WORK = 1 << 18
@@ -36,7 +35,7 @@ class FlatBuffer:
         self.bytes = memoryview(buffer).cast("B").toreadonly()
         self.size = len(self.bytes)
         self._array = np.frombuffer(self.bytes, np.uint8)
-        self._work_left = 2 * min(self.size, _MAX_FLATBUFFER_BYTES) + _SPARE_WORK
+        self._work_left = 2 * self.size + _SPARE_WORK
         self._strings: dict[int, str] = {}
         self._vtables: dict[int, tuple[int, ...]] = {}
 

@@ -2,10 +2,13 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from flatbuffers import Builder
 
 from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT
+
+Slot = TypeVar("Slot", bound=int)
 
 
 class TooWide(Exception):
@@ -32,7 +35,7 @@ def offset_vector(builder: Builder, offsets: Sequence[int]) -> int:
     return _fill(builder, [struct.pack(f"<{len(offsets)}I", *distances)], 4 * len(offsets))
 
 
-def start_table(builder: Builder, slots: int, offsets: Mapping[int, int]) -> None:
+def start_table(builder: Builder, slots: int, offsets: Mapping[Slot, int]) -> None:
     """Open a table with its strings, vectors and tables. Numbers may follow, before `EndObject`."""
     builder.StartObject(slots)
     for slot, offset in offsets.items():

@@ -27,6 +27,7 @@ from tosa_deploy.formats.flatbuffer.schema import (
     Version,
 )
 from tosa_deploy.formats.flatbuffer.vectors import (
+    Slot,
     TooWide,
     byte_vector,
     integer_vector,
@@ -131,7 +132,7 @@ class _Writer:
             end += gaps[-1] + data.size
         return gaps
 
-    def _table(self, slots: int, offsets: Mapping[int, int]) -> int:
+    def _table(self, slots: int, offsets: Mapping[Slot, int]) -> int:
         start_table(self._builder, slots, offsets)
         return int(self._builder.EndObject())
 

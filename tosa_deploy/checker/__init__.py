@@ -1,1 +1,7 @@
 """Judges a graph against the specification and a target."""
+
+from tosa_deploy.checker.codes import CODES
+from tosa_deploy.checker.targets import resolve_target
+from tosa_deploy.checker.verdict import Audit, Headroom, audit, check
+
+__all__ = ["CODES", "Audit", "Headroom", "audit", "check", "resolve_target"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tosa_deploy.errors import UsageError
-from tosa_deploy.findings import Location
+from tosa_deploy.findings import Finding, Location
 from tosa_deploy.spec.elements import Array, Element
 
 DYNAMIC = -1
@@ -155,6 +155,8 @@ class Graph:
     """The file that it was read from."""
     version: str | None = None
     """The version stamp of that file, if it has one. A graph is judged by its content, not by this."""
+    defects: list[Finding] = field(default_factory=list)
+    """What was found illegal while the graph was made, and that it cannot hold. The checker reports these."""
 
     @property
     def main(self) -> Block:

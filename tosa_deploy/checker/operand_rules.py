@@ -1,0 +1,106 @@
+"""The rules on operators' attributes and constant operands that have nothing to do with shapes."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from tosa_deploy.checker.tensors import extremes, holds
+from tosa_deploy.graph import Tensor
+from tosa_deploy.graph.site import RuleError, Site
+from tosa_deploy.spec.elements import Element
+
+Faults = Iterator[RuleError]
+
+_UNSIGNED_16_ZERO_POINT = 1 << 15
+_WIDE = (Element.INT32, Element.INT48)
+
+
+def operand_faults(site: Site) -> Faults:
+    """The operator's operand types agree with each other, and its attributes are of the right kinds."""
+    for operand in site.spec.inputs:
+        if operand.zero_point:
+            yield from _zero_point(site, operand.name)
+    if site.spec.name in _RULES:
+        yield from _RULES[site.spec.name](site)
+
+
+def _zero_point(site: Site, name: str) -> Faults:
+    tensor = site.tensor(name)
+    if tensor.element is Element.INT8 or tensor.data is None or tensor.data.size != 1:
+        return
+    value = tensor.data.item()
+    if tensor.element is Element.INT16 and site.operator.attrs.get(name.replace("_zp", "_unsigned")):
+        if (value := value & 0xFFFF) not in (0, _UNSIGNED_16_ZERO_POINT):
+            message = f"{name} is {value}, but for unsigned int16 must be 0 or {_UNSIGNED_16_ZERO_POINT}"
+            yield RuleError("zero-point", message)
+    elif value != 0:
+        yield RuleError("zero-point", f"{name} is {value}, but for {tensor.element} must be 0")
+
+
+def _within(tensor: Tensor, name: str, least: int, most: int, when: str = "") -> Faults:
+    """A REQUIRE on a constant operand fails in every run, so it is reported here."""
+    if tensor.data is None or not holds(tensor.data, tensor) or not tensor.element.is_integer:
+        return
+    lowest, highest = extremes(tensor.data)
+    if lowest < least or highest > most:
+        value, limit = (lowest, least) if lowest < least else (highest, most)
+        allowed = f"from {least} to {most}" if least < most else str(least)
+        message = f"{name} holds {value}, but the result is unpredictable unless it is {allowed}{when}"
+        yield RuleError("value-range", message, value, limit)
+
+
+def _clamp(site: Site) -> Faults:
+    element, attrs = site.tensor("input").element, site.operator.attrs
+    for name in ("min_val", "max_val"):
+        value, bound = attrs[name], 1 << (element.bits - 1)
+        if isinstance(value, float) and math.isnan(value):
+            yield RuleError("value-range", f"{name} is NaN")
+        elif element.is_integer and not (-bound <= value < bound and value == int(value)):
+            yield RuleError("value-range", f"{name} is {value}, which is not a value of {element}")
+    if attrs["max_val"] < attrs["min_val"]:
+        yield RuleError("value-range", f"max_val {attrs['max_val']} is below min_val {attrs['min_val']}")
+
+
+def _mul(site: Site) -> Faults:
+    element = site.tensor("input1").element
+    yield from _within(
+        site.tensor("shift"), "shift", 0, 63 if element is Element.INT32 else 0, f" for {element}"
+    )
+
+
+def _cast(site: Site) -> Faults:
+    element = site.tensor("input").element
+    if site.operator.attrs.get("input_unsigned") and not element.is_integer:
+        yield RuleError("attribute-value", f"input_unsigned is set, but the input is {element}")
+
+
+def _rescale(site: Site) -> Faults:
+    attrs, multiplier = site.operator.attrs, site.tensor("multiplier")
+    source, result = site.tensor("input").element, site.operator.outputs[0].element
+    from_unsigned, to_unsigned = attrs.get("input_unsigned"), attrs.get("output_unsigned")
+    wanted = Element.INT32 if attrs["scale32"] else Element.INT16
+    if attrs["scale32"] and source is Element.INT48:
+        yield RuleError("rescale-mode", "scale32 is set, but an int48 input takes a 16-bit multiplier")
+    elif multiplier.element is not wanted:
+        setting = str(attrs["scale32"]).lower()
+        yield RuleError(
+            "operand-type", f"multiplier is {multiplier.element}, but scale32 = {setting} needs {wanted}"
+        )
+    if attrs["rounding_mode"] == "DOUBLE_ROUND" and not attrs["scale32"]:
+        yield RuleError("rescale-mode", "DOUBLE_ROUND needs scale32")
+    if from_unsigned and to_unsigned:
+        yield RuleError("rescale-mode", "input_unsigned and output_unsigned are both set")
+    elif (from_unsigned or to_unsigned) and (source in _WIDE or result in _WIDE):
+        name = "input_unsigned" if from_unsigned else "output_unsigned"
+        yield RuleError(
+            "rescale-mode", f"{name} is set from {source} to {result}, but needs 8 or 16 bits on both sides"
+        )
+    yield from _within(multiplier, "multiplier", 0, (1 << (multiplier.element.bits - 1)) - 1)
+    yield from _within(site.tensor("shift"), "shift", 2, 62)
+
+
+_RULES: dict[str, Callable[[Site], Faults]] = {
+    "CLAMP": _clamp,
+    "MUL": _mul,
+    "CAST": _cast,
+    "RESCALE": _rescale,
+}

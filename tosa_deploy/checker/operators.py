@@ -1,0 +1,156 @@
+"""Holds one operator against its entry in the specification."""
+
+from collections.abc import Container
+
+from tosa_deploy.checker.ledger import Ledger
+from tosa_deploy.checker.levels import check_level_rules
+from tosa_deploy.checker.operand_rules import operand_faults
+from tosa_deploy.checker.tensors import check_type_exists
+from tosa_deploy.graph import DYNAMIC, Operator, Tensor
+from tosa_deploy.graph.shapes import infer_shapes
+from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text, shapes_differ
+from tosa_deploy.spec.features import Need
+from tosa_deploy.spec.operators import OperatorSpec, layout, program
+from tosa_deploy.spec.operators.types import ABSENT
+
+_RUN_TIME_OPERANDS = (Need(extensions=frozenset(["dynamic"])),)
+_OPEN_EXTENT = Need(lenient=True)
+_NEED_CODES = ("needs-version", "needs-profile", "needs-extension")
+# These only move bits, or are told by an attribute how to read them.
+_BLIND_TO_SIGN = {entry.name for entry in layout.ENTRIES + program.ENTRIES} | {"RESCALE", "SELECT"}
+_MOST_ROWS_SHOWN = 8
+
+
+def check_operator(
+    ledger: Ledger, operator: Operator, constants: Container[Tensor], shape_values: dict[Tensor, Shape]
+) -> bool:
+    """Tells whether the operator has the operands and attributes that further rules rely on."""
+    try:
+        site = Site(operator, shape_values)
+        site.check_attributes()
+        if len(operator.blocks) != len(site.spec.regions):
+            raise RuleError(
+                "arity", f"it has {len(operator.blocks)} regions, but must have {len(site.spec.regions)}"
+            )
+    except RuleError as error:
+        _report(ledger, operator, error)
+        return False
+    if operator.name in ledger.target.dropped_operators:
+        ledger.report("dropped-operator", f"{ledger.target.name or 'the target'} has no {operator.name}")
+    if _check_types(ledger, site):
+        for fault in operand_faults(site):
+            _report(ledger, operator, fault)
+    _check_shapes(ledger, site)
+    _check_constant_operands(ledger, site, constants)
+    check_level_rules(ledger, site)
+    if site.value is not None:
+        shape_values[operator.outputs[0]] = site.value
+    return True
+
+
+def check_type_row(ledger: Ledger, spec: OperatorSpec, row: tuple[str, ...], subject: str) -> bool:
+    """Tells whether the target takes the row."""
+    choices = spec.types.rows.get(row)
+    if choices and ledger.meets(choices):
+        return True
+    what = f"{subject} {_describe(spec, row)}" if row else subject
+    if choices:
+        ledger.report_unmet(what, choices)
+        return False
+    ledger.require(subject, spec.types.least)
+    if ledger.target.allow_invalid_op_datatype_combinations:
+        return True
+    ledger.report("type-combination", f"no profile or extension has {what}", fix=_type_fix(ledger, spec, row))
+    return False
+
+
+def _describe(spec: OperatorSpec, row: tuple[str, ...]) -> str:
+    """For example `with input int8, weight int4, acc_type int32`."""
+    if len(row) == 1:
+        return f"of {row[0]}"
+    owners = {column: operand.name for operand in reversed(spec.outputs) for column in operand.types}
+    for operand in reversed(spec.inputs):
+        owners |= {column: operand.name for column in operand.types if not operand.zero_point}
+    cells = zip(spec.types.columns, row, strict=True)
+    return "with " + ", ".join(
+        f"{owners.get(column, column)} {name}" for column, name in cells if name != ABSENT
+    )
+
+
+def _type_fix(ledger: Ledger, spec: OperatorSpec, row: tuple[str, ...]) -> str | None:
+    offered = [
+        other
+        for other, choices in spec.types.rows.items()
+        if any(ledger.target.meets(need) and not need.lenient for need in choices)
+    ]
+    nearest = [other for other in offered if other[0] == row[0]] or offered
+    listing = "; ".join(", ".join(other) for other in nearest[:_MOST_ROWS_SHOWN])
+    return f"CAST or RESCALE to types that it takes, such as: {listing}" if nearest else None
+
+
+def _report(ledger: Ledger, operator: Operator, error: RuleError) -> None:
+    ledger.report(error.code, f"{operator.name}: {error}", error.value, error.limit)
+
+
+def _check_types(ledger: Ledger, site: Site) -> bool:
+    """Tells whether the operands' types agree with each other."""
+    operator = site.operator
+    try:
+        row = site.type_row()
+    except RuleError as error:
+        _report(ledger, operator, error)
+        return False
+    if not check_type_row(ledger, site.spec, row, operator.name):
+        ledger.withdraw(operator.inputs, *_NEED_CODES)
+    for text, need in site.option_needs():
+        ledger.require(f"{operator.name} with {text}", need)
+    if operator.name == "CUSTOM":
+        for tensor in operator.outputs:
+            check_type_exists(ledger, tensor, "the result")
+    if operator.name not in _BLIND_TO_SIGN:
+        _check_signs(ledger, site, row)
+    return True
+
+
+def _check_signs(ledger: Ledger, site: Site, row: tuple[str, ...]) -> None:
+    operator = site.operator
+    tensors = operator.inputs + operator.outputs
+    if operator.name == "CAST" and (row[0] == row[1] or operator.attrs.get("input_unsigned")):
+        tensors = [] if row[0] == row[1] else operator.outputs
+    for tensor in tensors:
+        if tensor.unsigned:
+            ledger.report("unsigned-type", f"{operator.name} would treat {tensor.type_text} as signed")
+            return
+
+
+def _check_shapes(ledger: Ledger, site: Site) -> None:
+    operator = site.operator
+    try:
+        shapes = infer_shapes(site)
+        if shapes is not None and len(shapes) != len(operator.outputs):
+            raise RuleError(
+                "arity", f"the number of results is {len(operator.outputs)}, but must be {len(shapes)}"
+            )
+    except RuleError as error:
+        _report(ledger, operator, error)
+        return
+    for tensor, shape in zip(operator.outputs, shapes or (), strict=False):
+        if shapes_differ(tensor.shape, shape):
+            message = f"{operator.name} computes the shape {shape_text(shape)}, but its result is {tensor.type_text}"
+            ledger.report(
+                "result-shape", message, fix=f"declare the result with the shape {shape_text(shape)}"
+            )
+            return
+    if operator.name in ("RESHAPE", "SLICE") and DYNAMIC in (site.values_of(operator.inputs[-1]) or ()):
+        ledger.require(f"{operator.name} with an extent of -1", _OPEN_EXTENT)
+
+
+def _check_constant_operands(ledger: Ledger, site: Site, constants: Container[Tensor]) -> None:
+    computed = [
+        operand.name
+        for operand in site.spec.inputs
+        if operand.constant and any(tensor not in constants for tensor in site.inputs[operand.name])
+    ]
+    if computed and not ledger.meets(_RUN_TIME_OPERANDS):
+        message = f"{site.spec.name}: {', '.join(computed)} must be constant without the extension dynamic"
+        ledger.report("constant-operand", message)

@@ -1,0 +1,91 @@
+"""The check, and the audit that adds what the graph needs and how much room it has."""
+
+from dataclasses import dataclass
+
+from tosa_deploy.checker.ledger import Ledger, bound
+from tosa_deploy.checker.targets import resolve_target
+from tosa_deploy.checker.walker import check_graph
+from tosa_deploy.errors import UsageError
+from tosa_deploy.findings import Location, Report
+from tosa_deploy.graph import Graph
+from tosa_deploy.spec.features import LEVELS, LIMITS, PROFILES, VERSIONS
+from tosa_deploy.spec.target import Target
+
+
+@dataclass(frozen=True)
+class Headroom:
+    """The most that a graph uses of one limit. For `max_log2_size`, both figures are bytes."""
+
+    name: str
+    value: int
+    limit: int
+    location: Location | None
+    """Where the graph first reaches `value`; None if nothing in it is subject to the limit."""
+
+    @property
+    def spare(self) -> int:
+        return self.limit - self.value
+
+
+@dataclass(frozen=True)
+class Audit:
+    target: Target
+    report: Report
+    smallest_target: Target | None
+    """None if the graph is illegal, or exceeds every level."""
+    headroom: tuple[Headroom, ...]
+
+
+def check(graph: Graph, target: Target | None = None) -> Report:
+    """Every finding in every function. Without a target, the module's own or else the default one applies."""
+    return Report([*graph.defects, *_examine(graph, target).findings])
+
+
+def audit(graph: Graph, target: Target | None = None) -> Audit:
+    ledger = _examine(graph, target)
+    report = Report([*graph.defects, *ledger.findings])
+    headroom = []
+    for name in LIMITS:
+        value, place = ledger.peaks.get(name, (0, None))
+        headroom.append(Headroom(name, value, bound(ledger.target, name), place and ledger.locate(place)))
+    legal = all(finding.kind != "error" for finding in report.findings)
+    return Audit(ledger.target, report, _smallest_target(ledger) if legal else None, tuple(headroom))
+
+
+def _examine(graph: Graph, target: Target | None) -> Ledger:
+    try:
+        ledger = Ledger(target or resolve_target(graph), graph.source)
+    except UsageError as error:
+        ledger = Ledger(Target(), graph.source)
+        ledger.report("target-env", str(error).removeprefix(f"{graph.source}: "))
+    check_graph(ledger, graph)
+    return ledger
+
+
+def _smallest_target(ledger: Ledger) -> Target | None:
+    """Prefers the older version, then one profile to two, then few extensions."""
+    fitting = (
+        level
+        for level in LEVELS
+        if all(value <= bound(level, name) for name, (value, _) in ledger.peaks.items())
+    )
+    level = next(fitting, None)
+    if level is None:
+        return None
+    for version in VERSIONS:
+        for profiles in (PROFILES[:1], PROFILES[1:], PROFILES):
+            generous = Target(spec=version, profiles=profiles)
+            met = [[need for need in choices if generous.meets(need)] for choices in ledger.needs]
+            if all(met):
+                extensions = {
+                    name for needs in met for name in min((need.extensions for need in needs), key=len)
+                }
+                return Target(
+                    spec=version,
+                    level=level,
+                    profiles=profiles,
+                    extensions=extensions,
+                    validate_function_signature=ledger.target.validate_function_signature,
+                    allow_invalid_op_datatype_combinations=ledger.target.allow_invalid_op_datatype_combinations,
+                )
+    return None

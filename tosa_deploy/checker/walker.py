@@ -1,0 +1,212 @@
+"""Visits each function once, keeping track of scope, and applies every rule on the way.
+
+A value is judged where it is defined. Once it is found illegal, what is computed from it is not blamed again.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from tosa_deploy.checker.control_flow import check_regions
+from tosa_deploy.checker.ledger import Ledger, Place
+from tosa_deploy.checker.operators import check_operator
+from tosa_deploy.checker.tensors import (
+    check_constant,
+    check_signless,
+    check_size,
+    check_static,
+    check_type_exists,
+    flaw,
+)
+from tosa_deploy.checker.variables import Variables
+from tosa_deploy.findings import Location
+from tosa_deploy.graph import Block, Graph, Operator, Tensor
+from tosa_deploy.graph.site import Shape
+from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.operators import OPERATORS
+
+_MOST_NAMES_SHOWN = 4
+
+
+def check_graph(ledger: Ledger, graph: Graph) -> None:
+    if not graph.functions:
+        ledger.report("no-function", "the module has no function")
+    _check_unique(ledger, "function", [function.name for function in graph.functions])
+    variables = Variables(ledger, graph)
+    # A reader that found a defect has left a gap there, which is not a second fault.
+    blamed = {defect.location for defect in graph.defects if defect.location != Location()}
+    for variable in graph.variables:
+        if variable.location in blamed:
+            variables.excuse(variable.name)
+    for function in graph.functions:
+        variables.enter(function)
+        _Walker(ledger, variables, function, blamed).check_function()
+
+
+def _check_unique(ledger: Ledger, what: str, names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            ledger.report("duplicate-name", f"more than one {what} is named '{name}'")
+        seen.add(name)
+
+
+class _Walker:
+    def __init__(self, ledger: Ledger, variables: Variables, function: Block, blamed: set[Location]) -> None:
+        self._ledger = ledger
+        self._variables = variables
+        self._function = function
+        self._blamed = blamed
+        self._results = {tensor for operator in function.walk() for tensor in operator.outputs}
+        self._defined: set[Tensor] = set()
+        self._depths: dict[Tensor, int] = {}
+        """The nesting depth of each value in scope."""
+        self._captures: list[dict[Tensor, None]] = []
+        """For each control flow operator that is open, the outer values that its regions use."""
+        self._illegal: set[Tensor] = set()
+        self._unjudged: set[Tensor] = set()
+        self._constants: set[Tensor] = set()
+        self._shape_values: dict[Tensor, Shape] = {}
+
+    def check_function(self) -> None:
+        ledger, function = self._ledger, self._function
+        ledger.place = Place(function.location, function.name)
+        _check_unique(ledger, "input", [tensor.name for tensor in dict.fromkeys(function.inputs)])
+        _check_unique(ledger, "output", [tensor.name for tensor in dict.fromkeys(function.outputs)])
+        validates = ledger.target.validate_function_signature
+        if validates:
+            operands = {
+                tensor
+                for operator in function.walk()
+                if operator.name != "CUSTOM"
+                for tensor in operator.inputs
+            }
+            for tensor in function.inputs:
+                label = f"input '{tensor.name}'"
+                if (
+                    self._judge(tensor, label)
+                    and self._judge_interface(tensor, label)
+                    and tensor not in operands
+                ):
+                    check_type_exists(ledger, tensor, label)
+        else:
+            self._unjudged.update(function.inputs)
+        self._block(function, function.name, certain=True)
+        for tensor in function.outputs:
+            if validates and tensor not in self._illegal:
+                self._judge_interface(tensor, f"output '{tensor.name}'")
+
+    def _judge_interface(self, tensor: Tensor, label: str) -> bool:
+        if tensor.element is Element.SHAPE:
+            self._ledger.report("signature-type", f"{label} is {tensor.type_text}, but must be a tensor")
+            self._illegal.add(tensor)
+        return tensor not in self._illegal
+
+    def _judge(self, tensor: Tensor, label: str, sources: Sequence[Tensor] = ()) -> bool:
+        """Tells whether the tensor's type is legal. A fault that it has from its sources is not reported."""
+        if found := flaw(tensor):
+            if self._illegal.isdisjoint(sources):
+                self._ledger.report(found[0], f"{label} is {tensor.type_text}, {found[1]}")
+            self._illegal.add(tensor)
+            return False
+        check_size(self._ledger, tensor, label)
+        if not tensor.is_static and all(source.is_static for source in sources):
+            check_static(self._ledger, tensor, label)
+        if tensor.unsigned and not any(source.unsigned for source in sources):
+            check_signless(self._ledger, tensor, label)
+        return True
+
+    def _block(self, block: Block, scope: str, certain: bool) -> None:
+        outer = self._ledger.place
+        own = self._define(block.inputs)
+        for index, operator in enumerate(block.operators):
+            self._ledger.place = Place(operator.location, scope, index, operator.name)
+            self._operator(operator, scope, certain)
+            own += self._define(operator.outputs)
+        self._ledger.place = outer
+        self._use(block.outputs)
+        for tensor in own:
+            del self._depths[tensor]
+
+    def _define(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        fresh = []
+        for tensor in tensors:
+            if tensor in self._defined:
+                self._ledger.report("redefined-value", f"'{tensor.name}' is defined more than once")
+            self._defined.add(tensor)
+            if tensor not in self._depths:
+                self._depths[tensor] = len(self._captures)
+                fresh.append(tensor)
+        return fresh
+
+    def _use(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            depth = self._depths.get(tensor)
+            if depth is not None:
+                if depth < len(self._captures):
+                    self._captures[-1][tensor] = None
+            elif tensor not in self._illegal:
+                self._illegal.add(tensor)
+                if tensor in self._results and tensor not in self._defined:
+                    self._ledger.report("cycle", f"'{tensor.name}' is used before it is computed")
+                else:
+                    self._ledger.report("undefined-value", f"'{tensor.name}' is used, but not defined here")
+
+    def _operator(self, operator: Operator, scope: str, certain: bool) -> None:
+        ledger, inputs = self._ledger, operator.inputs
+        self._use(inputs)
+        if operator.name not in OPERATORS:
+            ledger.report("foreign-operator", f"{operator.name} is not a TOSA operator")
+            ledger.withdraw(inputs, "element-type")
+            self._illegal.update(tensor for tensor in operator.outputs if flaw(tensor))
+            return
+        for tensor in inputs:
+            if tensor in self._unjudged:
+                self._unjudged.remove(tensor)
+                self._judge(tensor, f"the operand '{tensor.name}'")
+        before = ledger.count
+        sound = self._illegal.isdisjoint(inputs) and not any(map(flaw, operator.outputs))
+        sound = sound and not (self._blamed and operator.location in self._blamed)
+        sound = sound and check_operator(ledger, operator, self._constants, self._shape_values)
+        failed = ledger.has_error_since(before) or not sound
+        self._judge_results(operator, failed)
+        if operator.name in ("CONST", "CONST_SHAPE") and sound:
+            check_constant(ledger, operator.outputs[0])
+        if operator.name == "CONST" and operator.outputs and ledger.count > before:
+            ledger.make_provisional(operator.outputs[0], before)
+        if operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
+            if sound:
+                self._variables.check_access(operator, certain)
+            else:
+                self._variables.excuse(str(operator.attrs.get("name")))
+        if operator.blocks:
+            self._regions(operator, scope, certain)
+            if sound:
+                check_regions(ledger, operator)
+
+    def _judge_results(self, operator: Operator, failed: bool) -> None:
+        # Inference stops at a faulty operator, so a result of one that is still dynamic says nothing new.
+        for index, tensor in enumerate(operator.outputs):
+            label = f"{operator.name}'s result" + (f" {index}" if len(operator.outputs) > 1 else "")
+            if tensor.is_static or not failed or not tensor.ranked:
+                self._judge(tensor, label, operator.inputs)
+            if operator.name == "CONST" or tensor.element is Element.SHAPE:
+                self._constants.add(tensor)
+
+    def _regions(self, operator: Operator, scope: str, certain: bool) -> None:
+        ledger = self._ledger
+        self._captures.append({})
+        # Only the first operator past the limit is at fault, but the deepest sets the peak.
+        ledger.measure(
+            "max_nesting",
+            len(self._captures),
+            "the depth of nesting",
+            quiet=len(self._captures) > ledger.target.limit("max_nesting") + 1,
+        )
+        for index, block in enumerate(operator.blocks):
+            self._illegal.update(tensor for tensor in block.inputs if flaw(tensor))
+            always = certain and operator.name == "WHILE_LOOP" and index == 0
+            self._block(block, f"{scope}/{block.name}", always)
+        captured = [f"'{tensor.name}'" for tensor in self._captures.pop()]
+        if captured:
+            more = len(captured) - _MOST_NAMES_SHOWN
+            names = ", ".join(captured[:_MOST_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+            ledger.report("captured-value", f"{operator.name}'s regions capture outer values: {names}")

@@ -1,0 +1,119 @@
+"""Carries the inputs' shapes through a function, and evaluates its shape operators on the way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tosa_deploy.findings import Finding
+from tosa_deploy.graph.model import DYNAMIC, Block, Operator, Tensor, Variable
+from tosa_deploy.graph.shapes import infer_shapes
+from tosa_deploy.graph.site import RuleError, Shape, Site, shapes_differ
+from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.operators import OPERATORS
+
+
+class Inference:
+    """Copies what it changes. An illegal operator keeps its declared types, for the checker to report."""
+
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self.unresolved: list[Finding] = []
+        self._variables = {variable.name: variable.shape for variable in variables}
+        self._refined: dict[Tensor, Tensor] = {}
+
+    def block(self, block: Block, input_shapes: Mapping[Tensor, Shape]) -> Block:
+        inputs = [self._refine(tensor, input_shapes.get(tensor)) for tensor in block.inputs]
+        operators = []
+        for operator in block.operators:
+            operators += self._operator(operator)
+        return replace(block, inputs=inputs, operators=operators, outputs=self._current(block.outputs))
+
+    def _current(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return [self._refined.get(tensor, tensor) for tensor in tensors]
+
+    def _refine(self, tensor: Tensor, shape: Shape | None) -> Tensor:
+        if shape is None or tensor.is_static or (tensor.ranked and shapes_differ(tensor.shape, shape)):
+            return tensor
+        merged = tuple(map(max, tensor.shape, shape)) if tensor.ranked else shape
+        self._refined[tensor] = replace(tensor, shape=merged, ranked=True)
+        return self._refined[tensor]
+
+    def _operator(self, original: Operator) -> list[Operator]:
+        operator = replace(original, inputs=self._current(original.inputs))
+        if operator.blocks:
+            self._set_results(operator, self._control_flow(operator))
+            return [operator]
+        if operator.name not in OPERATORS:
+            return [operator]
+        added = _close_open_slice(original, operator)
+        try:
+            site = Site(operator, {})
+            site.check_attributes()
+            site.bind_types()
+            shapes = infer_shapes(site)
+        except RuleError:
+            return [*added, operator]
+        if operator.name == "VARIABLE_READ" and operator.attrs["name"] in self._variables:
+            shapes = [self._variables[operator.attrs["name"]]]
+        self._set_results(operator, shapes or ())
+        if site.value is not None and operator.outputs[0].shape == (len(site.value),):
+            self._refined[original.outputs[0]] = value = shape_constant(operator.outputs[0].name, site.value)
+            return [Operator("CONST_SHAPE", [], [value], location=operator.location)]
+        if operator.name == "ASSERT_EQUAL_SHAPE" and all(
+            tensor.data is not None for tensor in operator.inputs
+        ):
+            return []
+        self._note_unresolved(operator)
+        return [*added, operator]
+
+    def _control_flow(self, operator: Operator) -> list[Shape | None]:
+        passed = operator.inputs[1:] if operator.name == "COND_IF" else operator.inputs
+        operator.blocks = [
+            self.block(
+                block,
+                {own: given.shape for own, given in zip(block.inputs, passed, strict=False) if given.ranked},
+            )
+            for block in operator.blocks
+        ]
+        sources = operator.blocks[0].outputs if operator.name == "COND_IF" else passed
+        return [tensor.shape if tensor.ranked else None for tensor in sources]
+
+    def _set_results(self, operator: Operator, shapes: Sequence[Shape | None]) -> None:
+        if len(shapes) == len(operator.outputs):
+            operator.outputs = list(map(self._refine, operator.outputs, shapes))
+
+    def _note_unresolved(self, operator: Operator) -> None:
+        if operator.inputs and all(tensor.is_static for tensor in operator.inputs):
+            for tensor in operator.outputs:
+                if not tensor.is_static:
+                    message = f"the inputs' shapes do not decide {operator.name}'s result {tensor.type_text}"
+                    fix = "declare the result with a static shape"
+                    self.unresolved.append(
+                        Finding("unresolved-shape", "error", message, operator.location, fix=fix)
+                    )
+
+
+def shape_constant(name: str, value: Shape) -> Tensor:
+    return Tensor(name, (len(value),), Element.SHAPE, np.array(value, Element.SHAPE.dtype))
+
+
+def replace_shape_operand(operator: Operator, value: Shape) -> Operator:
+    """Gives the operator a new last operand, and returns the constant to put before it."""
+    constant = shape_constant(f"{operator.outputs[0].name}.shape", value)
+    operator.inputs = [*operator.inputs[:-1], constant]
+    return Operator("CONST_SHAPE", [], [constant], location=operator.location)
+
+
+def _close_open_slice(original: Operator, operator: Operator) -> list[Operator]:
+    """A size of -1 is legal only along a dynamic axis, so it becomes a number as that axis does."""
+    if operator.name != "SLICE" or len(operator.inputs) != 3 or len(operator.outputs) != 1:
+        return []
+    site, shape = Site(operator, {}), operator.inputs[0].shape
+    start, size = site.ints("start") or (), site.ints("size") or ()
+    if original.inputs[0].is_static or DYNAMIC not in size or not len(start) == len(size) == len(shape):
+        return []
+    closed = tuple(
+        extent - first if length == DYNAMIC and extent > first >= 0 else length
+        for extent, first, length in zip(shape, start, size, strict=True)
+    )
+    return [replace_shape_operand(operator, closed)]

@@ -1,0 +1,175 @@
+"""Makes a graph as tools write it into one that a device can take. Nothing here changes its argument.
+
+What cannot be repaired or resolved is left for the checker, so check the result.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tosa_deploy.errors import UsageError
+from tosa_deploy.graph.captures import pass_captures
+from tosa_deploy.graph.inference import Inference, replace_shape_operand
+from tosa_deploy.graph.model import DYNAMIC, Block, Graph, Operator, Tensor
+from tosa_deploy.graph.shapes import infer_shapes
+from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text, shapes_differ, type_name
+from tosa_deploy.spec.operators import OPERATORS
+
+log = logging.getLogger(__name__)
+
+_SHAPE_OPERATORS = {name for name in OPERATORS if name == "DIM" or name.endswith("_SHAPE")} - {"CONST_SHAPE"}
+
+
+def prepare(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
+    """The entry function alone, with static shapes, repaired."""
+    return repair(resolve_shapes(keep_entry(graph), shapes))
+
+
+def keep_entry(graph: Graph) -> Graph:
+    entry = graph.main
+    return graph if len(graph.functions) == 1 else replace(graph, functions=[entry])
+
+
+def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
+    """Gives the entry function's inputs the named shapes, or else a batch of 1, and infers the rest.
+
+    Shape operators become the constants that they compute.
+    """
+    entry = graph.main
+    input_shapes = _input_shapes(entry, shapes or {})
+    if not input_shapes and all(map(_is_resolved, entry.walk())):
+        return graph
+    inference = Inference(graph.variables)
+    resolved = _without_orphans(inference.block(entry, input_shapes), entry)
+    functions = [resolved if function is entry else function for function in graph.functions]
+    return replace(graph, functions=functions, defects=[*graph.defects, *inference.unresolved])
+
+
+def repair(graph: Graph) -> Graph:
+    """Rewrites, in every function, what the specification lacks but has one meaning; and logs it."""
+    functions = [_repair_function(function) for function in graph.functions]
+    return graph if functions == graph.functions else replace(graph, functions=functions)
+
+
+def _is_resolved(operator: Operator) -> bool:
+    return (
+        operator.name not in _SHAPE_OPERATORS
+        and all(tensor.is_static for tensor in operator.outputs)
+        and all(tensor.is_static for block in operator.blocks for tensor in block.inputs)
+    )
+
+
+def _input_shapes(function: Block, given: Mapping[str, Sequence[int]]) -> dict[Tensor, Shape]:
+    """A static shape for each input that lacks one."""
+    inputs = {f"TosaInput_{index}": tensor for index, tensor in enumerate(function.inputs)}
+    inputs |= {tensor.name: tensor for tensor in function.inputs}
+    shapes = {}
+    for name, extents in given.items():
+        if name not in inputs:
+            names = ", ".join(f"'{tensor.name}'" for tensor in function.inputs) or "none"
+            raise UsageError(f"a shape is given for '{name}', but the graph's inputs are: {names}")
+        tensor, shape = inputs[name], tuple(map(int, extents))
+        if min(shape, default=1) < 1 or (tensor.ranked and shapes_differ(tensor.shape, shape)):
+            raise UsageError(
+                f"input '{name}' is {tensor.type_text}, so it cannot have the shape {list(shape)}"
+            )
+        shapes[tensor] = shape
+    return {
+        tensor: shapes[tensor] if tensor in shapes else _with_batch_of_one(tensor)
+        for tensor in function.inputs
+        if not tensor.is_static
+    }
+
+
+def _with_batch_of_one(tensor: Tensor) -> Shape:
+    if not tensor.ranked or DYNAMIC in tensor.shape[1:]:
+        example = "x".join("1" if extent == DYNAMIC else str(extent) for extent in tensor.shape) or "1x8"
+        raise UsageError(
+            f"input '{tensor.name}' is {tensor.type_text}: give its shape, as in --shape {tensor.name}={example}"
+        )
+    shape = (1, *tensor.shape[1:])
+    log.info(
+        "input '%s' has a dynamic batch, now set to 1: %s; --shape sets another",
+        tensor.name,
+        shape_text(shape),
+    )
+    return shape
+
+
+def _repair_function(original: Block) -> Block:
+    function, captors = pass_captures(original)
+    for operator in captors:
+        place = f"{operator.location}: " if str(operator.location) else ""
+        log.info("%s%s captured outer values, and now takes them as operands", place, operator.name)
+    if not any(_is_idle_cast(operator) or _open_reshape(operator) for operator in function.walk()):
+        return function
+    repairs: Counter[str] = Counter()
+    repaired = _without_orphans(_repair_block(function, repairs), function)
+    for description, count in repairs.items():
+        log.info("%s: %s (%d in all)", function.name, description, count)
+    return repaired
+
+
+def _repair_block(block: Block, repairs: Counter[str]) -> Block:
+    operators = []
+    for original in block.operators:
+        operator = replace(original, blocks=[_repair_block(nested, repairs) for nested in original.blocks])
+        if _is_idle_cast(operator):
+            operator.name, operator.attrs = "IDENTITY", {}
+            repairs["a CAST to the same type is now an IDENTITY"] += 1
+        elif shape := _open_reshape(operator):
+            operators.append(replace_shape_operand(operator, shape))
+            repairs["a RESHAPE's extent of -1 is now a number"] += 1
+        operators.append(operator)
+    return replace(block, operators=operators)
+
+
+def _is_idle_cast(operator: Operator) -> bool:
+    return (
+        operator.name == "CAST"
+        and len(operator.inputs) == len(operator.outputs) == 1
+        and type_name(operator.inputs[0]) == type_name(operator.outputs[0])
+    )
+
+
+def _open_reshape(operator: Operator) -> Shape | None:
+    """The shape that a RESHAPE to -1 makes, where that is known."""
+    if operator.name != "RESHAPE":
+        return None
+    try:
+        site = Site(operator, {})
+        if DYNAMIC not in (site.ints("shape") or ()):
+            return None
+        site.bind_types()
+        shapes = infer_shapes(site)
+    except RuleError:
+        return None
+    return shapes[0] if shapes and DYNAMIC not in shapes[0] else None
+
+
+def _without_orphans(rewritten: Block, original: Block) -> Block:
+    """Drops, in place, the constants whose every use the rewriting took away."""
+    used, unused_before = _used(rewritten), {t.name for o in original.walk() for t in o.outputs}
+    unused_before -= {tensor.name for tensor in _used(original)}
+
+    def is_orphan(operator: Operator) -> bool:
+        return (
+            operator.name in ("CONST", "CONST_SHAPE")
+            and len(operator.outputs) == 1
+            and operator.outputs[0] not in used
+            and operator.outputs[0].name not in unused_before
+        )
+
+    for block in _blocks(rewritten):
+        block.operators = [operator for operator in block.operators if not is_orphan(operator)]
+    return rewritten
+
+
+def _blocks(function: Block) -> list[Block]:
+    return [function, *(block for operator in function.walk() for block in operator.blocks)]
+
+
+def _used(function: Block) -> set[Tensor]:
+    used = {tensor for operator in function.walk() for tensor in operator.inputs}
+    return used.union(*(block.outputs for block in _blocks(function)))

@@ -1,0 +1,44 @@
+"""What the shape rules share."""
+
+from collections.abc import Callable
+from math import prod
+
+from tosa_deploy.graph.model import DYNAMIC
+from tosa_deploy.graph.site import RuleError, Shape, Site
+
+Rule = Callable[[Site], list[Shape]]
+
+
+def as_declared(site: Site) -> list[Shape]:
+    """The results as the entry declares them, from the symbols bound so far."""
+    return [
+        tuple(site.dims.get(symbol, DYNAMIC) for symbol in result.dims or ()) for result in site.spec.outputs
+    ]
+
+
+def first_shape(site: Site) -> Shape:
+    return site.operator.inputs[0].shape
+
+
+def times(*extents: int) -> int:
+    return DYNAMIC if DYNAMIC in extents else prod(extents)
+
+
+def checked_axis(site: Site) -> int:
+    axis: int = site.operator.attrs["axis"]
+    rank = len(first_shape(site))
+    if not 0 <= axis < rank:
+        raise RuleError("axis", f"axis is {axis}, but must be from 0 to {rank - 1}", axis, rank - 1)
+    return axis
+
+
+def checked_ints(site: Site, name: str, count: int, least: int | None = None) -> Shape | None:
+    """`count` integers of an attribute or operand, none below `least`; None if unknown until run time."""
+    values = site.ints(name)
+    length = site.tensor(name).size if values is None else len(values)
+    if length != count:
+        raise RuleError("value-count", f"{name} has {length} values, but must have {count}", length, count)
+    if values and least is not None and min(values) < least:
+        message = f"{name} is {list(values)}, but no value may be below {least}"
+        raise RuleError("value-range", message, min(values), least)
+    return values

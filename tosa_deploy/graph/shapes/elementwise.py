@@ -1,0 +1,63 @@
+"""Shape rules of element-wise operators and reductions."""
+
+from tosa_deploy.graph.model import DYNAMIC
+from tosa_deploy.graph.shapes.common import Rule, checked_axis, first_shape
+from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text
+from tosa_deploy.spec.elements import Element
+
+_TABLE_SIZES = {Element.INT8: 256, Element.INT16: 513}
+
+
+def same(site: Site) -> list[Shape]:
+    return [first_shape(site)]
+
+
+def broadcast(site: Site) -> list[Shape]:
+    shapes = [site.tensor(operand.name).shape for operand in site.spec.inputs if operand.dims is None]
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[:1]
+    listing = " and ".join(map(shape_text, shapes))
+    if len(set(map(len, shapes))) > 1:
+        raise RuleError("broadcast", f"the operands {listing} differ in rank")
+    result = []
+    for axis, extents in enumerate(zip(*shapes, strict=True)):
+        stretched = set(extents) - {1, DYNAMIC}
+        if len(stretched) > 1:
+            raise RuleError("broadcast", f"the operands {listing} differ along axis {axis}")
+        result.append(stretched.pop() if stretched else min(extents))
+    return [tuple(result)]
+
+
+def table(site: Site) -> list[Shape]:
+    element, size = site.tensor("table").element, site.dims["SIZE"]
+    if differ(size, wanted := _TABLE_SIZES.get(element, DYNAMIC)):
+        message = f"the table has {size} entries, but one of {element} must have {wanted}"
+        raise RuleError("operand-shape", message, size, wanted)
+    return same(site)
+
+
+def rescale(site: Site) -> list[Shape]:
+    shape, per_channel = first_shape(site), site.operator.attrs["per_channel"]
+    if per_channel and not shape:
+        raise RuleError("operand-rank", "input has rank 0, so it has no channels for per_channel", 0, 1)
+    count, wanted = site.dims["NC"], shape[-1] if per_channel else 1
+    if differ(count, wanted):
+        reason = "one for each channel" if per_channel else "as per_channel is false"
+        message = f"multiplier and shift have {count} values, but must have {wanted}, {reason}"
+        raise RuleError("operand-shape", message, count, wanted)
+    return [shape]
+
+
+def reduce(site: Site) -> list[Shape]:
+    shape, axis = first_shape(site), checked_axis(site)
+    return [(*shape[:axis], 1, *shape[axis + 1 :])]
+
+
+def drop_axis(site: Site) -> list[Shape]:
+    shape, axis = first_shape(site), checked_axis(site)
+    return [shape[:axis] + shape[axis + 1 :]]
+
+
+RULES: dict[str, Rule] = {
+    rule.__name__: rule for rule in (same, broadcast, table, rescale, reduce, drop_axis)
+}

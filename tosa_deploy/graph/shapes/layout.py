@@ -1,0 +1,114 @@
+"""Shape rules of the operators that move values."""
+
+from tosa_deploy.graph.model import DYNAMIC
+from tosa_deploy.graph.shapes.common import Rule, as_declared, checked_axis, checked_ints, first_shape, times
+from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text, shapes_differ
+
+
+def concat(site: Site) -> list[Shape]:
+    shapes = [tensor.shape for tensor in site.operator.inputs]
+    if not shapes:
+        raise RuleError("arity", "there is nothing to concatenate")
+    axis = checked_axis(site)
+    result = (*shapes[0][:axis], DYNAMIC, *shapes[0][axis + 1 :])
+    for shape in shapes[1:]:
+        if shapes_differ(shape, result):
+            message = f"{shape_text(shapes[0])} and {shape_text(shape)} may differ only along axis {axis}"
+            raise RuleError("operand-shape", message)
+        result = tuple(
+            DYNAMIC if index == axis else max(pair)
+            for index, pair in enumerate(zip(shape, result, strict=True))
+        )
+    extents = [shape[axis] for shape in shapes]
+    return [(*result[:axis], DYNAMIC if DYNAMIC in extents else sum(extents), *result[axis + 1 :])]
+
+
+def pad(site: Site) -> list[Shape]:
+    shape = first_shape(site)
+    padding = checked_ints(site, "padding", 2 * len(shape), least=0)
+    if padding is None:
+        return [(DYNAMIC,) * len(shape)]
+    sides = zip(shape, padding[::2], padding[1::2], strict=True)
+    return [tuple(DYNAMIC if extent == DYNAMIC else extent + low + high for extent, low, high in sides)]
+
+
+def reshape(site: Site) -> list[Shape]:
+    """One extent may be -1, as converters write it: it takes what the others leave."""
+    name = site.spec.inputs[-1].name
+    shape, wanted = first_shape(site), site.ints(name)
+    if wanted is None:
+        return [(DYNAMIC,) * site.tensor(name).size]
+    given = [extent for extent in wanted if extent != DYNAMIC]
+    if len(given) < len(wanted) - 1 or min(given, default=1) < 1:
+        raise RuleError("value-range", f"{name} is {list(wanted)}, but each extent must be 1 or more")
+    size = times(*shape)
+    if size == DYNAMIC:
+        return [wanted]
+    result = tuple(size // times(*given) if extent == DYNAMIC else extent for extent in wanted)
+    if times(*result) != size:
+        message = f"the {size} elements of {shape_text(shape)} do not make the shape {list(wanted)}"
+        raise RuleError("operand-shape", message)
+    return [result]
+
+
+def reverse(site: Site) -> list[Shape]:
+    checked_axis(site)
+    return [first_shape(site)]
+
+
+def slice_(site: Site) -> list[Shape]:
+    source = site.operator.inputs[0]
+    rank = len(source.shape)
+    start, size = checked_ints(site, "start", rank, least=0), checked_ints(site, "size", rank)
+    for length, extent in zip(size or (), source.shape, strict=False):
+        # Converters write -1 for all the rest of a dynamic axis.
+        if length < 1 and not length == extent == DYNAMIC:
+            raise RuleError(
+                "value-range", f"size is {list(size or ())}, but no value may be below 1", length, 1
+            )
+    if start is None or size is None:
+        return [size or (DYNAMIC,) * rank]
+    for axis, extent in enumerate(source.shape):
+        end = start[axis] + size[axis]
+        if extent != DYNAMIC and end > extent:
+            message = f"along axis {axis} the slice ends at {end}, past the input's {extent}"
+            raise RuleError("value-range", message, end, extent)
+    if source.scaling and start[-1] % source.scaling.size:
+        raise RuleError("block-size", f"the slice starts at {start[-1]}, inside a block of the last axis")
+    return [size]
+
+
+def tile(site: Site) -> list[Shape]:
+    shape = first_shape(site)
+    multiples = checked_ints(site, "multiples", len(shape), least=1) or (DYNAMIC,) * len(shape)
+    return [tuple(map(times, shape, multiples))]
+
+
+def transpose(site: Site) -> list[Shape]:
+    shape = first_shape(site)
+    perms = checked_ints(site, "perms", len(shape)) or ()
+    if sorted(perms) != list(range(len(shape))):
+        raise RuleError("axis", f"perms is {list(perms)}, but must hold each of 0 to {len(shape) - 1} once")
+    if site.operator.inputs[0].scaling and perms[-1] != len(shape) - 1:
+        raise RuleError("block-size", f"perms is {list(perms)}, but the axis of the blocks must stay last")
+    return [tuple(shape[axis] for axis in perms)]
+
+
+def scatter(site: Site) -> list[Shape]:
+    written, rows = site.dims["W"], site.dims["K"]
+    if differ(written, rows) and written > rows:
+        message = f"{written} rows are written into {rows}, but none may be written twice"
+        raise RuleError("operand-shape", message, written, rows)
+    return as_declared(site)
+
+
+def row_gather(site: Site) -> list[Shape]:
+    (count,) = checked_ints(site, "row_count", 1, least=1) or (DYNAMIC,)
+    site.dims["ROWS"] = times(site.dims["W"], count)
+    return as_declared(site)
+
+
+RULES: dict[str, Rule] = {
+    "slice": slice_,
+    **{rule.__name__: rule for rule in (concat, pad, reshape, reverse, tile, transpose, scatter, row_gather)},
+}

@@ -1,0 +1,166 @@
+"""An operator seen through its entry: operands by name, types by column, dimensions by symbol."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from tosa_deploy.graph.model import DYNAMIC, Operator, Tensor
+from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.features import Need
+from tosa_deploy.spec.operators import OPERATORS, Attribute, AttrKind, Operand
+from tosa_deploy.spec.operators.types import ABSENT, SCALED_PREFIX, TYPE_NAMES
+
+Shape = tuple[int, ...]
+ShapeValues = Mapping[Tensor, Shape]
+"""What the results of shape operators are known to hold."""
+
+LONGEST_SHAPE = 1024
+"""Far past any level's ranks. Longer shape values are never read, so that a hostile one costs nothing."""
+
+
+class RuleError(Exception):
+    """An operator breaks a rule of the specification. `code` is a key of the checker's codes."""
+
+    def __init__(self, code: str, message: str, value: int | None = None, limit: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.value = value
+        self.limit = limit
+
+
+def type_name(tensor: Tensor) -> str:
+    """The tensor's element type as type rows spell it."""
+    return SCALED_PREFIX + str(tensor.element) if tensor.scaling else str(tensor.element)
+
+
+def zero_point_type(name: str) -> str:
+    return str(Element.FP32) if name.startswith(SCALED_PREFIX) else name
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return f"[{', '.join('?' if extent == DYNAMIC else str(extent) for extent in shape)}]"
+
+
+def differ(first: int, second: int) -> bool:
+    """Whether two extents are known not to be equal."""
+    return first != second and first != DYNAMIC and second != DYNAMIC
+
+
+def shapes_differ(first: Shape, second: Shape) -> bool:
+    return first != second and (len(first) != len(second) or any(map(differ, first, second)))
+
+
+class Site:
+    """Raises RuleError where the operator has the wrong number of operands to be seen so."""
+
+    def __init__(self, operator: Operator, shape_values: ShapeValues, with_results: bool = True) -> None:
+        self.operator = operator
+        self.spec = OPERATORS[operator.name]
+        self.inputs = _pair(self.spec.inputs, operator.inputs, "operand")
+        self.outputs = _pair(self.spec.outputs, operator.outputs, "result") if with_results else {}
+        self.dims: dict[str, int] = {}
+        """Filled by `graph.shapes.infer_shapes`."""
+        self.value: Shape | None = None
+        """What a shape operator's result holds, where `infer_shapes` could tell."""
+        self._shape_values = shape_values
+
+    def tensor(self, name: str) -> Tensor:
+        return self.inputs[name][0]
+
+    def ints(self, name: str) -> Shape | None:
+        """An attribute's or a short operand's integers; None where they are known only at run time."""
+        if name not in self.inputs:
+            return tuple(self.operator.attrs[name])
+        tensor = self.tensor(name)
+        return self.values_of(tensor)
+
+    def values_of(self, tensor: Tensor) -> Shape | None:
+        data = tensor.data
+        if data is None or data.shape != tensor.shape or data.ndim != 1 or data.size > LONGEST_SHAPE:
+            return self._shape_values.get(tensor)
+        return tuple(data.tolist()) if data.dtype.kind == "i" else None
+
+    def operands(self) -> Iterator[tuple[Operand, int, Tensor]]:
+        """Each operand and result, with its place in its list."""
+        for declared, given in ((self.spec.inputs, self.inputs), (self.spec.outputs, self.outputs)):
+            for operand in declared:
+                for position, tensor in enumerate(given.get(operand.name, ())):
+                    yield operand, position, tensor
+
+    def check_attributes(self) -> None:
+        for attribute in self.spec.attributes:
+            value = self.operator.attrs.get(attribute.name, attribute.default)
+            if value is None:
+                raise RuleError("attribute-value", f"the attribute {attribute.name} is missing")
+            if expected := _expected_instead(attribute, value):
+                raise RuleError("attribute-value", f"{attribute.name} is {value!r}, but must be {expected}")
+
+    def bind_types(self) -> dict[str, str]:
+        """The type in each column that the operator fills. Operands that share a column must agree."""
+        attrs = self.operator.attrs
+        bound = {column: str(attrs[column]) for column in self.spec.types.columns if column in attrs}
+        setters: dict[str, str] = {}
+        zero_points = []
+        for operand, position, tensor in self.operands():
+            column, actual = operand.type_at(position), type_name(tensor)
+            if column is None:
+                if tensor.element is Element.SHAPE:
+                    raise RuleError("operand-type", f"{operand.name} is a shape, but must be a tensor")
+            elif operand.zero_point:
+                zero_points.append((operand.name, column, actual))
+            elif column in TYPE_NAMES:
+                if actual != column:
+                    raise RuleError("operand-type", f"{operand.name} is {actual}, but must be {column}")
+            elif bound.setdefault(column, actual) == actual:
+                setters.setdefault(column, operand.name)
+            else:
+                message = f"{operand.name} is {actual}, but must be {bound[column]} like {setters[column]}"
+                raise RuleError("operand-type", message)
+        for name, column, actual in zero_points:
+            if column in bound and actual != (wanted := zero_point_type(bound[column])):
+                message = f"{name} is {actual}, but must be {wanted} to go with {setters[column]}"
+                raise RuleError("operand-type", message)
+        return bound
+
+    def type_row(self) -> tuple[str, ...]:
+        bound = self.bind_types()
+        return tuple(bound.get(column, ABSENT) for column in self.spec.types.columns)
+
+    def option_needs(self) -> Iterator[tuple[str, Need]]:
+        """The attribute values in use that need something of the target, each with its text."""
+        for (name, value), need in self.spec.options.items():
+            if self.operator.attrs.get(name) == value:
+                yield (name if value is True else f"{name} {value}"), need
+
+
+def _pair(declared: Sequence[Operand], given: Sequence[Tensor], role: str) -> dict[str, Sequence[Tensor]]:
+    fixed = sum(not operand.variadic for operand in declared)
+    spare = len(given) - fixed
+    if spare < 0 or (spare and fixed == len(declared)):
+        names = ", ".join(operand.name for operand in declared)
+        wanted = f"{'at least ' * (fixed < len(declared))}{fixed}" + (f" ({names})" if names else "")
+        raise RuleError("arity", f"the number of {role}s is {len(given)}, but must be {wanted}")
+    paired, start = {}, 0
+    for operand in declared:
+        end = start + (spare if operand.variadic else 1)
+        paired[operand.name], start = given[start:end], end
+    return paired
+
+
+_PYTHON_TYPES: dict[AttrKind, tuple[type | tuple[type, ...], str]] = {
+    AttrKind.INT: (int, "an integer"),
+    AttrKind.BOOL: (bool, "true or false"),
+    AttrKind.ELEMENT: (Element, "an element type"),
+    AttrKind.SCALAR: ((int, float), "a number"),
+    AttrKind.STRING: (str, "a string"),
+    AttrKind.BYTES: (bytes, "bytes"),
+}
+
+
+def _expected_instead(attribute: Attribute, value: object) -> str | None:
+    if attribute.kind is AttrKind.ENUM:
+        names = [name for name, _ in attribute.choices]
+        return None if value in names else " or ".join(names)
+    if attribute.kind is AttrKind.INTS:
+        integers = isinstance(value, tuple | list) and all(isinstance(item, int) for item in value)
+        return None if integers else "a list of integers"
+    accepted, description = _PYTHON_TYPES[attribute.kind]
+    return None if isinstance(value, accepted) else description

@@ -1,0 +1,152 @@
+"""What a graph is checked against, and the presets and files that describe it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tosa_deploy.errors import ReadError, UsageError
+from tosa_deploy.files import PathLike
+from tosa_deploy.spec.features import EXTENSIONS, LEVELS, LIMITS, MX_EXTENSIONS, PROFILES, VERSIONS, Need
+from tosa_deploy.spec.operators import OPERATORS
+from tosa_deploy.spec.presets import CORES, NPUS, PRESETS
+
+_ALIASES = {
+    "version": {
+        "1": ("1.0",),
+        **{
+            name: (name[:3],)
+            for name in ("1.0.0", "1.0.1", "1.0.2", "1.1.0", "1.1.draft", "1.1-draft", "1.1.0d")
+        },
+    },
+    "level": {"eightk": ("8k",)},
+    "profile": {"int": ("pro-int",), "fp": ("pro-fp",), "all": PROFILES},
+    "extension": {"mxfp": MX_EXTENSIONS, "all": EXTENSIONS, "none": ()},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """`Target()` is TOSA 1.0 at level 8k, with every profile and extension.
+
+    Names may be in any letter case and in Arm's spellings (`PRO-INT`, `pro_int`, `EXT-BF16`), as a collection or
+    one string with commas. They are kept in lower case, in the specification's order.
+    """
+
+    spec: str = "1.0"
+    level: str = "8k"
+    profiles: Collection[str] = PROFILES
+    extensions: Collection[str] = EXTENSIONS
+    strict: bool = False
+    """Also refuse what common tools write and run although the specification lacks it."""
+    validate_function_signature: bool = True
+    allow_invalid_op_datatype_combinations: bool = False
+    limits: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """Limits below the level's own, such as `{"max_rank": 4}`."""
+    dropped_operators: Collection[str] = ()
+    arena_bytes: int | None = None
+    program_bytes: int | None = None
+    core: str | None = None
+    npu: str | None = None
+    name: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        normal = {
+            "spec": _one("version", self.spec, VERSIONS),
+            "level": _one("level", self.level, LEVELS),
+            "profiles": _several("profile", self.profiles, PROFILES),
+            "extensions": _several("extension", self.extensions, EXTENSIONS),
+            "limits": {_one("limit", name, LIMITS): value for name, value in self.limits.items()},
+            "dropped_operators": _several("operator", self.dropped_operators, OPERATORS),
+            "core": self.core and _one("core", self.core, CORES),
+            "npu": self.npu and _one("NPU", self.npu, NPUS),
+        }
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+        if not self.profiles:
+            raise UsageError(f"a target needs a profile; choose from {', '.join(PROFILES)}")
+        for name, value in self.limits.items():
+            if type(value) is not int or not 0 <= value <= LEVELS[self.level][name]:
+                most = LEVELS[self.level][name]
+                raise UsageError(
+                    f"{name} is {value!r}, but at level {self.level} it must be from 0 to {most}"
+                )
+        for name, budget in (("arena_bytes", self.arena_bytes), ("program_bytes", self.program_bytes)):
+            if budget is not None and (type(budget) is not int or budget < 0):
+                raise UsageError(f"{name} is {budget!r}, but must be a whole number of bytes")
+
+    def limit(self, name: str) -> int:
+        """A limit in force, such as `max_rank`."""
+        return self.limits.get(name, LEVELS[self.level][name])
+
+    def meets(self, need: Need) -> bool:
+        return (
+            need.version <= self.spec
+            and (need.profile is None or need.profile in self.profiles)
+            and need.extensions.issubset(self.extensions)
+            and not (need.lenient and self.strict)
+        )
+
+    def __str__(self) -> str:
+        every = len(self.extensions) == len(EXTENSIONS)
+        extensions = "every extension" if every else ", ".join(self.extensions) or "no extension"
+        text = f"TOSA {self.spec}, level {self.level}, {' and '.join(self.profiles)}, {extensions}"
+        return f"{self.name} ({text})" if self.name else text
+
+
+def load_target(source: PathLike) -> Target:
+    """A preset by name, or a target file."""
+    return Target(**target_settings(source))
+
+
+def target_settings(source: PathLike) -> dict[str, Any]:
+    """The fields of `Target` that a preset or file sets; it leaves the others open."""
+    name = _key(str(source))
+    if name in PRESETS:
+        return {"name": name, **PRESETS[name]}
+    if not Path(source).suffix and not Path(source).exists():
+        raise UsageError(f"the target '{source}' is neither a file nor one of {', '.join(PRESETS)}")
+    # Most runs read no TOML, and its parser is slow to import.
+    from tosa_deploy.spec.target_file import read_target_file
+
+    settings = read_target_file(source)
+    try:
+        base = PRESETS[_one("preset", settings.pop("base"), PRESETS)] if "base" in settings else {}
+        limits = {
+            **base.get("limits", {}),
+            **{_one("limit", k, LIMITS): v for k, v in settings.get("limits", {}).items()},
+        }
+        dropped = [*base.get("dropped_operators", ()), *settings.get("dropped_operators", ())]
+        settings = {
+            **base,
+            "name": Path(source).stem,
+            **settings,
+            "limits": limits,
+            "dropped_operators": dropped,
+        }
+        Target(**settings)
+    except UsageError as error:
+        raise ReadError(f"{source}: {error}") from None
+    return settings
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().replace("_", "-").removeprefix("ext-").removeprefix("tosa.")
+
+
+def _several(what: str, names: Collection[str], valid: Collection[str]) -> tuple[str, ...]:
+    aliases = {_key(name): (name,) for name in valid} | _ALIASES.get(what, {})
+    chosen: set[str] = set()
+    for text in [names] if isinstance(names, str) else names:
+        for name in filter(str.strip, str(text).split(",")):
+            if _key(name) not in aliases:
+                raise UsageError(f"unknown {what} '{name.strip()}'; choose from {', '.join(valid)}")
+            chosen.update(aliases[_key(name)])
+    return tuple(name for name in valid if name in chosen)
+
+
+def _one(what: str, name: object, valid: Collection[str]) -> str:
+    chosen = _several(what, str(name), valid)
+    if len(chosen) != 1:
+        raise UsageError(f"'{name}' is not one {what}; choose from {', '.join(valid)}")
+    return chosen[0]

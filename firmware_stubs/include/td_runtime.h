@@ -108,6 +108,7 @@ typedef struct {
     uint32_t step_count;  /* steps of the entry function; a whole loop or branch is one step */
     uint32_t step;        /* the next step to run, or the one that failed to load or run */
     /* Private. */
+    bool loaded;
     td_options options;
     uint8_t *arena;
     td_vector inputs, outputs, variables, calls, operands, data;

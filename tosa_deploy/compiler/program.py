@@ -11,6 +11,8 @@ from tosa_deploy.spec.elements import Array
 
 PROGRAM_VERSION = 1
 KERNEL_ABI = 1
+MAX_BYTES = 2**31 - 1
+"""Of a program, and of its arena."""
 
 
 @dataclass(frozen=True)

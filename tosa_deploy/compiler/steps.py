@@ -71,5 +71,7 @@ class Alias:
     source: Tensor
 
 
-Schedule = list[Operator | Step | Alias]
+Item = Operator | Step | Alias
+
+Schedule = list[Item]
 """A block's work in order. An operator stands for its portable kernel."""

@@ -1,0 +1,17 @@
+/* fp32 functions, within 3 ULP. They are our own so that every board gives the same bits, and needs no libm. */
+#ifndef TD_MATH_H
+#define TD_MATH_H
+
+float td_round(float x); /* to the nearest integer, ties to even */
+float td_floor(float x);
+float td_rsqrt(float x);
+float td_exp(float x);
+float td_log(float x);
+float td_pow(float x, float y);
+float td_sin(float x);
+float td_cos(float x);
+float td_erf(float x);
+float td_sigmoid(float x);
+float td_tanh(float x);
+
+#endif

@@ -1,0 +1,125 @@
+/* Kernels that move bytes without looking at them. */
+#include "td_kernel.h"
+
+/* ---- A strided copy: RESHAPE, SLICE, TRANSPOSE, TILE, REVERSE, and the parts of CONCAT and PAD ---- */
+
+typedef struct {
+    uint32_t extent;
+    int32_t strides[2]; /* of the input and the output, in bytes */
+} copy_axis;
+
+typedef struct {
+    uint32_t starts[2];
+    uint32_t run;  /* bytes that are contiguous on both sides */
+    uint32_t rank; /* at least 1 */
+    copy_axis axes[]; /* innermost first */
+} copy_params;
+
+static bool stays_inside(const copy_params *p, int side, uint32_t size)
+{
+    int64_t low = p->starts[side], high = low + p->run;
+    for (uint32_t i = 0; i < p->rank && low >= 0 && high <= size; i++) {
+        int64_t span = (int64_t)(p->axes[i].extent - 1) * p->axes[i].strides[side];
+        if (span < 0) low += span;
+        else high += span;
+    }
+    return low >= 0 && high <= size;
+}
+
+static bool verify_copy(const td_call *call)
+{
+    const copy_params *p = call->params;
+    if (!td_has(call, 1, 1, sizeof *p) || !p->rank) return false;
+    if (p->rank > (call->params_size - sizeof *p) / sizeof(copy_axis)) return false;
+    uint32_t bytes = p->run;
+    for (uint32_t i = 0; i < p->rank; i++) bytes = td_times(bytes, p->axes[i].extent);
+    return bytes <= call->outputs[0].size && stays_inside(p, 0, call->inputs[0].size) &&
+           stays_inside(p, 1, call->outputs[0].size);
+}
+
+static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const uint8_t *input, uint32_t from)
+{
+    const copy_axis axis = p->axes[0];
+    const uint32_t run = p->run;
+    for (uint32_t i = 0; i < axis.extent; i++) {
+        /* Sizes that the compiler knows become one load and one store. */
+        if (run == 1) output[to] = input[from];
+        else if (run == 4) td_memmove(output + to, input + from, 4);
+        else if (run == 2) td_memmove(output + to, input + from, 2);
+        else td_memmove(output + to, input + from, run);
+        from += (uint32_t)axis.strides[0];
+        to += (uint32_t)axis.strides[1];
+    }
+}
+
+static td_status run_copy(const td_call *call)
+{
+    const copy_params *p = call->params;
+    for (uint32_t row = 0;; row++) {
+        uint32_t from = p->starts[0], to = p->starts[1], rest = row;
+        for (uint32_t i = 1; i < p->rank; i++) {
+            uint32_t index = rest % p->axes[i].extent;
+            from += index * (uint32_t)p->axes[i].strides[0];
+            to += index * (uint32_t)p->axes[i].strides[1];
+            rest /= p->axes[i].extent;
+        }
+        if (rest) return TD_OK;
+        copy_row(p, td_out(call, 0), to, td_in(call, 0), from);
+        if (!td_spend(call, p->axes[0].extent * p->run)) return TD_STOPPED;
+    }
+}
+
+const td_kernel td_kernel_copy = {verify_copy, run_copy};
+
+/* ---- GATHER (values, indices) and SCATTER (updates, indices), whose output holds the values already ---- */
+
+typedef struct {
+    uint32_t batches, rows, indices, row_bytes;
+} index_params;
+
+static bool verify_indexed(const td_call *call, const td_operand *indexed, const td_operand *listed)
+{
+    const index_params *p = call->params;
+    return td_has(call, 2, 1, sizeof *p) && td_holds(&call->inputs[1], td_times(p->batches, p->indices), 4) &&
+           td_holds(indexed, td_times4(p->batches, p->rows, p->row_bytes, 1), 1) &&
+           td_holds(listed, td_times4(p->batches, p->indices, p->row_bytes, 1), 1);
+}
+
+static td_status move_rows(const td_call *call, bool gather)
+{
+    const index_params *p = call->params;
+    const uint8_t *input = td_in(call, 0);
+    const uint32_t *indices = td_in(call, 1);
+    uint8_t *output = td_out(call, 0);
+    for (uint32_t i = 0; i < p->batches * p->indices; i++) {
+        uint32_t index = indices[i];
+        if (index >= p->rows) return TD_INDEX_OUT_OF_RANGE;
+        uint32_t indexed = (i / p->indices * p->rows + index) * p->row_bytes, listed = i * p->row_bytes;
+        td_memmove(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
+        if (!td_spend(call, p->row_bytes)) return TD_STOPPED;
+    }
+    return TD_OK;
+}
+
+static bool verify_gather(const td_call *call)
+{
+    return verify_indexed(call, call->inputs, call->outputs);
+}
+
+static td_status run_gather(const td_call *call)
+{
+    return move_rows(call, true);
+}
+
+static bool verify_scatter(const td_call *call)
+{
+    return verify_indexed(call, call->outputs, call->inputs);
+}
+
+static td_status run_scatter(const td_call *call)
+{
+    return move_rows(call, false);
+}
+
+const td_kernel td_kernel_gather = {verify_gather, run_gather};
+const td_kernel td_kernel_scatter = {verify_scatter, run_scatter};

@@ -1,0 +1,75 @@
+/* State that outlasts an invocation, by uid. */
+#include "td_program.h"
+
+static const td_variable_entry *find(const td_runtime *runtime, uint32_t uid)
+{
+    const td_variable_entry *variables = runtime->variables.items;
+    for (uint32_t i = 0; runtime->loaded && i < runtime->variables.count; i++) {
+        if (variables[i].uid == uid) return &variables[i];
+    }
+    return NULL;
+}
+
+static void reset(td_runtime *runtime, const td_variable_entry *variable)
+{
+    if (!variable->initial.size) {
+        runtime->arena[variable->written.place] = 0;
+        return;
+    }
+    const uint8_t *initial = (const uint8_t *)runtime->data.items + (variable->initial.place - 1);
+    for (uint32_t done = 0; done < variable->storage.size; done += variable->initial.size) {
+        td_memcpy(runtime->arena + variable->storage.place + done, initial, variable->initial.size);
+    }
+}
+
+td_tensor td_variable(const td_runtime *runtime, uint32_t uid)
+{
+    const td_variable_entry *variable = find(runtime, uid);
+    td_tensor tensor = {NULL, 0};
+    if (variable) {
+        tensor.data = runtime->arena + variable->storage.place;
+        tensor.size = variable->storage.size;
+    }
+    return tensor;
+}
+
+bool td_variable_is_initialised(const td_runtime *runtime, uint32_t uid)
+{
+    const td_variable_entry *variable = find(runtime, uid);
+    return variable && (variable->initial.size || runtime->arena[variable->written.place]);
+}
+
+td_status td_mark_variable_initialised(td_runtime *runtime, uint32_t uid)
+{
+    const td_variable_entry *variable = find(runtime, uid);
+    if (!variable) return TD_NO_VARIABLE;
+    if (!variable->initial.size) runtime->arena[variable->written.place] = 1;
+    return TD_OK;
+}
+
+td_status td_reset_variable(td_runtime *runtime, uint32_t uid)
+{
+    const td_variable_entry *variable = find(runtime, uid);
+    if (!variable) return TD_NO_VARIABLE;
+    reset(runtime, variable);
+    return TD_OK;
+}
+
+void td_reset_variables(td_runtime *runtime)
+{
+    const td_variable_entry *variables = runtime->variables.items;
+    for (uint32_t i = 0; runtime->loaded && i < runtime->variables.count; i++) reset(runtime, &variables[i]);
+}
+
+/* Comes before the read of a variable that has no initial value. The input is its `written` byte. */
+static bool verify_require_written(const td_call *call)
+{
+    return td_has(call, 1, 0, 0) && td_holds(&call->inputs[0], 1, 1);
+}
+
+static td_status run_require_written(const td_call *call)
+{
+    return *(const uint8_t *)td_in(call, 0) ? TD_OK : TD_UNINITIALISED_VARIABLE;
+}
+
+const td_kernel td_kernel_require_written = {verify_require_written, run_require_written};

@@ -1,0 +1,106 @@
+"""Writes schema/program.fbs."""
+
+import struct
+
+import flatbuffers
+
+from tosa_deploy.compiler.arena import Arena, alignment
+from tosa_deploy.compiler.flatten import Listing, Storage
+from tosa_deploy.compiler.program import KERNEL_ABI, MAX_BYTES, PROGRAM_VERSION, byte_size, encode_array
+from tosa_deploy.compiler.steps import CORES, Core
+from tosa_deploy.compiler.support import too_large
+from tosa_deploy.errors import CheckError
+from tosa_deploy.findings import Location, Report
+from tosa_deploy.graph import Tensor
+
+_IDENTIFIER = b"TDPG"
+_DATA_ALIGNMENT = 16
+_OPERAND = struct.Struct("<2I")
+_CALL_HEAD = struct.Struct("<4BI")
+_FRAMING_BYTES = 256
+"""More than the table, the vectors' lengths and the padding take."""
+
+
+class _Operands:
+    """Encodes operands, and keeps one copy of each constant."""
+
+    def __init__(self, arena: Arena) -> None:
+        self.arena = arena
+        self.data = bytearray()
+        self._offsets: dict[tuple[bytes, int], int] = {}
+        self._encoded: dict[Tensor, bytes] = {}
+
+    def constant(self, blob: bytes, alignment: int = 4) -> bytes:
+        if (blob, alignment) not in self._offsets:
+            _require_room(len(self.data) + len(blob))
+            self.data += bytes(-len(self.data) % alignment)
+            self._offsets[blob, alignment] = len(self.data)
+            self.data += blob
+        return _OPERAND.pack(1 + self._offsets[blob, alignment], len(blob))
+
+    def encode(self, operand: Tensor | bytes) -> bytes:
+        if not isinstance(operand, Tensor):
+            return self.constant(operand)
+        if operand.data is None:
+            return _OPERAND.pack(self.arena.homes[operand].offset, byte_size(operand))
+        if operand not in self._encoded:
+            self._encoded[operand] = self.constant(encode_array(operand.data), alignment(operand))
+        return self._encoded[operand]
+
+    def variable(self, storage: Storage) -> bytes:
+        initial, absent = storage.variable.initial, bytes(_OPERAND.size)
+        head = struct.pack("<I", storage.variable.uid & 0xFFFFFFFF) + self.encode(storage.value)
+        if initial is None:
+            assert storage.written
+            return head + absent + self.encode(storage.written)
+        blob = encode_array(initial)
+        first = blob[: initial.itemsize]
+        return head + self.constant(first if blob == first * initial.size else blob) + absent
+
+
+def _require_room(size: int) -> None:
+    if size > MAX_BYTES:
+        raise CheckError(Report([too_large("the program", size, Location())]))
+
+
+def serialize(listing: Listing, arena: Arena, core: Core) -> bytes:
+    table = _Operands(arena)
+    step_starts = {span.calls.start for span in listing.spans}
+    calls: list[bytes] = []
+    operands: list[bytes] = []
+    for index, call in enumerate(listing.calls):
+        outputs = [*call.outputs, arena.scratch[index]] if call.scratch else call.outputs
+        head = (call.kernel.id, index in step_starts, len(call.inputs), len(outputs), len(operands))
+        calls.append(_CALL_HEAD.pack(*head) + table.constant(call.params))
+        operands += map(table.encode, (*call.inputs, *outputs))
+    vectors = (
+        [table.encode(tensor) for tensor in listing.inputs],
+        [table.encode(listing.root(tensor)) for tensor in listing.outputs],
+        [table.variable(storage) for storage in listing.variables.values()],
+        calls,
+        operands,
+    )
+    return _flatbuffer((PROGRAM_VERSION, KERNEL_ABI, CORES.index(core), arena.size), vectors, table.data)
+
+
+def _flatbuffer(scalars: tuple[int, ...], vectors: tuple[list[bytes], ...], data: bytearray) -> bytes:
+    size = _FRAMING_BYTES + len(data) + sum(len(item) for vector in vectors for item in vector)
+    _require_room(size)
+    builder = flatbuffers.Builder(size)
+    builder.Prep(_DATA_ALIGNMENT, len(data))
+    data_offset = builder.CreateByteVector(data)
+    offsets = [*(_struct_vector(builder, vector) for vector in vectors), data_offset]
+    builder.StartObject(len(scalars) + len(offsets))
+    for slot, value in enumerate(scalars):
+        builder.PrependUint32Slot(slot, value, 0)
+    for slot, offset in enumerate(offsets, len(scalars)):
+        builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+    builder.Finish(builder.EndObject(), _IDENTIFIER)
+    return bytes(builder.Output())
+
+
+def _struct_vector(builder: flatbuffers.Builder, items: list[bytes]) -> int:
+    """Packed structs go in as bytes, at once; the vector's length must then count structs."""
+    offset: int = builder.CreateByteVector(b"".join(items))
+    struct.pack_into("<I", builder.Bytes, builder.Head(), len(items))
+    return offset

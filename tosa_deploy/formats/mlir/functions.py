@@ -14,6 +14,7 @@ from tosa_deploy.formats.mlir.syntax import CASTS, Operation, Region
 from tosa_deploy.formats.mlir.types import Signature, Type, foreign_type
 from tosa_deploy.formats.mlir.variables import Variables
 from tosa_deploy.graph import Block, Operator, Tensor
+from tosa_deploy.graph.captures import pass_captures
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
 
@@ -50,7 +51,7 @@ class FunctionReader:
         self._name_inputs(block, _boundary(block.inputs, attributes.get("arg_attrs"), entry.get("inputs")))
         self._name_outputs(block, _boundary(block.outputs, attributes.get("res_attrs"), entry.get("outputs")))
         self._make_names_unique(block)
-        return block
+        return _with_explicit_operands(block)
 
     def _error(self, cause: str, position: int) -> ReadError:
         return self._context.scanner.error(cause, position)
@@ -124,8 +125,6 @@ class FunctionReader:
             block.name = as_string(name) or block.name
         arguments = [tensor for block in operator.blocks for tensor in block.inputs]
         self._annotate(arguments, operation.attributes, names.ARGUMENT_NAMES, names.ARGUMENT_QUANTIZATION)
-        if operator.name == "COND_IF" and not arguments:
-            _pass_captures(operator)
 
     def _operands(self, operation: Operation) -> list[Tensor]:
         if operation.signature is None:
@@ -289,24 +288,16 @@ def _boundary(
     return given
 
 
-def _pass_captures(operator: Operator) -> None:
-    """The older `cond_if` has no block arguments: the outer values that it uses are its input list."""
-    captured = {block: _captured(block) for block in operator.blocks}
-    outer = [tensor for tensors in captured.values() for tensor in tensors if tensor.data is None]
-    passed = list(dict.fromkeys(operator.inputs[1:] + outer))
-    operator.inputs[1:] = passed
-    for block, tensors in captured.items():
-        constants = [tensor for tensor in tensors if tensor.data is not None and tensor not in passed]
-        inner = {tensor: replace(tensor, data=None, scale_data=None) for tensor in passed}
-        block.inputs = list(inner.values())
-        inner |= {tensor: replace(tensor) for tensor in constants}
-        for user in block.operators:
-            user.inputs = [inner.get(tensor, tensor) for tensor in user.inputs]
-        block.outputs = [inner.get(tensor, tensor) for tensor in block.outputs]
-        block.operators[:0] = [_constant_operator(inner[tensor]) for tensor in constants]
+def _lacks_arguments(operator: Operator) -> bool:
+    return operator.name == "COND_IF" and not any(block.inputs for block in operator.blocks)
 
 
-def _captured(block: Block) -> list[Tensor]:
-    defined = {tensor for operator in block.operators for tensor in operator.outputs}
-    used = [tensor for operator in block.operators for tensor in operator.inputs] + block.outputs
-    return [tensor for tensor in dict.fromkeys(used) if tensor not in defined]
+def _with_explicit_operands(function: Block) -> Block:
+    """The older `cond_if` has no block arguments: the outer values that it uses are its input list.
+
+    Any other capture is illegal, and the function is then left as it is for the checker to report.
+    """
+    if not any(map(_lacks_arguments, function.walk())):
+        return function
+    explicit, capturing = pass_captures(function)
+    return explicit if all(map(_lacks_arguments, capturing)) else function

@@ -85,7 +85,6 @@ class _GraphReader:
             self._graph.functions.append(reader.function(operation, self._function_names.claim(name)))
 
     def _read_target(self, module: Operation) -> None:
-        self._graph.version = self._graph.version or as_string(module.attributes.get("tosa.fbs_version"))
         given = module.attributes.get(names.TARGET_ENV)
         if given is None:
             return

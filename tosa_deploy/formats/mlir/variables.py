@@ -1,7 +1,5 @@
 """Variable declarations, in every spelling that the dialect has had."""
 
-from itertools import count
-
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.limits import MAX_DIMENSIONS
 from tosa_deploy.formats.mlir import names
@@ -11,6 +9,7 @@ from tosa_deploy.formats.mlir.conversions import as_integer, as_integers, as_str
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.graph import DYNAMIC, Variable
+from tosa_deploy.graph.uids import assign_uids
 
 
 class Variables:
@@ -52,11 +51,9 @@ class Variables:
         self._declared.append((Variable(name, 0, tensor.shape, tensor.element, tensor.data, location), uid))
 
     def finish(self) -> list[Variable]:
-        """In the order of declaration. One that was given no uid gets the smallest that is free."""
-        taken = {uid for _, uid in self._declared}
-        free = (uid for uid in count() if uid not in taken)
-        for variable, uid in self._declared:
-            variable.uid = next(free) if uid is None else uid
+        uids = assign_uids([uid for _, uid in self._declared])
+        for (variable, _), uid in zip(self._declared, uids, strict=True):
+            variable.uid = uid
         return [variable for variable, _ in self._declared]
 
     def _uid(self, operation: Operation, location: Location) -> int | None:

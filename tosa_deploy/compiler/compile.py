@@ -37,11 +37,12 @@ def compile_graph(graph: Graph, core: Core = "portable", optimize: Optimize = "s
 
 
 def _step(span: Span, listing: Listing, arena: Arena) -> ProgramStep:
+    end = span.calls[-1]
+    written = {tensor for index in span.calls for tensor in listing.calls[index].outputs}
     results = []
     for tensor in (tensor for operator in span.operators for tensor in operator.outputs):
-        home = arena.homes.get(listing.root(tensor))
-        end = span.calls[-1]
-        if home and home.first in span.calls and (home.last > end or home.first == end):
+        home = arena.homes[listing.root(tensor)] if listing.root(tensor) in written else None
+        if home and (home.last > end or home.first == end):  # or else its bytes may be used again by now
             results.append(Placed(tensor, home.offset))
     names = dict.fromkeys(listing.calls[index].kernel.name for index in span.calls)
     kernel = span.operators[0].name.lower() if span.operators[0].blocks else "+".join(names)

@@ -9,7 +9,18 @@ from tosa_deploy.compiler import fusion
 from tosa_deploy.compiler.kernels import PORTABLE
 from tosa_deploy.compiler.lowering import UnsupportedError, copy, lower, macs
 from tosa_deploy.compiler.lowering.params import words
-from tosa_deploy.compiler.steps import Alias, Call, Core, Item, Kernel, Optimize, Schedule, Step
+from tosa_deploy.compiler.simplify import simplify
+from tosa_deploy.compiler.steps import (
+    Alias,
+    Call,
+    Core,
+    Item,
+    Kernel,
+    Optimize,
+    Schedule,
+    Step,
+    reads_and_writes,
+)
 from tosa_deploy.compiler.support import unsupported
 from tosa_deploy.errors import CheckError
 from tosa_deploy.findings import Finding, Report
@@ -17,7 +28,6 @@ from tosa_deploy.graph import Block, Graph, Operator, Tensor, Variable
 from tosa_deploy.spec.elements import Element
 
 _TRUE = Tensor("true", (1,), Element.BOOL, np.ones(1, np.bool_))
-_HAS_EFFECTS = ("VARIABLE_WRITE", "CUSTOM", "COND_IF", "WHILE_LOOP")
 
 
 @dataclass(frozen=True)
@@ -78,31 +88,6 @@ def _operators(item: Item) -> tuple[Operator, ...]:
     return (item,) if isinstance(item, Operator) else item.operators
 
 
-def _reads_and_writes(item: Item) -> tuple[list[Tensor], list[Tensor]]:
-    if isinstance(item, Operator):
-        return item.inputs, item.outputs
-    if isinstance(item, Alias):
-        return [item.source], [item.tensor]
-    reads = [tensor for call in item.calls for tensor in call.inputs if isinstance(tensor, Tensor)]
-    return reads, [tensor for call in item.calls for tensor in call.outputs]
-
-
-def _without_unused(schedule: Schedule, outputs: Sequence[Tensor]) -> Schedule:
-    needed, kept = set(outputs), []
-    for item in reversed(schedule):
-        reads, writes = _reads_and_writes(item)
-        if (isinstance(item, Operator) and item.name in _HAS_EFFECTS) or not needed.isdisjoint(writes):
-            needed.update(reads)
-            kept.append(item)
-    return kept[::-1]
-
-
-def _as_alias(item: Item) -> Item:
-    if isinstance(item, Operator) and item.name in ("RESHAPE", "IDENTITY"):
-        return Alias((item,), item.outputs[0], item.inputs[0])
-    return item
-
-
 class _Flattener:
     def __init__(self, listing: Listing, core: Core, optimize: Optimize) -> None:
         self.listing = listing
@@ -111,6 +96,9 @@ class _Flattener:
         self.optimize: Optimize = optimize
         self.findings: list[Finding] = []
         self.producers: dict[Tensor, Span] = {}
+        self.always_written = {
+            name: kept.value for name, kept in listing.variables.items() if not kept.written
+        }
 
     def add_entry(self, block: Block) -> None:
         for item in self._schedule(block):
@@ -122,13 +110,14 @@ class _Flattener:
         first = len(self.calls)
         self._add(item)
         if isinstance(item, Alias):
-            if span := self.producers.get(self.listing.root(item.tensor)):
+            if span := self.producers.get(item.source):
                 span.operators += item.operators
+                self.producers[item.tensor] = span
         elif len(self.calls) > first:
             count = item.macs if isinstance(item, Step) else macs(item)
             span = Span(list(_operators(item)), count, range(first, len(self.calls)))
             self.listing.spans.append(span)
-            self.producers.update(dict.fromkeys(_reads_and_writes(item)[1], span))
+            self.producers.update(dict.fromkeys(reads_and_writes(item)[1], span))
 
     def _add_outputs(self, block: Block) -> None:
         """Outputs are read from the arena, so a constant one is copied there."""
@@ -144,8 +133,7 @@ class _Flattener:
     def _schedule(self, block: Block) -> Schedule:
         if self.optimize == "none":
             return list(block.operators)
-        schedule = fusion.fuse(block, self.core, self.optimize)
-        return _without_unused([_as_alias(item) for item in schedule], block.outputs)
+        return simplify(fusion.fuse(block, self.core, self.optimize), block.outputs, self.always_written)
 
     def _add(self, item: Item) -> None:
         first = len(self.calls)
@@ -173,7 +161,8 @@ class _Flattener:
     def _emit(self, *calls: Call) -> None:
         for call in calls:
             inputs = [self.listing.root(item) if isinstance(item, Tensor) else item for item in call.inputs]
-            self.calls.append(replace(call, inputs=inputs))
+            outputs = [self.listing.root(tensor) for tensor in call.outputs]
+            self.calls.append(Call(call.kernel, inputs, outputs, call.params, call.scratch, call.overlaps))
 
     def _add_access(self, operator: Operator, storage: Storage) -> None:
         if operator.name == "VARIABLE_WRITE":

@@ -14,7 +14,7 @@ _PAIRS_PER_BLOCK = 24
 _PAIRS_ALWAYS_ALLOWED = 200_000
 _SEARCH_WORK = 400_000
 """Neighbours looked at, over all the searches of one plan: this bounds their time."""
-_PATIENCE_PER_BLOCK = 40
+_PATIENCE_PER_BLOCK = 10
 
 
 @dataclass(slots=True)
@@ -36,9 +36,9 @@ def plan(requests: Sequence[Request]) -> list[int]:
     """An offset for each request. The same requests always give the same offsets."""
     if not requests:
         return []
-    conflicts = _conflicts(requests)
-    if conflicts is None:
+    if _count_pairs(requests) > _PAIRS_ALWAYS_ALLOWED + _PAIRS_PER_BLOCK * len(requests):
         return _plan_in_time_order(requests)
+    conflicts = _conflicts(requests)
     floor = lower_bound(requests)
     packings: list[_Packing] = []
     for keys in _orders(requests):
@@ -78,17 +78,19 @@ def _in_time_order(requests: Sequence[Request]) -> list[int]:
     return sorted(range(len(requests)), key=lambda index: requests[index].first)
 
 
-def _conflicts(requests: Sequence[Request]) -> list[list[_Conflict]] | None:
-    """None if so many blocks are in use together that listing the pairs would take quadratic time."""
+def _count_pairs(requests: Sequence[Request]) -> int:
+    """Of blocks that are in use together, without the quadratic time that listing them may take."""
+    lasts = sorted(request.last for request in requests)
+    apart = sum(bisect_left(lasts, request.first) for request in requests)
+    return len(requests) * (len(requests) - 1) // 2 - apart
+
+
+def _conflicts(requests: Sequence[Request]) -> list[list[_Conflict]]:
     conflicts: list[list[_Conflict]] = [[] for _ in requests]
-    pairs_left = _PAIRS_ALWAYS_ALLOWED + _PAIRS_PER_BLOCK * len(requests)
     live: list[int] = []
     for index in _in_time_order(requests):
         request = requests[index]
         live = [other for other in live if requests[other].last >= request.first]
-        pairs_left -= len(live)
-        if pairs_left < 0:
-            return None
         for other in live:
             below = min(request.size, request.leads.get(other, request.size))
             above = min(requests[other].size, requests[other].leads.get(index, requests[other].size))

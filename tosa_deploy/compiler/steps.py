@@ -75,3 +75,12 @@ Item = Operator | Step | Alias
 
 Schedule = list[Item]
 """A block's work in order. An operator stands for its portable kernel."""
+
+
+def reads_and_writes(item: Item) -> tuple[list[Tensor], list[Tensor]]:
+    if isinstance(item, Operator):
+        return item.inputs, item.outputs
+    if isinstance(item, Alias):
+        return [item.source], [item.tensor]
+    reads = [tensor for call in item.calls for tensor in call.inputs if isinstance(tensor, Tensor)]
+    return reads, [tensor for call in item.calls for tensor in call.outputs]

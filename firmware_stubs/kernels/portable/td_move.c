@@ -37,18 +37,42 @@ static bool verify_copy(const td_call *call)
            stays_inside(p, 1, call->outputs[0].size);
 }
 
+static uint32_t load_word(const uint8_t *bytes)
+{
+    uint32_t word;
+    td_memcpy(&word, bytes, 4);
+    return word;
+}
+
+static void store_word(uint8_t *bytes, uint32_t word)
+{
+    td_memcpy(bytes, &word, 4);
+}
+
+/* The output may start before the input and overlap it. Embedded memmoves often go byte by byte. */
+static void copy_forward(uint8_t *output, const uint8_t *input, uint32_t size)
+{
+    for (const uint8_t *end = input + (size & ~15u); input != end; input += 16, output += 16) {
+        store_word(output, load_word(input));
+        store_word(output + 4, load_word(input + 4));
+        store_word(output + 8, load_word(input + 8));
+        store_word(output + 12, load_word(input + 12));
+    }
+    for (size &= 15; size >= 4; size -= 4, input += 4, output += 4) store_word(output, load_word(input));
+    while (size--) *output++ = *input++;
+}
+
 static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const uint8_t *input, uint32_t from)
 {
-    const copy_axis axis = p->axes[0];
-    const uint32_t run = p->run;
-    for (uint32_t i = 0; i < axis.extent; i++) {
-        /* Sizes that the compiler knows become one load and one store. */
-        if (run == 1) output[to] = input[from];
-        else if (run == 4) td_memmove(output + to, input + from, 4);
-        else if (run == 2) td_memmove(output + to, input + from, 2);
-        else td_memmove(output + to, input + from, run);
-        from += (uint32_t)axis.strides[0];
-        to += (uint32_t)axis.strides[1];
+    const uint32_t run = p->run, from_step = (uint32_t)p->axes[0].strides[0];
+    const uint32_t to_step = (uint32_t)p->axes[0].strides[1];
+    uint32_t left = p->axes[0].extent;
+    if (run == 1) {
+        for (; left; left--, from += from_step, to += to_step) output[to] = input[from];
+    } else if (run == 4) {
+        for (; left; left--, from += from_step, to += to_step) store_word(output + to, load_word(input + from));
+    } else {
+        for (; left; left--, from += from_step, to += to_step) copy_forward(output + to, input + from, run);
     }
 }
 
@@ -95,7 +119,7 @@ static td_status move_rows(const td_call *call, bool gather)
         uint32_t index = indices[i];
         if (index >= p->rows) return TD_INDEX_OUT_OF_RANGE;
         uint32_t indexed = (i / p->indices * p->rows + index) * p->row_bytes, listed = i * p->row_bytes;
-        td_memmove(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
+        copy_forward(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
         if (!td_spend(call, p->row_bytes)) return TD_STOPPED;
     }
     return TD_OK;

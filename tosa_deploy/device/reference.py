@@ -23,12 +23,15 @@ from tosa_deploy.spec.elements import Array
 
 _PROGRAM = "tosa_reference_model"
 _DEFAULT_TIMEOUT = 600.0
-_UNPREDICTABLE = 1
 _LINES_SHOWN = 5
 
 
 class ReferenceDevice(Device):
-    """Each invocation is one run of the program, which takes and returns the variables in files."""
+    """Each invocation is one run of the program, which takes and returns the variables in files.
+
+    The program has two faults that cannot be seen from here: it reads zeros from a variable that has no
+    value yet, and it leaves a WHILE_LOOP after 10,000 iterations without a word.
+    """
 
     name = "ref"
 
@@ -63,7 +66,6 @@ class _ReferenceModel(Model):
 
     def _invoke(self, inputs: Sequence[Array]) -> list[Array]:
         variables = [variable.as_tensor() for variable in self._values]
-        # The reference model cannot tell that a variable has no value yet: it reads zeros.
         state = [
             np.zeros(one.shape, one.dtype) if value is None else value for one, value in self._values.items()
         ]
@@ -103,7 +105,7 @@ class _ReferenceModel(Model):
         elif result.returncode:
             lines = result.stdout.decode(errors="replace").strip().splitlines()
             said = "".join(f"\n  {line}" for line in lines[:_LINES_SHOWN])
-            if result.returncode == _UNPREDICTABLE and b"UNPREDICTABLE" in result.stdout:
+            if b"REQUIRE() fails" in result.stdout:
                 raise UnpredictableError(f"Arm's reference model finds the result unpredictable:{said}")
             raise DeviceError(f"Arm's reference model failed with status {result.returncode}:{said}")
 

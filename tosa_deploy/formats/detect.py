@@ -59,8 +59,8 @@ _TEXT_SIGNATURES = {
 
 def kind_of(content: bytes | mmap.mmap) -> FileKind:
     head = content[:_HEAD_BYTES]
-    # A flatbuffer starts with a small offset, so text such as `//  TOSA` is not taken for one.
-    if head[4:8] in _IDENTIFIERS and not head[:4].decode("latin-1").replace("\n", "").strip().isprintable():
+    # A flatbuffer starts with its root's offset, whose top byte is no character of a text such as `//  TOSA`.
+    if head[4:8] in _IDENTIFIERS and (head[3] < ord("\t") or b"\0" in head):
         return _IDENTIFIERS[head[4:8]]
     for kind, signatures in _SIGNATURES.items():
         if head.startswith(signatures):
@@ -99,7 +99,7 @@ def read_model(path: PathLike, content: bytes | mmap.mmap | None = None) -> Grap
     if kind is FileKind.TFLITE:
         from tosa_deploy.formats.tflite import read_tflite
 
-        return read_tflite(path)
+        return read_tflite(path, content)
     if kind is FileKind.TEXT:
         from tosa_deploy.formats.mlir import read_mlir
 

@@ -76,8 +76,6 @@ def read_state(files: Sequence[PathLike], variables: Sequence[Variable]) -> Invo
         known.setdefault(variable_tensor_name(variable.name, variable.uid), index)
     given = [one for file in files for one in _read_argument(file)]
     with _blaming(", ".join(map(str, files))):
-        if variables and not given:
-            raise InputError("it holds no variable")
         assigned = _assign(given, tensors, known, "variable")
     return _split(tensors, assigned, "variable", quantize=False)
 

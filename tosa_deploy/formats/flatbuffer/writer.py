@@ -36,6 +36,7 @@ from tosa_deploy.formats.flatbuffer.vectors import (
 )
 from tosa_deploy.formats.packing import encode_values, packed_size
 from tosa_deploy.graph import Graph, Operator, Tensor
+from tosa_deploy.graph.version import required_version
 from tosa_deploy.spec.elements import Array, Element
 from tosa_deploy.spec.operators import OPERATORS
 
@@ -241,14 +242,3 @@ class _Writer:
         builder.PrependUint32Slot(TosaOperator.op, opcode, 0)
         builder.PrependUint8Slot(TosaOperator.attribute_type, spec.opcode, 0)
         return int(builder.EndObject())
-
-
-def required_version(graph: Graph) -> str:
-    for function in graph.functions:
-        for operator in function.walk():
-            if operator.name in OPERATORS and OPERATORS[operator.name].since != "1.0":
-                return "1.1"
-            for tensor in operator.inputs + operator.outputs:
-                if tensor.scaling or tensor.element.code > Element.FP8E5M2.code or not tensor.is_static:
-                    return "1.1"
-    return "1.0"

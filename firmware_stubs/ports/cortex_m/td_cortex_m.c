@@ -1,0 +1,49 @@
+#include "td_cortex_m.h"
+
+#define AIRCR TD_REGISTER(0xE000ED0C)
+#define CCR TD_REGISTER(0xE000ED14)
+#define CPACR TD_REGISTER(0xE000ED88)
+
+#define AIRCR_RESET_REQUEST 0x05FA0004
+#define CCR_LOW_OVERHEAD_BRANCHES (1u << 19)
+#define CPACR_FPU_AND_HELIUM (0xFu << 20)
+
+void td_reset(void)
+{
+    __asm__ volatile("cpsid i");
+    CPACR |= CPACR_FPU_AND_HELIUM;
+#if defined(__ARM_FEATURE_MVE)
+    CCR |= CCR_LOW_OVERHEAD_BRANCHES;
+#endif
+    __asm__ volatile("dsb\n isb" ::: "memory");
+    td_boot();
+}
+
+void td_cortex_m_reset(void)
+{
+    AIRCR = AIRCR_RESET_REQUEST;
+    for (;;) td_sleep();
+}
+
+/* Takes the PC from the exception frame, unless the stack has overflowed, then starts a fresh stack. */
+__attribute__((naked)) static void hard_fault(void)
+{
+    __asm__ volatile("mov r2, sp\n"
+                     "ldr r1, =td_stack_start\n"
+                     "movs r0, #0\n"
+                     "cmp r2, r1\n"
+                     "it hs\n"
+                     "ldrhs r0, [r2, #24]\n"
+                     "ldr r1, =td_stack_end\n"
+                     "mov sp, r1\n"
+                     "ldr r1, =0xE000ED28\n" /* CFSR */
+                     "ldr r1, [r1]\n"
+                     "b td_board_fault\n"
+                     ".ltorg");
+}
+
+/* With interrupts masked, every fault becomes a hard fault. */
+__attribute__((section(".boot"), used)) static const struct {
+    void *stack;
+    void (*reset)(void), (*nmi)(void), (*hard_fault)(void);
+} vectors = {td_stack_end, td_reset, hard_fault, hard_fault};

@@ -1,0 +1,186 @@
+"""A graph loaded on a device that speaks the serial protocol."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from tosa_deploy.compiler.program import Program, byte_size, decode_array, encode_array
+from tosa_deploy.device.base import ArenaBuffer, Model, Profile, StepCost, TraceStep
+from tosa_deploy.device.client import Client, Invoked, Loaded
+from tosa_deploy.device.payload import Payload
+from tosa_deploy.device.protocol import Region, Span, Status, VariableAction, status_text
+from tosa_deploy.errors import DeviceError, RunError, UnpredictableError, UsageError
+from tosa_deploy.graph import Graph, Tensor, Variable
+from tosa_deploy.spec.elements import Array
+
+Result = TypeVar("Result")
+
+_FAILURES: dict[int, tuple[type[RunError], str]] = {
+    Status.INDEX_OUT_OF_RANGE: (UnpredictableError, "an index is out of range"),
+    Status.SHIFT_OUT_OF_RANGE: (UnpredictableError, "a shift is out of range"),
+    Status.DIVISION_BY_ZERO: (UnpredictableError, "division by zero"),
+    Status.UNINITIALISED_VARIABLE: (UnpredictableError, "a variable is read, but nothing has initialised it"),
+    Status.LOOP_LIMIT: (RunError, "the loops have reached the firmware's limit on iterations"),
+    Status.CUSTOM_FAILED: (RunError, "a CUSTOM kernel or the back end failed"),
+}
+
+
+class _Access(Protocol):
+    """Runs an action with the model in the device."""
+
+    def __call__(self, model: "BoardModel", action: Callable[[Client], Result]) -> Result: ...
+
+
+class BoardModel(Model):
+    def __init__(self, graph: Graph, payload: Payload, access: _Access) -> None:
+        super().__init__(graph)
+        self.payload = payload
+        self.lost_state: str | None = None
+        """Why the variables' values are unknown. Only resetting them all makes the model usable again."""
+        self._access = access
+        self._loaded = Loaded(Status.NOT_LOADED, 0, 0, 0)
+        self._saved: dict[Variable, Array] = {}
+        """Values to write after the next load. They are the model's state until `_changed`."""
+        self._changed = False
+
+    def save_state(self, client: Client) -> None:
+        """Before another model takes the device."""
+        if self._changed:
+            values = {variable: _get_variable(client, variable) for variable in self.graph.variables}
+            self._saved = {variable: value for variable, value in values.items() if value is not None}
+            self._changed = False
+
+    def restore_state(self, client: Client, loaded: Loaded) -> None:
+        self._loaded = loaded
+        for variable, value in self._saved.items():
+            _set_variable(client, variable, value)
+
+    def lose_state(self, reason: str) -> None:
+        if self._changed and self.graph.variables:
+            self.lost_state = reason
+
+    def place_of_step(self, step: int) -> str:
+        steps = self.payload.program.steps if self.payload.program else ()
+        if step >= len(steps):
+            return ""
+        operator = steps[step].operators[0]
+        return f", in {operator.name}" + (f" at {operator.location}" if str(operator.location) else "")
+
+    def _use(self, action: Callable[[Client], Result], changes_state: bool) -> Result:
+        if self.lost_state:
+            raise DeviceError(
+                f"the model's state was lost: {self.lost_state}; call state.reset(), or load it again"
+            )
+        result = self._access(self, action)
+        self._changed |= changes_state
+        return result
+
+    def _invoke(self, inputs: Sequence[Array]) -> list[Array]:
+        def invoke(client: Client) -> list[Array]:
+            _write_inputs(client, inputs)
+            self._run_steps(client, 0, self._loaded.steps)
+            places = [(Region.OUTPUT, index, 0) for index in range(len(self.graph.outputs))]
+            return _read_tensors(client, "outputs", self.graph.outputs, places)
+
+        return self._use(invoke, changes_state=True)
+
+    def _trace(self, inputs: Sequence[Array]) -> list[TraceStep]:
+        program = self._program("traced")
+
+        def trace(client: Client) -> list[TraceStep]:
+            steps = []
+            for step, _ in zip(program.steps, self._step_through(client, inputs), strict=True):
+                tensors = [result.tensor for result in step.results]
+                places = [(Region.ARENA, 0, result.offset) for result in step.results]
+                values = _read_tensors(client, "trace", tensors, places)
+                steps.append(TraceStep(step.operators, dict(zip(tensors, values, strict=True))))
+            return steps
+
+        return self._use(trace, changes_state=True)
+
+    def _profile(self, inputs: Sequence[Array]) -> Profile:
+        def profile(client: Client) -> Profile:
+            measured = list(self._step_through(client, inputs))
+            program, device = self.payload.program, client.description
+            buffers = program.buffers if program else ()
+            return Profile(
+                unit=device.tick_unit,
+                total=sum(step.ticks for step in measured),
+                steps=tuple(self._cost(index, step.ticks) for index, step in enumerate(measured)),
+                arena_bytes=self._loaded.arena_needed,
+                program_bytes=len(self.payload.data),
+                stack_bytes=max((step.stack_bytes for step in measured), default=0) or None,
+                buffers=tuple(ArenaBuffer(**vars(buffer)) for buffer in buffers),
+                core=device.core,
+                compiler=device.compiler,
+            )
+
+        return self._use(profile, changes_state=True)
+
+    def _cost(self, index: int, ticks: int) -> StepCost:
+        if self.payload.program is None:
+            return StepCost(f"{self.payload.backend.name} step {index}", (), ticks, 0)
+        step = self.payload.program.steps[index]
+        return StepCost(step.kernel, step.operators, ticks, step.macs)
+
+    def _program(self, verb: str) -> Program:
+        if self.payload.program is None:
+            raise UsageError(f"only a program compiled by this tosa-deploy can be {verb}")
+        return self.payload.program
+
+    def _step_through(self, client: Client, inputs: Sequence[Array]) -> Iterator[Invoked]:
+        _write_inputs(client, inputs)
+        for step in range(self._loaded.steps):
+            yield self._run_steps(client, step, 1)
+
+    def _run_steps(self, client: Client, first: int, count: int) -> Invoked:
+        invoked = client.invoke(first, count)
+        if invoked.status != Status.OK:
+            self._changed = True  # by the steps before the one that failed
+            kind, cause = _FAILURES.get(invoked.status, (DeviceError, status_text(invoked.status)))
+            raise kind(f"the invocation failed: {cause}{self.place_of_step(invoked.step)}")
+        return invoked
+
+    def _read_variable(self, variable: Variable) -> Array | None:
+        return self._use(lambda client: _get_variable(client, variable), changes_state=False)
+
+    def _write_variable(self, variable: Variable, value: Array) -> None:
+        self._use(lambda client: _set_variable(client, variable, value), changes_state=True)
+
+    def _reset_variables(self, variables: Sequence[Variable]) -> None:
+        everything = set(variables) == set(self.graph.variables)
+        if everything:
+            self.lost_state, self._saved, self._changed = None, {}, False
+
+        def reset(client: Client) -> None:
+            for variable in variables:
+                client.variable(VariableAction.RESET, variable.uid)
+
+        self._use(reset, changes_state=not everything)
+
+
+def _write_inputs(client: Client, inputs: Sequence[Array]) -> None:
+    spans = [Span(Region.INPUT, index, memoryview(encode_array(value))) for index, value in enumerate(inputs)]
+    client.write("inputs", spans)
+
+
+def _read_tensors(
+    client: Client, label: str, tensors: Sequence[Tensor], places: Iterable[tuple[Region, int, int]]
+) -> list[Array]:
+    """Each place is a region, a key and an offset."""
+    spans = [
+        Span(region, key, memoryview(bytearray(byte_size(tensor))), offset)
+        for tensor, (region, key, offset) in zip(tensors, places, strict=True)
+    ]
+    client.read(label, spans)
+    return [decode_array(tensor, bytes(span.buffer)) for tensor, span in zip(tensors, spans, strict=True)]
+
+
+def _get_variable(client: Client, variable: Variable) -> Array | None:
+    if not client.variable(VariableAction.QUERY, variable.uid):
+        return None
+    return _read_tensors(client, "state", [variable.as_tensor()], [(Region.VARIABLE, variable.uid, 0)])[0]
+
+
+def _set_variable(client: Client, variable: Variable, value: Array) -> None:
+    client.write("state", [Span(Region.VARIABLE, variable.uid, memoryview(encode_array(value)))])
+    client.variable(VariableAction.WRITTEN, variable.uid)

@@ -1,0 +1,113 @@
+"""Why a graph or program does not fit a device, found before anything is sent."""
+
+from dataclasses import replace
+
+from tosa_deploy.checker import check
+from tosa_deploy.compiler import Program
+from tosa_deploy.device.description import Backend, Description
+from tosa_deploy.device.protocol import Region
+from tosa_deploy.errors import DeviceError, UsageError
+from tosa_deploy.findings import Finding, Location
+from tosa_deploy.graph import Graph, Operator
+from tosa_deploy.spec.features import EXTENSIONS, PROFILES
+from tosa_deploy.spec.target import Target
+
+_ALIGNMENT = 16
+_FREE_OPERATORS = ("CONST", "CONST_SHAPE")
+
+
+def graph_findings(graph: Graph, backend: Backend) -> list[Finding]:
+    """Version, level, profiles, extensions and operators."""
+
+    findings = [
+        replace(finding, kind="target", message=f"on this device, {finding.message}", fix=None)
+        for finding in check(graph, _target(backend)).findings
+    ]
+    missing: dict[str, Operator] = {}
+    for operator in graph.main.walk():
+        if name := _missing_operator(operator, backend):
+            missing.setdefault(name, operator)
+    return findings + [_operator_finding(name, operator, backend) for name, operator in missing.items()]
+
+
+def kernel_findings(program: Program, backend: Backend) -> list[Finding]:
+    held = backend.kernel_mask.bit_count()
+    return [
+        Finding(
+            "device-operator",
+            "target",
+            f"{operator.name} needs the kernel '{kernel.name}', which is not among the {held} in this firmware",
+            operator.location,
+            fix="build the firmware with every operator, or for this model and the same --optimize",
+        )
+        for kernel, operator in program.kernels.items()
+        if not backend.has_kernel(kernel.id)
+    ]
+
+
+def arena_findings(needed: int, available: int, location: Location) -> list[Finding]:
+    if needed <= available:
+        return []
+    message = f"the arena needs {needed:,} bytes, and the device has {available:,}"
+    fix = "try --optimize memory, or give the firmware more RAM"
+    return [Finding("device-arena", "target", message, location, needed, available, fix)]
+
+
+def arena_room(description: Description) -> int:
+    return description.ram_bytes if description.arena_bytes is None else description.arena_bytes
+
+
+def store_for(description: Description, size: int, arena_bytes: int) -> Region | None:
+    """Where a payload should be written, if it fits anywhere."""
+    if size <= _ram_room(description, arena_bytes):
+        return Region.RAM
+    return Region.FLASH if size <= description.flash_bytes else None
+
+
+def no_room_finding(description: Description, size: int, arena_bytes: int, location: Location) -> Finding:
+    ram, flash = _ram_room(description, arena_bytes), description.flash_bytes
+    message = f"the program needs {size:,} bytes, and the device has {ram:,} of RAM beside the arena"
+    message += f" and {flash:,} of flash" if flash else " and no flash for programs"
+    fix = "link the program into the firmware, or give the port flash hooks"
+    return Finding("device-program", "target", message, location, size, max(ram, flash), fix)
+
+
+def _ram_room(description: Description, arena_bytes: int) -> int:
+    shared = arena_bytes if description.arena_bytes is None else 0
+    return max(description.ram_bytes - shared, 0) // _ALIGNMENT * _ALIGNMENT
+
+
+def _target(backend: Backend) -> Target:
+    def known(names: tuple[str, ...] | None, valid: tuple[str, ...]) -> list[str]:
+        # Newer firmware may have more than this release has heard of.
+        return [name for name in valid if names is None or name in names]
+
+    try:
+        return Target(
+            spec=backend.spec or "1.0",
+            level=backend.level or "none",
+            profiles=known(backend.profiles, PROFILES),
+            extensions=known(backend.extensions, EXTENSIONS),
+            validate_function_signature=False,
+        )
+    except UsageError as error:
+        raise DeviceError(f"the back end '{backend.name}' describes itself wrongly: {error}") from error
+
+
+def _missing_operator(operator: Operator, backend: Backend) -> str | None:
+    if operator.name == "CUSTOM" and backend.payload == "program":
+        key = (operator.attrs["domain_name"], operator.attrs["operator_name"])
+        return None if key in backend.custom_operators else f"CUSTOM '{key[1]}' of the domain '{key[0]}'"
+    if backend.operators is None or operator.name in (*backend.operators, *_FREE_OPERATORS):
+        return None
+    return operator.name
+
+
+def _operator_finding(name: str, operator: Operator, backend: Backend) -> Finding:
+    if backend.payload == "program":
+        available = [f"'{custom}' of '{domain}'" for domain, custom in backend.custom_operators]
+        fix = "add its kernel to the port's custom_kernels"
+    else:
+        available, fix = list(backend.operators or ()), None
+    message = f"the back end '{backend.name}' lacks {name}; it has: {', '.join(available) or 'none'}"
+    return Finding("device-operator", "target", message, operator.location, fix=fix)

@@ -1,0 +1,135 @@
+"""Runs a firmware image, natively or under QEMU, with its serial line on a loopback socket."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from contextlib import ExitStack, suppress
+from typing import IO, Self
+
+from tosa_deploy.device.boards import Emulator
+from tosa_deploy.device.build import Firmware
+from tosa_deploy.device.toolchain import find_program
+from tosa_deploy.errors import DeviceError
+
+# Kills the firmware when a line or the end of the file comes on standard input, so also when we are killed.
+_GUARD = (
+    """trap '' HUP INT QUIT TERM; "$@" </dev/null & exec >/dev/null 2>&1; read -r _; kill -KILL $!; wait"""
+)
+
+NOMINAL_BAUD = 1_000_000
+"""A socket has no baud rate. This is the first guess at its speed."""
+
+_KEPT_OUTPUT = 2000
+
+
+class Machine:
+    """Boots when its first client connects to `url`, and serves one client after another until closed."""
+
+    def __init__(self, firmware: Firmware, port: int = 0, share_ram: bool = False) -> None:
+        self.firmware = firmware
+        self._ram: IO[bytes] | None = None
+        self._output = bytearray()
+        emulator = firmware.board.emulator
+        with ExitStack() as resources, _listen(port) as listener:
+            self.url = f"socket://127.0.0.1:{listener.getsockname()[1]}"
+            if share_ram and emulator and emulator.shared_ram and sys.platform == "linux":
+                self._ram = resources.enter_context(_anonymous_file(emulator.shared_ram.size))
+            descriptors = [file.fileno() for file in (listener, self._ram) if file]
+            command = _qemu(emulator, firmware, *descriptors) if emulator else [firmware.path, *descriptors]
+            guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, "sh", *map(str, command)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=descriptors,
+                bufsize=0,
+            )
+            self._watcher = threading.Thread(target=_watch, args=(guard, self._output), daemon=True)
+            self._watcher.start()
+            resources.callback(_stop, guard, self._watcher)
+            self._close = weakref.finalize(self, _close_in, os.getpid(), resources.pop_all())
+
+    def place_in_ram(self, data: bytes) -> None:
+        """Put bytes where WRITE to the RAM region would, as a debug probe does, if this machine can."""
+        emulator = self.firmware.board.emulator
+        if self._ram and emulator and emulator.shared_ram:
+            self._ram.seek(emulator.shared_ram.link_offset)
+            self._ram.write(data)
+            self._ram.flush()
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Returns after that time, or raises as soon as the machine stops."""
+        self._watcher.join(seconds)
+        if not self._watcher.is_alive():
+            output = self._output.decode(errors="replace").strip()
+            raise DeviceError(f"{self.firmware.board.name} has stopped" + (f": {output}" if output else ""))
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _listen(port: int) -> socket.socket:
+    """We bind the socket and hand it over, so that its number is known and nobody else can take it."""
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise DeviceError(f"cannot listen on 127.0.0.1:{port}: {error}") from error
+
+
+def _anonymous_file(size: int) -> IO[bytes]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
+    file.truncate(size)
+    return file
+
+
+def _qemu(emulator: Emulator, firmware: Firmware, listener: int, ram: int | None = None) -> list[object]:
+    command: list[object] = [find_program(emulator.program, emulator.package), *emulator.arguments]
+    command += ["-display", "none", "-monitor", "none", "-nic", "none", "-kernel", firmware.path]
+    # The multiplexer's buffer doubles the speed of uploads. No byte can be 256, its escape character.
+    command += ["-chardev", f"socket,id=line,fd={listener},server=on,wait=on,nodelay=on,mux=on"]
+    command += ["-serial", "chardev:line", "-echr", "256"]
+    if ram is not None and emulator.shared_ram:
+        backend = f"memory-backend-file,id=ram,share=on,size={emulator.shared_ram.size}"
+        command += ["-object", f"{backend},mem-path=/proc/self/fd/{ram}", "-machine", "memory-backend=ram"]
+    return command
+
+
+def _watch(guard: "subprocess.Popen[bytes]", output: bytearray) -> None:
+    """Keeps the firmware's last error messages. They end when it does, and then the guard can go too."""
+    assert guard.stderr is not None
+    with guard.stderr:
+        for line in guard.stderr:
+            if b"info: " not in line and b"warning: " not in line:
+                output[:] = (output + line)[-_KEPT_OUTPUT:]
+    _dismiss(guard)
+
+
+def _dismiss(guard: "subprocess.Popen[bytes]") -> None:
+    assert guard.stdin is not None
+    with suppress(OSError, ValueError):
+        guard.stdin.write(b"\n")
+    guard.wait()
+
+
+def _stop(guard: "subprocess.Popen[bytes]", watcher: threading.Thread) -> None:
+    assert guard.stdin is not None
+    _dismiss(guard)
+    if watcher is not threading.current_thread():
+        watcher.join()
+    guard.stdin.close()
+
+
+def _close_in(owner: int, resources: ExitStack) -> None:
+    """A forked child that exits must leave its parent's machine running."""
+    if os.getpid() == owner:
+        resources.close()

@@ -1,0 +1,86 @@
+"""Opens a device by name."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from tosa_deploy.device.base import Device
+from tosa_deploy.device.boards import BOARDS
+from tosa_deploy.device.line import Line, Reset
+from tosa_deploy.errors import UsageError
+
+if TYPE_CHECKING:
+    from tosa_deploy.device.build import BuildOptions
+    from tosa_deploy.device.client import Progress
+
+DEFAULT_BAUD = 115200
+DEFAULT_TIMEOUT = 10.0
+
+BUILT_IN = {
+    "sim": "the NumPy simulator",
+    "ref": "Arm's reference model, from tosa-tools",
+    **{board.name: board.summary for board in BOARDS},
+}
+"""The devices that need no hardware, with a few words on each."""
+
+_PORT = re.compile(r"[/\\]|^COM\d+$", re.IGNORECASE)
+
+
+def open_device(
+    name: str,
+    *,
+    baud: int = DEFAULT_BAUD,
+    timeout: float | None = None,
+    reset: str = "none",
+    backend: str | None = None,
+    firmware: "BuildOptions | None" = None,
+    progress: "Progress | None" = None,
+    log: Callable[[str], None] | None = None,
+) -> Device:
+    """One of BUILT_IN, in any letter case, or a pyserial port or URL.
+
+    `timeout` is the longest silence in seconds; a busy device is never silent. `reset` pulses "dtr" or "rts"
+    first. `firmware` says how to build `host` or a QEMU board. `log` gets each line that the device prints.
+    """
+    signal = _check_options(baud, timeout, reset)
+    key = name.strip().lower()
+    # Each kind of device is imported only when it is used, to keep start-up short.
+    if key == "sim":
+        from tosa_deploy.device.simulator import SimulatorDevice
+
+        return SimulatorDevice()
+    if key == "ref":
+        from tosa_deploy.device.reference import ReferenceDevice
+
+        return ReferenceDevice(timeout)
+    timeout = timeout or DEFAULT_TIMEOUT
+    for board in BOARDS:
+        if key == board.name:
+            from tosa_deploy.device.build import BuildOptions
+            from tosa_deploy.device.emulated import EmulatedDevice
+
+            return EmulatedDevice(board, firmware or BuildOptions(), timeout, backend, progress, log)
+    if not _PORT.search(name.strip()) and not Path(name).is_char_device():
+        raise UsageError(
+            f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
+            "or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT"
+        )
+    from tosa_deploy.device.board_device import BoardDevice
+
+    return BoardDevice(
+        name.strip(), Line(name.strip(), baud, timeout, signal), timeout, backend, progress, log
+    )
+
+
+def _check_options(baud: int, timeout: float | None, reset: str) -> Reset:
+    if not 0 < baud < 1 << 31:
+        raise UsageError(f"the baud rate must be a positive number, not {baud}")
+    if timeout is not None and not (timeout > 0 and math.isfinite(timeout)):
+        raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
+    signals: tuple[Reset, ...] = get_args(Reset)
+    for signal in signals:
+        if signal == reset.lower():
+            return signal
+    raise UsageError(f"unknown reset '{reset}'; choose from {', '.join(signals)}")

@@ -1,6 +1,6 @@
 """Holds one operator against its entry in the specification."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from tosa_deploy.checker.ledger import Ledger
 from tosa_deploy.checker.levels import check_level_rules
@@ -8,7 +8,7 @@ from tosa_deploy.checker.operand_rules import operand_faults
 from tosa_deploy.checker.tensors import check_type_exists
 from tosa_deploy.graph import DYNAMIC, Operator, Tensor
 from tosa_deploy.graph.shapes import infer_shapes
-from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text, shapes_differ
+from tosa_deploy.graph.site import RuleError, ShapeValues, Site, shape_text, shapes_differ
 from tosa_deploy.spec.features import Need
 from tosa_deploy.spec.operators import OperatorSpec, layout, program
 from tosa_deploy.spec.operators.types import ABSENT
@@ -21,31 +21,38 @@ _BLIND_TO_SIGN = {entry.name for entry in layout.ENTRIES + program.ENTRIES} | {"
 _MOST_ROWS_SHOWN = 8
 
 
-def check_operator(
-    ledger: Ledger, operator: Operator, constants: Container[Tensor], shape_values: dict[Tensor, Shape]
-) -> bool:
-    """Tells whether the operator has the operands and attributes that further rules rely on."""
+def check_form(ledger: Ledger, operator: Operator, shape_values: ShapeValues) -> Site | None:
+    """None unless the operator has the operands, attributes and regions that every other rule relies on."""
     try:
         site = Site(operator, shape_values)
         site.check_attributes()
-        if len(operator.blocks) != len(site.spec.regions):
-            raise RuleError(
-                "arity", f"it has {len(operator.blocks)} regions, but must have {len(site.spec.regions)}"
-            )
+        if len(operator.blocks) != (wanted := len(site.spec.regions)):
+            raise RuleError("arity", f"the number of regions is {len(operator.blocks)}, but must be {wanted}")
     except RuleError as error:
         _report(ledger, operator, error)
-        return False
-    if operator.name in ledger.target.dropped_operators:
-        ledger.report("dropped-operator", f"{ledger.target.name or 'the target'} has no {operator.name}")
-    if _check_types(ledger, site):
-        for fault in operand_faults(site):
-            _report(ledger, operator, fault)
-    _check_shapes(ledger, site)
+        return None
+    check_offered(ledger, operator.name, operator.inputs or operator.outputs)
+    return site
+
+
+def check_offered(ledger: Ledger, name: str, tensors: Sequence[Tensor]) -> None:
+    dropped, owner = ledger.target.dropped_operators, ledger.target.name or "the target"
+    if name in dropped:
+        ledger.report("dropped-operator", f"{owner} has no {name}")
+    elif dropped and tensors and f"{name}:{tensors[0].element}" in dropped:
+        ledger.report("dropped-operator", f"{owner} has no {name} of {tensors[0].element}")
+
+
+def check_operands(ledger: Ledger, site: Site, constants: Container[Tensor]) -> None:
+    """The operands' types are legal in themselves, and so are the results' ranks and element types."""
+    types_agree = _check_types(ledger, site)
+    for fault in operand_faults(site) if types_agree else ():
+        _report(ledger, site.operator, fault)
+    if _check_shapes(ledger, site):
+        for text, need in site.option_needs():
+            ledger.require(f"{site.spec.name} with {text}", need)
     _check_constant_operands(ledger, site, constants)
     check_level_rules(ledger, site)
-    if site.value is not None:
-        shape_values[operator.outputs[0]] = site.value
-    return True
 
 
 def check_type_row(ledger: Ledger, spec: OperatorSpec, row: tuple[str, ...], subject: str) -> bool:
@@ -102,8 +109,6 @@ def _check_types(ledger: Ledger, site: Site) -> bool:
         return False
     if not check_type_row(ledger, site.spec, row, operator.name):
         ledger.withdraw(operator.inputs, *_NEED_CODES)
-    for text, need in site.option_needs():
-        ledger.require(f"{operator.name} with {text}", need)
     if operator.name == "CUSTOM":
         for tensor in operator.outputs:
             check_type_exists(ledger, tensor, "the result")
@@ -123,7 +128,8 @@ def _check_signs(ledger: Ledger, site: Site, row: tuple[str, ...]) -> None:
             return
 
 
-def _check_shapes(ledger: Ledger, site: Site) -> None:
+def _check_shapes(ledger: Ledger, site: Site) -> bool:
+    """Tells whether the shapes are right."""
     operator = site.operator
     try:
         shapes = infer_shapes(site)
@@ -133,16 +139,16 @@ def _check_shapes(ledger: Ledger, site: Site) -> None:
             )
     except RuleError as error:
         _report(ledger, operator, error)
-        return
+        return False
     for tensor, shape in zip(operator.outputs, shapes or (), strict=False):
         if shapes_differ(tensor.shape, shape):
-            message = f"{operator.name} computes the shape {shape_text(shape)}, but its result is {tensor.type_text}"
-            ledger.report(
-                "result-shape", message, fix=f"declare the result with the shape {shape_text(shape)}"
-            )
-            return
+            computed = shape_text(shape)
+            message = f"{operator.name} computes the shape {computed}, but its result is {tensor.type_text}"
+            ledger.report("result-shape", message, fix=f"declare the result with the shape {computed}")
+            return False
     if operator.name in ("RESHAPE", "SLICE") and DYNAMIC in (site.values_of(operator.inputs[-1]) or ()):
         ledger.require(f"{operator.name} with an extent of -1", _OPEN_EXTENT)
+    return True
 
 
 def _check_constant_operands(ledger: Ledger, site: Site, constants: Container[Tensor]) -> None:

@@ -10,7 +10,7 @@ from tosa_deploy.spec.target import Target, target_settings
 
 
 def resolve_target(graph: Graph | None = None, source: PathLike | None = None, **flags: Any) -> Target:
-    """Each field from `flags` unless None, else from the preset or file, else from the module, else its default."""
+    """Each field comes from the first that sets it: `flags` (unless None), the preset or file, the module."""
     given = {name: value for name, value in flags.items() if value is not None}
     settings = {} if source is None else target_settings(source)
     if "limits" in settings:

@@ -31,6 +31,11 @@ def flaw(tensor: Tensor) -> tuple[str, str] | None:
     return None
 
 
+def has_form(tensor: Tensor) -> bool:
+    """Whether an operator's rules can make sense of this result, if only to say that it is wrong."""
+    return tensor.ranked and bool(tensor.element.code)
+
+
 def check_size(ledger: Ledger, tensor: Tensor, label: str) -> None:
     if tensor.element is Element.SHAPE:
         return

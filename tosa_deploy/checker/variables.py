@@ -4,7 +4,7 @@ from collections import Counter
 
 from tosa_deploy.checker.control_flow import types_differ
 from tosa_deploy.checker.ledger import Ledger, Place
-from tosa_deploy.checker.operators import check_type_row
+from tosa_deploy.checker.operators import check_offered, check_type_row
 from tosa_deploy.checker.tensors import check_size, flaw, holds
 from tosa_deploy.graph import Block, Graph, Operator, Variable
 from tosa_deploy.spec.operators import OPERATORS
@@ -84,8 +84,7 @@ class Variables:
             return
         check_type_row(ledger, OPERATORS["VARIABLE"], (str(variable.element),), label)
         check_size(ledger, tensor, label)
-        if "VARIABLE" in ledger.target.dropped_operators:
-            ledger.report("dropped-operator", f"{ledger.target.name or 'the target'} has no VARIABLE")
+        check_offered(ledger, "VARIABLE", [tensor])
         if (initial := variable.initial) is not None and not holds(initial, tensor):
             given = f"{initial.dtype} of shape {list(initial.shape)}"
             ledger.report("variable-type", f"{label} is {tensor.type_text}, but its initial value is {given}")

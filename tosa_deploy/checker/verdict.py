@@ -1,6 +1,7 @@
 """The check, and the audit that adds what the graph needs and how much room it has."""
 
 from dataclasses import dataclass
+from itertools import product
 
 from tosa_deploy.checker.ledger import Ledger, bound
 from tosa_deploy.checker.targets import resolve_target
@@ -8,7 +9,7 @@ from tosa_deploy.checker.walker import check_graph
 from tosa_deploy.errors import UsageError
 from tosa_deploy.findings import Location, Report
 from tosa_deploy.graph import Graph
-from tosa_deploy.spec.features import LEVELS, LIMITS, PROFILES, VERSIONS
+from tosa_deploy.spec.features import LEVELS, LIMITS, PROFILES, VERSIONS, Need
 from tosa_deploy.spec.target import Target
 
 
@@ -47,7 +48,8 @@ def audit(graph: Graph, target: Target | None = None) -> Audit:
     headroom = []
     for name in LIMITS:
         value, place = ledger.peaks.get(name, (0, None))
-        headroom.append(Headroom(name, value, bound(ledger.target, name), place and ledger.locate(place)))
+        location = ledger.locate(place) if place else None
+        headroom.append(Headroom(name, value, bound(ledger.target, name), location))
     legal = all(finding.kind != "error" for finding in report.findings)
     return Audit(ledger.target, report, _smallest_target(ledger) if legal else None, tuple(headroom))
 
@@ -72,20 +74,24 @@ def _smallest_target(ledger: Ledger) -> Target | None:
     level = next(fitting, None)
     if level is None:
         return None
-    for version in VERSIONS:
-        for profiles in (PROFILES[:1], PROFILES[1:], PROFILES):
-            generous = Target(spec=version, profiles=profiles)
-            met = [[need for need in choices if generous.meets(need)] for choices in ledger.needs]
-            if all(met):
-                extensions = {
-                    name for needs in met for name in min((need.extensions for need in needs), key=len)
-                }
-                return Target(
-                    spec=version,
-                    level=level,
-                    profiles=profiles,
-                    extensions=extensions,
-                    validate_function_signature=ledger.target.validate_function_signature,
-                    allow_invalid_op_datatype_combinations=ledger.target.allow_invalid_op_datatype_combinations,
-                )
+    for version, profiles in product(VERSIONS, (PROFILES[:1], PROFILES[1:], PROFILES)):
+        generous = Target(spec=version, profiles=profiles)
+        met = [[need for need in choices if generous.meets(need)] for choices in ledger.needs]
+        if all(met):
+            return Target(
+                spec=version,
+                level=level,
+                profiles=profiles,
+                extensions=_fewest_extensions(met),
+                validate_function_signature=ledger.target.validate_function_signature,
+                allow_invalid_op_datatype_combinations=ledger.target.allow_invalid_op_datatype_combinations,
+            )
     return None
+
+
+def _fewest_extensions(choices: list[list[Need]]) -> set[str]:
+    """Settles the needs that leave no choice first, so that the others can share their extensions."""
+    chosen: set[str] = set()
+    for needs in sorted(choices, key=len):
+        chosen |= min((need.extensions - chosen for need in needs), key=len)
+    return chosen

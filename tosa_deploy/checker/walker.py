@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tosa_deploy.checker.control_flow import check_regions
 from tosa_deploy.checker.ledger import Ledger, Place
-from tosa_deploy.checker.operators import check_operator
+from tosa_deploy.checker.operators import check_form, check_operands
 from tosa_deploy.checker.tensors import (
     check_constant,
     check_signless,
@@ -15,6 +15,7 @@ from tosa_deploy.checker.tensors import (
     check_static,
     check_type_exists,
     flaw,
+    has_form,
 )
 from tosa_deploy.checker.variables import Variables
 from tosa_deploy.findings import Location
@@ -100,14 +101,15 @@ class _Walker:
             self._illegal.add(tensor)
         return tensor not in self._illegal
 
-    def _judge(self, tensor: Tensor, label: str, sources: Sequence[Tensor] = ()) -> bool:
+    def _judge(self, tensor: Tensor, label: str, sources: Sequence[Tensor] = (), sized: bool = True) -> bool:
         """Tells whether the tensor's type is legal. A fault that it has from its sources is not reported."""
         if found := flaw(tensor):
             if self._illegal.isdisjoint(sources):
                 self._ledger.report(found[0], f"{label} is {tensor.type_text}, {found[1]}")
             self._illegal.add(tensor)
             return False
-        check_size(self._ledger, tensor, label)
+        if sized:
+            check_size(self._ledger, tensor, label)
         if not tensor.is_static and all(source.is_static for source in sources):
             check_static(self._ledger, tensor, label)
         if tensor.unsigned and not any(source.unsigned for source in sources):
@@ -163,46 +165,64 @@ class _Walker:
                 self._unjudged.remove(tensor)
                 self._judge(tensor, f"the operand '{tensor.name}'")
         before = ledger.count
-        sound = self._illegal.isdisjoint(inputs) and not any(map(flaw, operator.outputs))
-        sound = sound and not (self._blamed and operator.location in self._blamed)
-        sound = sound and check_operator(ledger, operator, self._constants, self._shape_values)
-        failed = ledger.has_error_since(before) or not sound
-        self._judge_results(operator, failed)
-        if operator.name in ("CONST", "CONST_SHAPE") and sound:
-            check_constant(ledger, operator.outputs[0])
-        if operator.name == "CONST" and operator.outputs and ledger.count > before:
-            ledger.make_provisional(operator.outputs[0], before)
-        if operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
-            if sound:
+        examined = self._apply_rules(operator)
+        self._judge_results(operator, faulty=ledger.has_error_since(before))
+        if operator.name in ("CONST", "CONST_SHAPE"):
+            self._constant(operator, examined, before)
+        elif operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
+            if examined:
                 self._variables.check_access(operator, certain)
             else:
                 self._variables.excuse(str(operator.attrs.get("name")))
         if operator.blocks:
             self._regions(operator, scope, certain)
-            if sound:
+            if examined:
                 check_regions(ledger, operator)
 
-    def _judge_results(self, operator: Operator, failed: bool) -> None:
-        # Inference stops at a faulty operator, so a result of one that is still dynamic says nothing new.
+    def _apply_rules(self, operator: Operator) -> bool:
+        """Tells whether the operator was in a state to be held against them."""
+        if self._blamed and operator.location in self._blamed:
+            return False
+        site = check_form(self._ledger, operator, self._shape_values)
+        if (
+            site is None
+            or not self._illegal.isdisjoint(operator.inputs)
+            or not all(map(has_form, operator.outputs))
+        ):
+            return False
+        check_operands(self._ledger, site, self._constants)
+        if site.value is not None:
+            self._shape_values[operator.outputs[0]] = site.value
+        return True
+
+    def _judge_results(self, operator: Operator, faulty: bool) -> None:
         for index, tensor in enumerate(operator.outputs):
-            label = f"{operator.name}'s result" + (f" {index}" if len(operator.outputs) > 1 else "")
-            if tensor.is_static or not failed or not tensor.ranked:
+            if faulty and (flaw(tensor) or not tensor.is_static):
+                # The operator's fault accounts for a result that makes no sense, or that inference left open.
+                self._illegal.add(tensor)
+            else:
+                label = f"{operator.name}'s result" + (f" {index}" if len(operator.outputs) > 1 else "")
                 self._judge(tensor, label, operator.inputs)
             if operator.name == "CONST" or tensor.element is Element.SHAPE:
                 self._constants.add(tensor)
 
+    def _constant(self, operator: Operator, examined: bool, first_finding: int) -> None:
+        for tensor in operator.outputs:
+            if examined and tensor not in self._illegal:
+                check_constant(self._ledger, tensor)
+            if self._ledger.count > first_finding:
+                self._ledger.make_provisional(tensor, first_finding)
+
     def _regions(self, operator: Operator, scope: str, certain: bool) -> None:
         ledger = self._ledger
         self._captures.append({})
+        depth = len(self._captures)
         # Only the first operator past the limit is at fault, but the deepest sets the peak.
-        ledger.measure(
-            "max_nesting",
-            len(self._captures),
-            "the depth of nesting",
-            quiet=len(self._captures) > ledger.target.limit("max_nesting") + 1,
-        )
+        deeper = depth > ledger.target.limit("max_nesting") + 1
+        ledger.measure("max_nesting", depth, "the depth of nesting", quiet=deeper)
         for index, block in enumerate(operator.blocks):
-            self._illegal.update(tensor for tensor in block.inputs if flaw(tensor))
+            for tensor in block.inputs:
+                self._judge(tensor, f"the argument '{tensor.name}'", operator.inputs, sized=False)
             always = certain and operator.name == "WHILE_LOOP" and index == 0
             self._block(block, f"{scope}/{block.name}", always)
         captured = [f"'{tensor.name}'" for tensor in self._captures.pop()]

@@ -1,4 +1,4 @@
-"""What the builder works out for its user: element types, constants, and the operands and attributes left out."""
+"""What the builder works out for its user: element types, constants, and whatever was left out."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -85,9 +85,8 @@ def _input_shapes(function: Block, given: Mapping[str, Sequence[int]]) -> dict[T
 def _with_batch_of_one(tensor: Tensor) -> Shape:
     if not tensor.ranked or DYNAMIC in tensor.shape[1:]:
         example = "x".join("1" if extent == DYNAMIC else str(extent) for extent in tensor.shape) or "1x8"
-        raise UsageError(
-            f"input '{tensor.name}' is {tensor.type_text}: give its shape, as in --shape {tensor.name}={example}"
-        )
+        advice = f"give its shape, as in --shape {tensor.name}={example}"
+        raise UsageError(f"input '{tensor.name}' is {tensor.type_text}: {advice}")
     shape = (1, *tensor.shape[1:])
     log.info(
         "input '%s' has a dynamic batch, now set to 1: %s; --shape sets another",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tosa_deploy.graph.model import DYNAMIC, Operator, Tensor
 from tosa_deploy.spec.elements import Element
-from tosa_deploy.spec.features import Need
+from tosa_deploy.spec.features import VERSIONS, Need
 from tosa_deploy.spec.operators import OPERATORS, Attribute, AttrKind, Operand
 from tosa_deploy.spec.operators.types import ABSENT, SCALED_PREFIX, TYPE_NAMES
 
@@ -67,10 +67,7 @@ class Site:
 
     def ints(self, name: str) -> Shape | None:
         """An attribute's or a short operand's integers; None where they are known only at run time."""
-        if name not in self.inputs:
-            return tuple(self.operator.attrs[name])
-        tensor = self.tensor(name)
-        return self.values_of(tensor)
+        return self.values_of(self.tensor(name)) if name in self.inputs else tuple(self.operator.attrs[name])
 
     def values_of(self, tensor: Tensor) -> Shape | None:
         data = tensor.data
@@ -125,10 +122,14 @@ class Site:
         return tuple(bound.get(column, ABSENT) for column in self.spec.types.columns)
 
     def option_needs(self) -> Iterator[tuple[str, Need]]:
-        """The attribute values in use that need something of the target, each with its text."""
+        """The forms in use that need more of the target than the operator does, each with its text."""
         for (name, value), need in self.spec.options.items():
             if self.operator.attrs.get(name) == value:
                 yield (name if value is True else f"{name} {value}"), need
+        if self.spec.name == "MATMUL":
+            left, right = self.tensor("A").shape, self.tensor("B").shape
+            if len(left) != 3 or len(right) != 3 or differ(left[0], right[0]):
+                yield "ranks other than 3 or unequal batches", Need(since=VERSIONS[1])
 
 
 def _pair(declared: Sequence[Operand], given: Sequence[Tensor], role: str) -> dict[str, Sequence[Tensor]]:

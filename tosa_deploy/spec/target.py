@@ -7,17 +7,15 @@ from typing import Any
 
 from tosa_deploy.errors import ReadError, UsageError
 from tosa_deploy.files import PathLike
+from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.features import EXTENSIONS, LEVELS, LIMITS, MX_EXTENSIONS, PROFILES, VERSIONS, Need
 from tosa_deploy.spec.operators import OPERATORS
 from tosa_deploy.spec.presets import CORES, NPUS, PRESETS
 
-_ALIASES = {
+_ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
     "version": {
-        "1": ("1.0",),
-        **{
-            name: (name[:3],)
-            for name in ("1.0.0", "1.0.1", "1.0.2", "1.1.0", "1.1.draft", "1.1-draft", "1.1.0d")
-        },
+        **dict.fromkeys(("1.0.0", "1.0.1", "1.0.2"), ("1.0",)),
+        **dict.fromkeys(("1.1.0", "1.1.draft", "1.1-draft"), ("1.1",)),
     },
     "level": {"eightk": ("8k",)},
     "profile": {"int": ("pro-int",), "fp": ("pro-fp",), "all": PROFILES},
@@ -29,8 +27,8 @@ _ALIASES = {
 class Target:
     """`Target()` is TOSA 1.0 at level 8k, with every profile and extension.
 
-    Names may be in any letter case and in Arm's spellings (`PRO-INT`, `pro_int`, `EXT-BF16`), as a collection or
-    one string with commas. They are kept in lower case, in the specification's order.
+    Names may be in any letter case and in Arm's spellings (`PRO-INT`, `pro_int`, `EXT-BF16`), as a
+    collection or as one string with commas. They are kept in lower case, in the specification's order.
     """
 
     spec: str = "1.0"
@@ -44,6 +42,7 @@ class Target:
     limits: Mapping[str, int] = field(default_factory=dict, hash=False)
     """Limits below the level's own, such as `{"max_rank": 4}`."""
     dropped_operators: Collection[str] = ()
+    """`GATHER` drops an operator; `REDUCE_MAX:int32` drops it where its first operand has that type."""
     arena_bytes: int | None = None
     program_bytes: int | None = None
     core: str | None = None
@@ -57,12 +56,12 @@ class Target:
             "profiles": _several("profile", self.profiles, PROFILES),
             "extensions": _several("extension", self.extensions, EXTENSIONS),
             "limits": {_one("limit", name, LIMITS): value for name, value in self.limits.items()},
-            "dropped_operators": _several("operator", self.dropped_operators, OPERATORS),
+            "dropped_operators": _operator_names(self.dropped_operators),
             "core": self.core and _one("core", self.core, CORES),
             "npu": self.npu and _one("NPU", self.npu, NPUS),
         }
-        for name, value in normal.items():
-            object.__setattr__(self, name, value)
+        for name, setting in normal.items():
+            object.__setattr__(self, name, setting)
         if not self.profiles:
             raise UsageError(f"a target needs a profile; choose from {', '.join(PROFILES)}")
         for name, value in self.limits.items():
@@ -134,15 +133,33 @@ def _key(name: str) -> str:
     return name.strip().lower().replace("_", "-").removeprefix("ext-").removeprefix("tosa.")
 
 
+def _listed(names: Collection[str]) -> list[str]:
+    texts = [names] if isinstance(names, str) else names
+    return [name.strip() for text in texts for name in str(text).split(",") if name.strip()]
+
+
 def _several(what: str, names: Collection[str], valid: Collection[str]) -> tuple[str, ...]:
-    aliases = {_key(name): (name,) for name in valid} | _ALIASES.get(what, {})
     chosen: set[str] = set()
-    for text in [names] if isinstance(names, str) else names:
-        for name in filter(str.strip, str(text).split(",")):
-            if _key(name) not in aliases:
-                raise UsageError(f"unknown {what} '{name.strip()}'; choose from {', '.join(valid)}")
-            chosen.update(aliases[_key(name)])
+    for name in _listed(names):
+        if name in valid:
+            chosen.add(name)
+            continue
+        aliases = {_key(known): (known,) for known in valid} | _ALIASES.get(what, {})
+        if _key(name) not in aliases:
+            raise UsageError(f"unknown {what} '{name}'; choose from {', '.join(valid)}")
+        chosen.update(aliases[_key(name)])
     return tuple(name for name in valid if name in chosen)
+
+
+def _operator_names(names: Collection[str]) -> tuple[str, ...]:
+    types = [str(element) for element in Element if element.code]
+    dropped = set()
+    for text in _listed(names):
+        name, colon, element = text.partition(":")
+        dropped.add(
+            _one("operator", name, OPERATORS) + (colon and ":" + _one("element type", element, types))
+        )
+    return tuple(sorted(dropped))
 
 
 def _one(what: str, name: object, valid: Collection[str]) -> str:

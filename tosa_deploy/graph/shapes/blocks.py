@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tosa_deploy.graph.model import DYNAMIC, Tensor
-from tosa_deploy.graph.shapes.common import Rule, first_shape
+from tosa_deploy.graph.shapes.common import Rule, as_declared, first_shape
 from tosa_deploy.graph.shapes.layout import reshape, row_gather
-from tosa_deploy.graph.shapes.windows import convolution, transposed_matmul
+from tosa_deploy.graph.shapes.windows import convolution
 from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text, shapes_differ
 
 _BLOCK_SIZE = 32
@@ -60,7 +60,10 @@ def block_scaled_convolution(site: Site) -> list[Shape]:
 
 def block_scaled_matmul(site: Site) -> list[Shape]:
     _check_scales(site, site.operator.inputs)
-    return transposed_matmul(site)
+    own, batch = site.dims["D"], site.dims["N"]
+    if own != 1 and differ(own, batch):
+        raise RuleError("operand-shape", f"B has batch {own}, but must have 1 or A's {batch}", own, batch)
+    return as_declared(site)
 
 
 def from_blocks(site: Site) -> list[Shape]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import prod
 
 from tosa_deploy.graph.model import DYNAMIC
-from tosa_deploy.graph.site import RuleError, Shape, Site
+from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text
 
 Rule = Callable[[Site], list[Shape]]
 
@@ -22,6 +22,21 @@ def first_shape(site: Site) -> Shape:
 
 def times(*extents: int) -> int:
     return DYNAMIC if DYNAMIC in extents else prod(extents)
+
+
+def broadcast_shapes(shapes: list[Shape], what: str) -> Shape:
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
+    listing = " and ".join(map(shape_text, shapes))
+    if len(set(map(len, shapes))) > 1:
+        raise RuleError("broadcast", f"the {what} {listing} differ in rank")
+    result = []
+    for axis, extents in enumerate(zip(*shapes, strict=True)):
+        stretched = set(extents) - {1, DYNAMIC}
+        if len(stretched) > 1:
+            raise RuleError("broadcast", f"the {what} {listing} differ along axis {axis}")
+        result.append(stretched.pop() if stretched else min(extents))
+    return tuple(result)
 
 
 def checked_axis(site: Site) -> int:

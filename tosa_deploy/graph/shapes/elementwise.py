@@ -1,8 +1,8 @@
 """Shape rules of element-wise operators and reductions."""
 
 from tosa_deploy.graph.model import DYNAMIC
-from tosa_deploy.graph.shapes.common import Rule, checked_axis, first_shape
-from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text
+from tosa_deploy.graph.shapes.common import Rule, broadcast_shapes, checked_axis, first_shape
+from tosa_deploy.graph.site import RuleError, Shape, Site, differ
 from tosa_deploy.spec.elements import Element
 
 _TABLE_SIZES = {Element.INT8: 256, Element.INT16: 513}
@@ -14,18 +14,7 @@ def same(site: Site) -> list[Shape]:
 
 def broadcast(site: Site) -> list[Shape]:
     shapes = [site.tensor(operand.name).shape for operand in site.spec.inputs if operand.dims is None]
-    if shapes.count(shapes[0]) == len(shapes):
-        return shapes[:1]
-    listing = " and ".join(map(shape_text, shapes))
-    if len(set(map(len, shapes))) > 1:
-        raise RuleError("broadcast", f"the operands {listing} differ in rank")
-    result = []
-    for axis, extents in enumerate(zip(*shapes, strict=True)):
-        stretched = set(extents) - {1, DYNAMIC}
-        if len(stretched) > 1:
-            raise RuleError("broadcast", f"the operands {listing} differ along axis {axis}")
-        result.append(stretched.pop() if stretched else min(extents))
-    return [tuple(result)]
+    return [broadcast_shapes(shapes, "operands")]
 
 
 def table(site: Site) -> list[Shape]:

@@ -1,8 +1,8 @@
 """Shape rules of the operators that slide a window or take products of matrices."""
 
 from tosa_deploy.graph.model import DYNAMIC
-from tosa_deploy.graph.shapes.common import Rule, as_declared, checked_ints, times
-from tosa_deploy.graph.site import RuleError, Shape, Site, differ
+from tosa_deploy.graph.shapes.common import Rule, as_declared, broadcast_shapes, checked_ints, times
+from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text
 
 _AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
 _LARGEST_RESIZED_SIDE = 16383
@@ -88,11 +88,21 @@ def transposed_convolution(site: Site) -> list[Shape]:
     return as_declared(site)
 
 
-def transposed_matmul(site: Site) -> list[Shape]:
-    own, batch = site.dims["D"], site.dims["N"]
-    if own != 1 and differ(own, batch):
-        raise RuleError("operand-shape", f"B has batch {own}, but must have 1 or A's {batch}", own, batch)
-    return as_declared(site)
+def matmul(site: Site) -> list[Shape]:
+    """As TOSA 1.1 has it: the axes before the last two broadcast, counted from the end."""
+    left, right = site.tensor("A").shape, site.tensor("B").shape
+    for name, shape in (("A", left), ("B", right)):
+        if len(shape) < 2:
+            raise RuleError(
+                "operand-rank", f"{name} has rank {len(shape)}, which is no matrix", len(shape), 2
+            )
+    columns, depth = right[-2:] if site.spec.name == "MATMUL_T" else right[:-3:-1]
+    if differ(left[-1], depth):
+        message = f"A {shape_text(left)} sums over {left[-1]} values, but B {shape_text(right)} over {depth}"
+        raise RuleError("operand-shape", message, depth, left[-1])
+    rank = max(len(left), len(right))
+    batches = [(1,) * (rank - len(shape)) + shape[:-2] for shape in (left, right)]
+    return [(*broadcast_shapes(batches, "batches"), left[-2], columns)]
 
 
 def fourier(site: Site) -> list[Shape]:
@@ -143,7 +153,7 @@ RULES: dict[str, Rule] = {
         convolution,
         depthwise_convolution,
         transposed_convolution,
-        transposed_matmul,
+        matmul,
         fourier,
         real_fourier,
         resize,

@@ -99,7 +99,7 @@ ENTRIES = (
         "",
         "output: T",
         shape=None,
-        types=(*_HELD, "fp: fp4e2m1|fp6e2m3|fp6e3m2|mxint8|fp8ue8m0"),
+        types=(*_HELD, "fp: fp4e2m1|fp6e2m3|fp6e3m2|mxint8|fp8ue8m0", "fp: MX"),
     ),
     entry("IDENTITY", 68, "input1: T", "output: T", shape="same", types=_HELD),
 )

@@ -35,7 +35,7 @@ _AVERAGE_TYPES = (
 )
 _MAX_POOL_TYPES = ("T", "int: int8", "int int16: int16", "fp: FLOAT|FP8")
 
-_MATMUL_ZERO_POINTS = "const A_zp: zp(A)[1] = 0; const B_zp: zp(B)[1] = 0"
+_MATMUL_INPUTS = "A: A; B: B; const A_zp: zp(A)[1] = 0; const B_zp: zp(B)[1] = 0"
 _FFT_TYPES = ("T", "fp fft: fp32")
 _FFT_LIMITS = {"max_kernel": "H W"}
 
@@ -160,9 +160,9 @@ ENTRIES = (
     entry(
         "MATMUL",
         7,
-        f"A: A[N,H,C]; B: B[N,C,W]; {_MATMUL_ZERO_POINTS}",
-        "output: U[N,H,W]",
-        shape="as_declared",
+        _MATMUL_INPUTS,
+        "output: U",
+        shape="matmul",
         types=(
             "A B U",
             "int: int8 int8 int32",
@@ -175,9 +175,9 @@ ENTRIES = (
     entry(
         "MATMUL_T",
         100,
-        f"A: A[N,H,C]; B: B[D,W,C]; {_MATMUL_ZERO_POINTS}",
-        "output: U[N,H,W]",
-        shape="transposed_matmul",
+        _MATMUL_INPUTS,
+        "output: U",
+        shape="matmul",
         types=(
             "A B U",
             "int: int8 int8 int32",

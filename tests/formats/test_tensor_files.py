@@ -74,13 +74,16 @@ def test_a_graph_without_inputs_runs_once():
     [
         ({"a": VALUES}, r"in.npz: no value is given for input 'b' float32\[\]"),
         ({"arr_0": VALUES}, "in.npz: the graph has no input 'arr_0'; its inputs are: 'a'"),
-        ({"a": VALUES.reshape(4, 3), "b": np.float32(0)}, r"must be int16\[2, 3\], but is int16\[4, 3\]; consec"),
+        (
+            {"a": VALUES.reshape(4, 3), "b": np.float32(0)},
+            r"must be int16\[2, 3\], but is int16\[4, 3\]; consec",
+        ),
         ({"a": VALUES.astype(np.int32), "b": np.float32(0)}, r"but is int32\[2, 2, 3\]; nothing is cast"),
         ({"a": VALUES, "b": np.float32(0)}, "number of invocations: 'a' has 2, 'b' has 1"),
         ({"a": VALUES[:0], "b": np.float32(0)}, "has 0 invocations"),
         ({"a": VALUES, "b": np.zeros(limits.MAX_INVOCATIONS + 1, np.float32)}, "1,000,001 invocations"),
     ],
-)  # fmt: skip
+)
 def test_wrong_arrays(arrays, message):
     np.savez("in.npz", **arrays)
     with pytest.raises(InputError, match=message):
@@ -113,7 +116,11 @@ BAD_FILES = [
     ("a.npy", b"\x80\x04K\x01.", "a Python pickle"),
     ("a.npy", saved(np.array(["text"])), "its type, <U4, is not"),
     ("a.npy", GOOD[:-1], "promises 24 bytes of data, but 23 follow"),
-    ("a.npy", GOOD.replace(b"(2, 2, 3), }" + b" " * 9, b"(999999999999, 3), } "), "promises 5,999,999,999,994"),
+    (
+        "a.npy",
+        GOOD.replace(b"(2, 2, 3), }" + b" " * 9, b"(999999999999, 3), } "),
+        "promises 5,999,999,999,994",
+    ),
     ("a.npy", GOOD[:40], "header is truncated"),
     ("a.npy", GOOD.replace(b"shape", b"sh'pe"), "header is damaged"),
     ("a.npz", zipped(("a.npy", GOOD))[:-30], "truncated or damaged"),
@@ -125,7 +132,7 @@ BAD_FILES = [
     ("a.bin", b"version https://git-lfs.github.com/spec/v1\n" + b"oid 0", "Git LFS pointer"),
     ("a.csv", b"1,2,3\n4,5,6\n", "raw data needs the suffix .bin"),
     ("a.bin", bytes(13), r"int16\[2, 3\], takes 12 bytes for each invocation, but the file has 13"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("name", "content", "message"), BAD_FILES, ids=[one[2] for one in BAD_FILES])

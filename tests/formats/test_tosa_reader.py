@@ -145,21 +145,37 @@ def test_constant_data(read, element, data, values):
 @pytest.mark.parametrize(
     ("blocks", "fields", "message"),
     [
-        ([constant([1, 2, 3])], {}, r"operator 0 \(CONST\): 'y', tensor<4xi8>, needs 4 bytes of data but has 3"),
+        (
+            [constant([1, 2, 3])],
+            {},
+            r"operator 0 \(CONST\): 'y', tensor<4xi8>, needs 4 bytes of data but has 3",
+        ),
         ([constant([1] * 9)], {}, "needs 4 bytes of data but has 9"),
         ([constant([1] * 20 + [2], (1,))], {}, "needs 1 bytes of data but has 21"),
         ([constant([], (2**31 - 1,) * 3 + (0,))], {}, "too large to be a constant"),
         ([constant([], offset=8, size=1 << 40)], {}, "truncated or corrupt"),
-        ([constant([0] * 32, (32,), "MXINT8", block_shape=32, scale_type="FP8UE8M0")], {}, "1 bytes of scales"),
+        (
+            [constant([0] * 32, (32,), "MXINT8", block_shape=32, scale_type="FP8UE8M0")],
+            {},
+            "1 bytes of scales",
+        ),
         ([constant([1], (1,) * 65)], {}, "65 dimensions, over the limit of 64"),
         ([constant([1], element=99)], {}, "element type 99 is unknown"),
         ([block([operator(200, "x", "y")])], {}, "main: operator 0: opcode 200 is unknown"),
         ([block([], "x y x")], {}, "main: tensor 2: the name 'x' is declared twice"),
         ([block([]), block([])], {}, "two regions are named 'main'"),
-        ([block([operator("ABS", "a", "y"), operator("ABS", "y", "a")], "x y a")], {}, "a cycle: main: operator 0"),
+        (
+            [block([operator("ABS", "a", "y"), operator("ABS", "y", "a")], "x y a")],
+            {},
+            "a cycle: main: operator 0",
+        ),
         ([block([branch("main")])], {}, "a cycle: this region contains itself"),
         ([block([branch("gone")])], {}, "gone: an operator holds this region, but the file does not"),
-        ([block([operator("CLAMP", "x", "y", attribute_type="AddAttribute", attribute={})])], {}, "attributes of ADD"),
+        (
+            [block([operator("CLAMP", "x", "y", attribute_type="AddAttribute", attribute={})])],
+            {},
+            "attributes of ADD",
+        ),
         ([block([operator("VARIABLE_READ", "", "y")])], {}, "one variable and one value"),
         ([], {}, "holds no graph"),
         ([block([])], {"version": (0, 80, 0)}, "this is a TOSA 0.80 file"),
@@ -167,7 +183,7 @@ def test_constant_data(read, element, data, values):
         ([block([])], {"version": (2, 0, 0)}, "TOSA 2.0.0-draft file, newer"),
         ([block([])], {"compatibility": {"features": 16}}, r"features \(0x10\) of a TOSA newer"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_file_is_refused_with_its_cause(read, blocks, fields, message):
     with pytest.raises(ReadError, match=f"^m.tosa: .*{message}"):
         read(*blocks, **fields)

@@ -53,7 +53,7 @@ def test_an_unused_input_an_unused_result_and_a_constant_output(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["x", "", "a,b", 'q"\\\n', "nul\0", "été/α:0", "v.uid0", "v.uid0.anchor", "main"]
+    "name", ["x", "", "a,b", 'q"\\\n', "nul\0", "été/ß:0", "v.uid0", "v.uid0.anchor", "main"]
 )
 def test_every_tensor_and_block_may_have_the_same_name(tmp_path, name):
     builder, x = start()

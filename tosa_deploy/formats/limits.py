@@ -3,6 +3,9 @@
 MAX_TEXT_BYTES = 1 << 30
 """An MLIR text file. A .tosa file is mapped, and may have any size."""
 
+MAX_ALIAS_EXPANSION = 16
+"""How many times its own size the type and attribute aliases of an MLIR file may expand to."""
+
 MAX_PIPED_BYTES = 1 << 30
 """A model or tensor file that comes through a pipe, and so cannot be mapped."""
 

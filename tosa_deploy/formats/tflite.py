@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def read_tflite(path: PathLike, content: Buffer | None = None) -> Graph:
 def _read_ports(model: Buffer) -> list[tuple[list[_Port], list[_Port]]]:
     """The inputs and outputs of each subgraph."""
     file = FlatBuffer(model)
-    if file.bytes[4:8] != b"TFL3":
+    if bytes(file.bytes[4:8]) != b"TFL3":
         raise Malformed("not a .tflite file: bytes 4 to 7 are not 'TFL3'")
     subgraphs = []
     for subgraph in file.root().tables(_Slot.MODEL_SUBGRAPHS):
@@ -157,6 +158,7 @@ def _relocate(graph: Graph, source: str) -> None:
         return Location(source, origin=location.origin)
 
     graph.source = source
+    graph.defects = [replace(defect, location=moved(defect.location)) for defect in graph.defects]
     for variable in graph.variables:
         variable.location = moved(variable.location)
     inner = [

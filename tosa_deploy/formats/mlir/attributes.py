@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tosa_deploy.formats.mlir import literals
-from tosa_deploy.formats.mlir.scanner import COMMENT, NAME, STRING, Scanner, as_text
+from tosa_deploy.formats.mlir.scanner import COMMENT, NAME, STRING, Alias, Scanner, as_text
 from tosa_deploy.formats.mlir.types import ElementType, Signature, Type, TypeParser
 from tosa_deploy.spec.elements import Element
 
@@ -18,7 +18,7 @@ class Number:
     of: ElementType
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, slots=True)
 class Dense:
     """A constant, not yet decoded: the span of its literal or, for a `dense_resource`, its key."""
 
@@ -57,7 +57,7 @@ class AttributeParser:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.types = TypeParser(scanner)
-        self.aliases: dict[str, Value] = {}
+        self.aliases: dict[str, Alias[Value]] = {}
 
     def dictionary(self) -> Attributes:
         """`{a = 1, b}`, or nothing."""
@@ -143,7 +143,7 @@ class AttributeParser:
         start = scanner.position
         name = scanner.require(_HASH_NAME, "an attribute")[0]
         if name in self.aliases:
-            return self.aliases[name]
+            return scanner.expand(self.aliases[name])
         if name.partition(".")[0] == "#tosa":
             if choice := scanner.match(_ENUM):
                 return choice[1]

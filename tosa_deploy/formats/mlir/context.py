@@ -1,7 +1,6 @@
 """What every part of the reader needs of the text: places, constants, and a way to report faults."""
 
 import binascii
-from collections import Counter
 from itertools import islice
 from math import prod
 
@@ -12,6 +11,7 @@ from tosa_deploy.formats.mlir import literals
 from tosa_deploy.formats.mlir.attributes import Dense, Place, Value
 from tosa_deploy.formats.mlir.scanner import Scanner, as_text
 from tosa_deploy.formats.mlir.syntax import Document, Operation
+from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.graph import DYNAMIC, Tensor
 from tosa_deploy.spec.elements import Array, Element
 
@@ -25,18 +25,19 @@ class Context:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.defects: list[Finding] = []
-        self.upgrades: Counter[str] = Counter()
-        """How many operators of each name were read from a form older than TOSA 1.0."""
+        self.upgraded: set[str] = set()
+        """The operators that were read from a form older than TOSA 1.0."""
         self._resources: dict[str, tuple[int, int]] = {}
         self._layer_names: dict[str, tuple[str, ...]] = {}
         self._origins: dict[Place, str | None] = {}
         # An alias or a resource may be used many times, and is decoded once.
         self._blobs: dict[tuple[int, int], bytes] = {}
-        self._arrays: dict[Dense, Array | None] = {}
+        self._arrays: dict[tuple[Type, int, str | None], Array | None] = {}
 
     def enter(self, document: Document) -> None:
         self._resources |= document.resources
         self._origins.clear()
+        self._arrays.clear()
         for alias, place in document.places.items():
             self._layer_names[alias] = self._names(place)
 
@@ -73,12 +74,13 @@ class Context:
                 tensor.scale_data = self._scales(values)
 
     def array(self, values: Dense) -> Array | None:
-        if values not in self._arrays:
+        key = values.type, values.start if values.resource is None else 0, values.resource
+        if key not in self._arrays:
             try:
-                self._arrays[values] = self._decode(values)
+                self._arrays[key] = self._decode(values)
             except ValueError as error:
                 raise self.scanner.error(f"in this {values.type}, {error}", values.start) from None
-        return self._arrays[values]
+        return self._arrays[key]
 
     def _decode(self, values: Dense) -> Array | None:
         shape, element = values.type.shape, _stored_element(values)

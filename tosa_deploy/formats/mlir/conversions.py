@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from tosa_deploy.formats.mlir.attributes import Number, Value
+import numpy as np
+
+from tosa_deploy.formats.mlir import dialect
+from tosa_deploy.formats.mlir.attributes import Attributes, Number, Value
 from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.scanner import as_text
-from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.graph import Operator, Quantization
 from tosa_deploy.spec.elements import Element
@@ -14,12 +16,12 @@ from tosa_deploy.spec.operators import OPERATORS, Attribute, AttrKind
 
 def as_number(value: Value | None) -> int | float | None:
     value = value.value if isinstance(value, Number) else value
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+    return value if isinstance(value, float) else as_integer(value)
 
 
 def as_integer(value: Value | None) -> int | None:
-    number = as_number(value)
-    return number if isinstance(number, int) and -(1 << 63) <= number < 1 << 64 else None
+    value = value.value if isinstance(value, Number) else value
+    return value if type(value) is int and -(1 << 63) <= value < 1 << 64 else None
 
 
 def as_integers(value: Value | None) -> tuple[int, ...] | None:
@@ -72,10 +74,10 @@ _KINDS: dict[AttrKind, tuple[Callable[[Value | None], object], str]] = {
 }
 
 
-def set_attributes(operator: Operator, operation: Operation, context: Context) -> None:
+def set_attributes(operator: Operator, attributes: Attributes, context: Context) -> None:
     """Fills in the attributes that the operator's entry lists. MLIR lets a file add any others."""
     for attribute in OPERATORS[operator.name].attributes:
-        given = operation.attributes.get(attribute.name)
+        given = attributes.get(attribute.name)
         if given is None:
             if attribute.default is not None:
                 operator.attrs[attribute.name] = attribute.default
@@ -91,9 +93,9 @@ def set_attributes(operator: Operator, operation: Operation, context: Context) -
 def _convert(attribute: Attribute, given: Value, operator: Operator) -> tuple[object, str]:
     """The value, or None, and what it has to be."""
     if attribute.kind is AttrKind.ENUM:
-        choices = [name for name, _ in attribute.choices]
+        choices = {dialect.CHOICES.get(name, name): name for name, _ in attribute.choices}
         choice = (as_string(given) or "").upper()
-        return choice if choice in choices else None, f"one of {', '.join(choices)}"
+        return choices.get(dialect.CHOICES.get(choice, choice)), f"one of {', '.join(choices)}"
     if attribute.kind is AttrKind.SCALAR:
         element = operator.inputs[0].element if operator.inputs else Element.FOREIGN
         return _as_scalar(given, element), f"a value of the input's type, {element.mlir}"
@@ -102,10 +104,19 @@ def _convert(attribute: Attribute, given: Value, operator: Operator) -> tuple[ob
 
 
 def _as_scalar(given: Value, element: Element) -> int | float | None:
-    if element is Element.FOREIGN:
-        return as_number(given)
+    number = as_number(given)
+    if number is None or element is Element.FOREIGN:
+        return number
     if isinstance(given, Number):
-        return given.value if given.of.element is element else None
-    if not element.is_float:
-        return as_integer(given)
-    return given if isinstance(given, float) else None
+        return number if given.of.element is element else None
+    nearest = nearest_value(number, element)
+    return nearest if element.is_float or (isinstance(number, int) and nearest == number) else None
+
+
+def nearest_value(number: int | float, element: Element, unsigned: bool = False) -> int | float:
+    """A float is rounded to the type, and an integer is held within its range."""
+    if element.is_float:
+        with np.errstate(all="ignore"):
+            return float(np.array(float(number)).astype(element.dtype))
+    lowest = 0 if unsigned else -(1 << element.bits - 1)
+    return min(max(number, lowest), lowest + (1 << element.bits) - 1)

@@ -6,10 +6,11 @@ import numpy as np
 
 from tosa_deploy.formats.mlir.attributes import Number, Value
 from tosa_deploy.formats.mlir.context import Context
-from tosa_deploy.formats.mlir.conversions import as_boolean, as_integer, as_integers, as_number
+from tosa_deploy.formats.mlir.conversions import as_boolean, as_integer, as_integers, as_number, nearest_value
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import ElementType, Type
-from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.graph import Block, Operator, Tensor
+from tosa_deploy.graph.captures import pass_captures
 from tosa_deploy.spec.elements import Array, Element
 
 RENAMED_OPERATORS = {"tosa.int_div": "INTDIV", "tosa.div": "INTDIV", "tosa.reduce_prod": "REDUCE_PRODUCT"}
@@ -38,11 +39,12 @@ class _Upgrade:
         if old in self.attributes and new not in self.attributes:
             self.set(new, self.attributes[old])
 
-    def constant(self, name: str, values: tuple[int, ...] | None, element: Element) -> Tensor:
+    def constant(
+        self, name: str, values: tuple[int, ...] | None, element: Element, unsigned: bool = False
+    ) -> Tensor:
         if values is None:
             raise _NoUpgradeError(f"its {name} is not given as integers")
-        limit = 1 << (63 if element.is_float else min(element.bits, 63))
-        if any(not -limit <= value < limit for value in values):
+        if any(value >> 63 > 0 or nearest_value(value, element, unsigned) != value for value in values):
             raise _NoUpgradeError(f"its {name} does not fit in {element.mlir}")
         return self.operand(name, np.array(values, np.int64).astype(element.dtype), element)
 
@@ -59,12 +61,12 @@ class _Upgrade:
                 self.constant(name, as_integers(self.attributes[name]), Element.SHAPE) for name in names
             ]
 
-    def add_scalar(self, name: str, element: Element) -> None:
+    def add_scalar(self, name: str, element: Element, unsigned: bool = False) -> None:
         """An integer attribute, perhaps inside `quantization_info`, as an operand. It is 0 if left out."""
         info = self.attributes.get("quantization_info")
         given = info.get(name, 0) if isinstance(info, dict) else 0
         value = as_integer(self.attributes.get(name, given))
-        self.inputs.append(self.constant(name, None if value is None else (value,), element))
+        self.inputs.append(self.constant(name, None if value is None else (value,), element, unsigned))
 
     def values(self, index: int, name: str) -> tuple[int, ...]:
         """The values of an operand that TOSA 1.0 wants as a shape or an attribute."""
@@ -85,8 +87,8 @@ class _Upgrade:
 def _convolution(old: _Upgrade) -> None:
     if len(old.inputs) != 3:
         return
-    old.add_scalar("input_zp", old.inputs[0].element)
-    old.add_scalar("weight_zp", old.inputs[1].element)
+    old.add_scalar("input_zp", old.inputs[0].element, old.inputs[0].unsigned)
+    old.add_scalar("weight_zp", old.inputs[1].element, old.inputs[1].unsigned)
     if "acc_type" not in old.attributes:
         _set_accumulator(old, Element.FP32 if old.output.element.is_float else old.output.element)
 
@@ -97,23 +99,23 @@ def _set_accumulator(old: _Upgrade, element: Element) -> None:
 
 def _average_pool(old: _Upgrade) -> None:
     if len(old.inputs) == 1:
-        old.add_scalar("input_zp", old.inputs[0].element)
-        old.add_scalar("output_zp", old.output.element)
+        old.add_scalar("input_zp", old.inputs[0].element, old.inputs[0].unsigned)
+        old.add_scalar("output_zp", old.output.element, old.output.unsigned)
         if "acc_type" not in old.attributes:
             _set_accumulator(old, Element.FP32 if old.output.element.is_float else Element.INT32)
 
 
 def _matmul(old: _Upgrade) -> None:
     if len(old.inputs) == 2:
-        old.add_scalar("a_zp", old.inputs[0].element)
-        old.add_scalar("b_zp", old.inputs[1].element)
+        old.add_scalar("a_zp", old.inputs[0].element, old.inputs[0].unsigned)
+        old.add_scalar("b_zp", old.inputs[1].element, old.inputs[1].unsigned)
 
 
 def _negate(old: _Upgrade) -> None:
     if len(old.inputs) == 1:
         old.rename("input1_zp", "input_zp")
-        old.add_scalar("input_zp", old.inputs[0].element)
-        old.add_scalar("output_zp", old.output.element)
+        old.add_scalar("input_zp", old.inputs[0].element, old.inputs[0].unsigned)
+        old.add_scalar("output_zp", old.output.element, old.output.unsigned)
 
 
 def _mul(old: _Upgrade) -> None:
@@ -128,20 +130,14 @@ def _clamp(old: _Upgrade) -> None:
         if value is None or f"{bound}_val" in old.attributes:
             continue
         # The old bounds were f32 and i64 whatever the input was, and could lie outside its range.
-        if element.is_float and isinstance(value, float):
-            with np.errstate(all="ignore"):
-                value = float(np.array(value).astype(element.dtype))
-        elif old.inputs[0].unsigned:
-            value = min(max(value, 0), (1 << element.bits) - 1)
-        else:
-            value = min(max(value, -(1 << element.bits - 1)), (1 << element.bits - 1) - 1)
+        value = nearest_value(value, element, old.inputs[0].unsigned)
         old.set(f"{bound}_val", Number(value, ElementType(element)))
 
 
 def _pad(old: _Upgrade) -> None:
     old.shape_from_tensor("padding")
     if len(old.inputs) == 2:
-        old.add_scalar("input_zp", old.inputs[0].element)
+        old.add_scalar("input_zp", old.inputs[0].element, old.inputs[0].unsigned)
     elif len(old.inputs) == 3 and old.inputs[2].shape == () and (value := old.inputs[2].data) is not None:
         old.inputs[2] = old.operand("pad_const", value.reshape(1), old.inputs[2].element)
 
@@ -159,8 +155,7 @@ def _transpose(old: _Upgrade) -> None:
 
 def _rescale(old: _Upgrade) -> None:
     if "double_round" in old.attributes and "rounding_mode" not in old.attributes:
-        # Without scale32, the old flag had no effect.
-        double = as_boolean(old.attributes["double_round"]) and as_boolean(old.attributes.get("scale32"))
+        double = as_boolean(old.attributes["double_round"])
         old.set("rounding_mode", "DOUBLE_ROUND" if double else "SINGLE_ROUND")
     if len(old.inputs) == 1 and "multiplier" in old.attributes:
         wide = as_boolean(old.attributes.get("scale32"))
@@ -171,8 +166,8 @@ def _rescale(old: _Upgrade) -> None:
             old.inputs.append(old.constant(name, as_integers(old.attributes.get(name)), element))
     if len(old.inputs) == 3 and "input_zp" in old.attributes:
         for side, tensor in (("input", old.inputs[0]), ("output", old.output)):
-            old.add_scalar(f"{side}_zp", tensor.element)
-            old.attributes.setdefault(f"{side}_unsigned", tensor.unsigned)
+            unsigned = old.attributes.setdefault(f"{side}_unsigned", tensor.unsigned)
+            old.add_scalar(f"{side}_zp", tensor.element, bool(as_boolean(unsigned)))
 
 
 def _custom(old: _Upgrade) -> None:
@@ -203,17 +198,57 @@ _UPGRADES: dict[str, Callable[[_Upgrade], None]] = {
 }
 
 
-def upgrade(operator: Operator, operation: Operation, context: Context) -> list[Tensor]:
-    """Brings the operator's inputs and the operation's attributes up to date. Gives the new constants."""
-    rewrite = _UPGRADES.get(operator.name)
-    if not rewrite or not operator.inputs or not operator.outputs:
-        return []
-    old = _Upgrade(operator, operation)
-    try:
-        rewrite(old)
-    except _NoUpgradeError as cause:
-        message = f"{operation.name} is in the form of TOSA 0.80 and cannot be upgraded: {cause}"
-        context.defect("tosa-0.80", message, operator.location, "convert the model again, for TOSA 1.0")
-    else:
-        context.upgrades[operator.name] += old.changed
-    return old.constants
+class Upgrader:
+    """Upgrades the operators of one function."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._replaced: set[Tensor] = set()
+
+    def upgrade(self, operator: Operator, operation: Operation) -> list[Operator]:
+        """Brings the operator's inputs and the operation's attributes up to date. Gives the new constants."""
+        rewrite = _UPGRADES.get(operator.name)
+        if not rewrite or not operator.inputs or not operator.outputs:
+            return []
+        old, before = _Upgrade(operator, operation), set(operator.inputs)
+        try:
+            rewrite(old)
+        except _NoUpgradeError as cause:
+            message = f"{operation.name} is in the form of TOSA 0.80 and cannot be upgraded: {cause}"
+            self._context.defect(
+                "tosa-0.80", message, operator.location, "convert the model again, for TOSA 1.0"
+            )
+        if old.changed:
+            self._context.upgraded.add(operator.name)
+            self._replaced |= before.difference(operator.inputs)
+        return [
+            Operator(
+                "CONST_SHAPE" if new.element is Element.SHAPE else "CONST", [], [new], location=new.location
+            )
+            for new in old.constants
+        ]
+
+    def finish(self, function: Block) -> Block:
+        if self._replaced:
+            _drop_unused(function, self._replaced)
+        return _with_explicit_operands(function)
+
+
+def _drop_unused(function: Block, constants: set[Tensor]) -> None:
+    """An old permutation or padding may be i64, and would alone make the graph need that extension."""
+    blocks = [function, *(block for operator in function.walk() for block in operator.blocks)]
+    unused = constants.difference(
+        *(operator.inputs for operator in function.walk()), *(block.outputs for block in blocks)
+    )
+    for block in blocks:
+        block.operators = [operator for operator in block.operators if unused.isdisjoint(operator.outputs)]
+
+
+def _with_explicit_operands(function: Block) -> Block:
+    """The older `cond_if` has no block arguments: the outer values that it uses are its input list."""
+    implicit = {
+        operator
+        for operator in function.walk()
+        if operator.name == "COND_IF" and not any(block.inputs for block in operator.blocks)
+    }
+    return pass_captures(function, only=implicit)[0] if implicit else function

@@ -2,13 +2,13 @@
 
 import logging
 
-from tosa_deploy.errors import CheckError, ReadError
-from tosa_deploy.findings import Report
-from tosa_deploy.formats.mlir import names
+from tosa_deploy.errors import ReadError
+from tosa_deploy.formats.mlir import dialect
 from tosa_deploy.formats.mlir.attributes import Value
 from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.conversions import as_list, as_number, as_string
 from tosa_deploy.formats.mlir.functions import FunctionReader
+from tosa_deploy.formats.mlir.names import UniqueNames
 from tosa_deploy.formats.mlir.scanner import Scanner
 from tosa_deploy.formats.mlir.syntax import Operation, Parser, Region
 from tosa_deploy.formats.mlir.types import Type
@@ -34,7 +34,7 @@ class _GraphReader:
         self._scanner = scanner
         self._context = Context(scanner)
         self._variables = Variables(self._context)
-        self._function_names = names.UniqueNames()
+        self._function_names = UniqueNames()
         self._graph = Graph([], source=scanner.source)
 
     def read(self) -> Graph:
@@ -42,9 +42,8 @@ class _GraphReader:
             self._context.enter(document)
             self._read_module(document.operations)
         self._graph.variables = self._variables.finish()
-        if self._context.defects:
-            raise CheckError(Report(self._context.defects))
-        if upgraded := sorted(+self._context.upgrades):
+        self._graph.defects = self._context.defects
+        if upgraded := sorted(self._context.upgraded):
             logger.info(
                 "%s: upgraded %s from the forms of TOSA 0.80", self._graph.source, ", ".join(upgraded)
             )
@@ -60,7 +59,7 @@ class _GraphReader:
             elif operation.name == "func.func":
                 self._read_function(operation, functions)
             elif operation.name == "tosa.variable":
-                self._variables.declare(operation, self._context.location(operation))
+                self._variables.declare(operation)
             else:
                 loose.append(operation)
         if loose:
@@ -82,15 +81,15 @@ class _GraphReader:
         # A declaration has no body, and so nothing to check or run.
         if operation.regions and (operation.regions[0].operations or operation.regions[0].arguments):
             reader = FunctionReader(self._context, self._variables)
-            self._graph.functions.append(reader.function(operation, self._function_names.claim(name)))
+            self._graph.functions.append(reader.read(operation, self._function_names.claim(name)))
 
     def _read_target(self, module: Operation) -> None:
-        given = module.attributes.get(names.TARGET_ENV)
+        given = module.attributes.get(dialect.TARGET_ENV)
         if given is None:
             return
         if not isinstance(given, dict):
             raise self._scanner.error(
-                f"{names.TARGET_ENV} must be a #{names.TARGET_ENV}<...>", module.position
+                f"{dialect.TARGET_ENV} must be a #{dialect.TARGET_ENV}<...>", module.position
             )
         target = TargetEnvironment(
             _spelling(given.get("specification_version")),
@@ -101,7 +100,7 @@ class _GraphReader:
         if self._graph.target_env is None:
             self._graph.target_env = target
         elif target != self._graph.target_env:
-            logger.warning("%s: only the first %s counts", self._context.location(module), names.TARGET_ENV)
+            logger.warning("%s: only the first %s counts", self._context.location(module), dialect.TARGET_ENV)
 
 
 def _spelling(value: Value | None) -> str | None:

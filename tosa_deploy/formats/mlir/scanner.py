@@ -3,29 +3,41 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from tosa_deploy.errors import ReadError
-from tosa_deploy.formats.limits import MAX_NESTING
+from tosa_deploy.formats.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
 
 T = TypeVar("T")
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+LOOSE_STRING = STRING + "?"
+"""It may lack its closing quote, so that a search never goes over the same line twice."""
 COMMENT = r"//[^\n]*+"
 NAME = r"[A-Za-z0-9_$.\-]++"
 """What follows the `%`, `^`, `#` or `!` of a name."""
+USE = rf"%{NAME}(?:#\d++)?"
 
 _SPACE = re.compile(rf"(?:\s++|{COMMENT})*+")
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*+")
 _STRING = re.compile(STRING)
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
-_BRACKET = re.compile(rf"{STRING}|->|>=|[<>()\[\]{{}}]")
+_BRACKET = re.compile(rf"{LOOSE_STRING}|{COMMENT}|->|>=|<=|[<>()\[\]{{}}]")
 _CLOSING = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _FOUND = re.compile(r"[\w$.%@#!^\-]{1,40}|.", re.DOTALL)
 _EXCERPT_RADIUS = 60
+_SPARE_EXPANSION = 1 << 20
 _MAX_DEPTH = MAX_NESTING + 16
 """The deepest regions still lie in a module and a function, and hold attributes and types."""
+
+
+@dataclass(frozen=True, slots=True)
+class Alias(Generic[T]):
+    value: T
+    length: int
+    """Of the text that defines it."""
 
 
 class Scanner:
@@ -38,6 +50,7 @@ class Scanner:
         self.token_end = 0
         """Where the last token ended, before the spaces that follow it."""
         self._depth = 0
+        self._expansion_left = MAX_ALIAS_EXPANSION * len(text) + _SPARE_EXPANSION
         self._counted = 0
         self._line = 1
         self._line_start = 0
@@ -136,13 +149,18 @@ class Scanner:
         yield
         self._depth -= 1
 
+    def expand(self, alias: Alias[T]) -> T:
+        """Each use is charged the alias's text, or a small file could ask for endless work."""
+        self._expansion_left -= alias.length
+        if self._expansion_left < 0:
+            raise self.error(f"aliases expand past the limit of {MAX_ALIAS_EXPANSION} times the file's size")
+        return alias.value
+
     def line_and_column(self, position: int) -> tuple[int, int]:
-        """Counts on from the last call, so that calls in the text's order take linear time."""
-        if position < self._counted:
-            self._counted, self._line, self._line_start = 0, 1, 0
-        if lines := self.text.count("\n", self._counted, position):
-            self._line += lines
-            self._line_start = self.text.rfind("\n", self._counted, position) + 1
+        """Counts from the place of the last call, so that a walk through the text takes linear time."""
+        if lines := self.text.count("\n", *sorted((self._counted, position))):
+            self._line += lines if position > self._counted else -lines
+            self._line_start = self.text.rfind("\n", 0, position) + 1
         self._counted = position
         return self._line, position - self._line_start + 1
 

@@ -88,7 +88,7 @@ def _numbers(values: Array, element: Element) -> list[str]:
     ]
 
 
-def _decimal(value: np.floating) -> str:
+def _decimal(value: np.float32 | np.float64) -> str:
     """The shortest text that MLIR, which parses it as a double and rounds again, reads as this value."""
     text = str(value)
     if type(value)(float(text)) != value:

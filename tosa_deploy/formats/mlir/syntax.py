@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from tosa_deploy.formats.limits import MAX_OPERATORS
 from tosa_deploy.formats.mlir.attributes import AttributeParser, Attributes, Place, Value
-from tosa_deploy.formats.mlir.scanner import NAME, STRING, Scanner
+from tosa_deploy.formats.mlir.foreign import skip_foreign_operation
+from tosa_deploy.formats.mlir.scanner import NAME, STRING, USE, Alias, Scanner
 from tosa_deploy.formats.mlir.types import Signature, Type
 
 
@@ -21,8 +23,6 @@ class Argument:
 class Region:
     arguments: list[Argument]
     operations: list["Operation"]
-    has_branches: bool = False
-    """It has further blocks, which are not kept: TOSA has no branches."""
 
 
 @dataclass(slots=True)
@@ -51,18 +51,13 @@ class Document:
 
 _DEFINITION = re.compile(f"%{NAME}")
 _RESULT = re.compile(rf"(%{NAME})(?:\s*+:\s*+(\d{{1,9}}))?")
-_USE = re.compile(rf"%{NAME}(?:#\d++)?")
+_USE = re.compile(USE)
 _LABEL = re.compile(rf"\^{NAME}")
 _ALIAS = re.compile(rf"([#!]{NAME})\s*+=")
 _STRING = re.compile(STRING)
 _VARIABLE_ID = re.compile(r"-?\d{1,19}(?!\d)")
 _KEYWORD = re.compile(r"([a-z_][a-z0-9_]*+)\s*+(?=[(<])")
 _SPLIT = re.compile(r"^[ \t]*+// -----[ \t\r]*+$", re.MULTILINE)
-_FOREIGN_END = re.compile(
-    rf'[}})\]]|\Z|loc\(|return\b|(?:%{NAME}(?::\d++)?,?\s*+){{1,16}}+=\s*+(?:"|\w++\.\w)|"?(?:tosa|func)\.\w'
-)
-_FOREIGN_CONTINUATION = re.compile(r"[:,{(\[=]|->|(?:ins|outs|to|into|else|do)\b")
-_FOREIGN_TOKEN = re.compile(rf"{_USE.pattern}|{STRING}|->|[\w$.@#!^]++|.")
 _VISIBILITY = ("public", "private", "nested")
 _ABBREVIATIONS = {
     "module": "builtin.module",
@@ -97,6 +92,8 @@ class Parser:
 
     def documents(self) -> Iterator[Document]:
         scanner = self.scanner
+        # This count is a lower bound, and refuses most files that are past the limit without parsing them.
+        self._limit_operators(scanner.text.count("= tosa.") + scanner.text.count('= "tosa.'))
         document = Document()
         while not scanner.at_end:
             if _SPLIT.search(scanner.text, scanner.token_end, scanner.position):
@@ -105,16 +102,22 @@ class Parser:
             if alias := scanner.match(_ALIAS):
                 self._alias(alias[1], document)
             elif scanner.accept("{-#"):
-                scanner.items(lambda: self._metadata(document), "#-}")
+                scanner.items(partial(self._metadata, document), "#-}")
             else:
                 document.operations.append(self._operation())
         yield document
 
+    def _limit_operators(self, count: int) -> None:
+        if count > MAX_OPERATORS:
+            raise self.scanner.error(f"the file has more operators than the limit of {MAX_OPERATORS:,}")
+
     def _alias(self, name: str, document: Document) -> None:
+        start = self.scanner.position
         if name.startswith("!"):
-            self.types.aliases[name] = self.types.type()
+            self.types.aliases[name] = Alias(self.types.type(), self.scanner.token_end - start)
             return
-        value = self.attributes.aliases[name] = self.attributes.value()
+        value = self.attributes.value()
+        self.attributes.aliases[name] = Alias(value, self.scanner.token_end - start)
         if isinstance(value, Place):
             document.places[name] = value
 
@@ -125,7 +128,7 @@ class Parser:
         scanner.expect(":")
         if scanner.accept("{"):
             with scanner.nested():
-                scanner.items(lambda: self._metadata(document), "}")
+                scanner.items(partial(self._metadata, document), "}")
         elif blob := scanner.match(_STRING):
             document.resources[key] = blob.span()
         else:
@@ -134,24 +137,23 @@ class Parser:
     def _operation(self) -> Operation:
         scanner = self.scanner
         self._count += 1
-        if self._count > MAX_OPERATORS:
-            raise scanner.error(f"the file has more operators than the limit of {MAX_OPERATORS:,}")
+        self._limit_operators(self._count)
         start = scanner.position
         results = self._results()
         generic = scanner.sees('"')
         name_start = scanner.position
         name = scanner.name("an operator")
         operation = Operation(_ABBREVIATIONS.get(name, name), start, results)
+        if "." not in operation.name.strip("."):
+            raise scanner.error(f"expected an operator, found {name[:40]!r}", name_start)
         if generic:
             self._generic(operation)
         elif form := self._custom_forms.get(operation.name):
             form(operation)
         elif name.startswith("tosa."):
             self._tosa(operation)
-        elif "." in operation.name.strip("."):
-            self._foreign(operation)
         else:
-            raise scanner.error(f"expected an operator, found {name[:40]!r}", name_start)
+            operation.operands = skip_foreign_operation(scanner)
         operation.place = self.attributes.place()
         return operation
 
@@ -180,17 +182,17 @@ class Parser:
         region = Region(arguments, [])
         if scanner.match(_LABEL):
             region.arguments = self._block_arguments() or arguments
+        operations = region.operations
         with scanner.nested():
             while not scanner.accept("}"):
                 if scanner.match(_LABEL):
                     self._block_arguments()
-                    region.has_branches = True
+                    # Only a branch, which is not TOSA and is reported as such, can reach a later block.
+                    operations = []
                 elif scanner.at_end:
                     raise scanner.unexpected("'}'")
                 else:
-                    operation = self._operation()
-                    if not region.has_branches:
-                        region.operations.append(operation)
+                    operations.append(self._operation())
         return region
 
     def _block_arguments(self) -> list[Argument]:
@@ -199,7 +201,7 @@ class Parser:
         return [argument for argument, _ in arguments]
 
     def _argument(self) -> tuple[Argument, Attributes]:
-        """`%name: type {attributes} loc(...)`. A function's results, and a declaration, leave the name out."""
+        """`%name: type {attributes} loc(...)`. Results and declarations leave the name out."""
         start = self.scanner.position
         name = self.scanner.match(_DEFINITION)
         if name:
@@ -257,7 +259,7 @@ class Parser:
         if scanner.accept("->"):
             operation.signature = Signature(types, self.types.results())
         else:
-            operation.signature = Signature(types * len(operation.operands), types)
+            operation.signature = Signature(types[:1] * len(operation.operands), types)
 
     def _module(self, operation: Operation) -> None:
         if self.scanner.sees("@"):
@@ -382,24 +384,6 @@ class Parser:
         else:
             types = self.types.types()
             operation.signature = Signature(types, []) if operation.operands else Signature([], types)
-
-    def _foreign(self, operation: Operation) -> None:
-        """Another dialect's own grammar is unknown, so take the rest of the statement by its layout."""
-        scanner = self.scanner
-        token = ""
-        while not scanner.peek(_FOREIGN_END):
-            new_line = scanner.text.find("\n", scanner.token_end, scanner.position) >= 0
-            if new_line and token not in (",", ":", "->", "=") and not scanner.peek(_FOREIGN_CONTINUATION):
-                return
-            start = scanner.position
-            if scanner.sees("{-#"):
-                return
-            if scanner.sees(("(", "[", "{", "<")):
-                scanner.skip_brackets()
-                token = ""
-            else:
-                token = scanner.require(_FOREIGN_TOKEN, "the rest of the operator")[0]
-            operation.operands += _USE.findall(scanner.text, start, scanner.token_end)
 
 
 def _arguments(names: list[re.Match[str]], types: list[Type]) -> list[Argument]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.limits import MAX_DIMENSIONS
-from tosa_deploy.formats.mlir.scanner import NAME, Scanner
+from tosa_deploy.formats.mlir.scanner import NAME, Alias, Scanner
 from tosa_deploy.graph import DYNAMIC, BlockScaling, Quantization, Tensor
 from tosa_deploy.spec.elements import Element
 
@@ -94,6 +94,7 @@ _COUNT = re.compile(r"\d{1,9}(?!\d)")
 _REAL = re.compile(r"[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?")
 _ZERO_POINT = re.compile(r"[-+]?\d{1,19}(?!\d)")
 _BLOCK_SHAPE = re.compile(r"(?:#tosa\.block_shape<)?BLOCK_SHAPE_([1-9]\d{0,8})>?")
+_FILLER = re.compile(r"[^<>(\[{\n]++")
 _MAX_EXTENT = 2**63 - 1
 _MAX_FOREIGN_TEXT = 200
 
@@ -101,7 +102,7 @@ _MAX_FOREIGN_TEXT = 200
 class TypeParser:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
-        self.aliases: dict[str, Type] = {}
+        self.aliases: dict[str, Alias[Type]] = {}
         # A model repeats a few types thousands of times.
         self._types: dict[str, Type] = {}
         self._signatures: dict[str, Signature] = {}
@@ -158,7 +159,7 @@ class TypeParser:
             scanner.expect(">")
             return Type((length,), ElementType(Element.SHAPE))
         if name in self.aliases:
-            return self.aliases[name]
+            return scanner.expand(self.aliases[name])
         if name in _ELEMENTS:
             return Type((), _ELEMENTS[name], is_scalar=True)
         if name in ("!quant.uniform", "!quant.any"):
@@ -236,6 +237,3 @@ class TypeParser:
                 scanner.skip_brackets()
             elif not scanner.match(_FILLER):
                 raise scanner.error("this type is never closed", start)
-
-
-_FILLER = re.compile(r"[^<>(\[{\n]++")

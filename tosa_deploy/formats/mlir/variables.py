@@ -2,10 +2,11 @@
 
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.limits import MAX_DIMENSIONS
-from tosa_deploy.formats.mlir import names
-from tosa_deploy.formats.mlir.attributes import Dense
+from tosa_deploy.formats.mlir import dialect
+from tosa_deploy.formats.mlir.attributes import Attributes, Dense
 from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.conversions import as_integer, as_integers, as_string
+from tosa_deploy.formats.mlir.names import UniqueNames
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.graph import DYNAMIC, Variable
@@ -18,7 +19,7 @@ class Variables:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._declared: list[tuple[Variable, int | None]] = []
-        self._names = names.UniqueNames()
+        self._names = UniqueNames()
         self._module_names: dict[str, str] = {}
         self._module_uids: set[int | None] = set()
         self._earlier_uids: set[int | None] = set()
@@ -27,17 +28,18 @@ class Variables:
         self._earlier_uids |= self._module_uids
         self._module_names, self._module_uids = {}, set()
 
-    def name(self, operation: Operation) -> str | None:
+    def name(self, attributes: Attributes) -> str | None:
         """The graph's name for the variable that a declaration, read or write is about."""
-        given = operation.attributes.get("sym_name", operation.attributes.get("name"))
+        given = attributes.get("sym_name", attributes.get("name"))
         number = as_integer(given)
         name = as_string(given) if number is None else str(number)
         if name is not None and name not in self._module_names:
             self._module_names[name] = self._names.claim(name)
         return None if name is None else self._module_names[name]
 
-    def declare(self, operation: Operation, location: Location) -> None:
-        name, declared = self.name(operation), self._type(operation)
+    def declare(self, operation: Operation) -> None:
+        location = self._context.location(operation)
+        name, declared = self.name(operation.attributes), self._type(operation)
         if name is None or declared is None:
             raise self._context.scanner.error("a variable needs a name and a type", operation.position)
         tensor = declared.tensor(name, location)
@@ -57,11 +59,11 @@ class Variables:
         return [variable for variable, _ in self._declared]
 
     def _uid(self, operation: Operation, location: Location) -> int | None:
-        given = operation.attributes.get(names.UID, operation.attributes.get("uid"))
+        given = operation.attributes.get(dialect.UID, operation.attributes.get("uid"))
         if given is None:
             return as_integer(operation.attributes.get("name"))
         if as_integer(given) is None:
-            self._context.defect("attribute-value", f"{names.UID} must be an integer", location)
+            self._context.defect("attribute-value", f"{dialect.UID} must be an integer", location)
         return as_integer(given)
 
     def _type(self, operation: Operation) -> Type | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tosa_deploy.findings import Location
-from tosa_deploy.formats.mlir import names, spelling
+from tosa_deploy.formats.mlir import dialect, spelling
 from tosa_deploy.graph import Block, Graph, Operator, Quantization, TargetEnvironment, Tensor, Variable
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS, Attribute, AttrKind
@@ -89,16 +89,17 @@ class _FunctionWriter:
         """What the graph knows and the dialect has no place for."""
         arguments = [tensor for block in operator.blocks for tensor in block.inputs]
         for tensors, names_key, scales_key in (
-            (operator.outputs, names.TENSOR_NAME, names.QUANTIZATION),
-            (arguments, names.ARGUMENT_NAMES, names.ARGUMENT_QUANTIZATION),
+            (operator.outputs, dialect.TENSOR_NAME, dialect.QUANTIZATION),
+            (arguments, dialect.ARGUMENT_NAMES, dialect.ARGUMENT_QUANTIZATION),
         ):
             if any(self._values[tensor] != f"%{tensor.name}" for tensor in tensors):
                 yield f"{names_key} = {_strings(tensor.name for tensor in tensors)}"
             if any(tensor.quantization for tensor in tensors):
-                yield f"{scales_key} = [{', '.join(_quantization(tensor.quantization) for tensor in tensors)}]"
+                scales = ", ".join(_quantization(tensor.quantization) for tensor in tensors)
+                yield f"{scales_key} = [{scales}]"
         regions = tuple(block.name for block in operator.blocks)
         if regions and operator.name in OPERATORS and regions != OPERATORS[operator.name].regions:
-            yield f"{names.REGION_NAMES} = {_strings(regions)}"
+            yield f"{dialect.REGION_NAMES} = {_strings(regions)}"
 
 
 def _properties(operator: Operator) -> Iterable[str]:
@@ -124,7 +125,7 @@ def _attribute(attribute: Attribute, operator: Operator) -> str:
         case AttrKind.ELEMENT:
             return str(value.mlir)
         case AttrKind.ENUM:
-            return f"#tosa.{_ENUM_NAMES.get(attribute.name, attribute.name)}<{value}>"
+            return f"#tosa.{_ENUM_NAMES.get(attribute.name, attribute.name)}<{dialect.CHOICES.get(value, value)}>"
         case AttrKind.SCALAR:
             return spelling.scalar(value, operator.inputs[0].element, operator.inputs[0].unsigned)
         case AttrKind.STRING | AttrKind.BYTES:
@@ -134,14 +135,16 @@ def _attribute(attribute: Attribute, operator: Operator) -> str:
 def _variable(variable: Variable) -> str:
     tensor = replace(variable.as_tensor(), data=variable.initial)
     content = f": {tensor.type_text}" if variable.initial is None else f"= {spelling.dense(tensor)}"
-    uid = f"{names.UID} = {variable.uid}"
+    uid = f"{dialect.UID} = {variable.uid}"
     return f"tosa.variable {spelling.symbol(variable.name)} {{{uid}}} {content}{_place(variable.location)}"
 
 
 def _boundary(tensor: Tensor) -> str:
     """The type of a function's argument or result, with its name and scale."""
-    scale = f", {names.QUANTIZATION} = {_quantization(tensor.quantization)}" if tensor.quantization else ""
-    return f"{tensor.type_text} {{{names.TENSOR_NAME} = {spelling.string(tensor.name)}{scale}}}"
+    entries = [f"{dialect.TENSOR_NAME} = {spelling.string(tensor.name)}"]
+    if tensor.quantization:
+        entries.append(f"{dialect.QUANTIZATION} = {_quantization(tensor.quantization)}")
+    return f"{tensor.type_text} {{{', '.join(entries)}}}"
 
 
 def _quantization(quantization: Quantization | None) -> str:
@@ -164,7 +167,7 @@ def _target(target: TargetEnvironment) -> str:
         return text.lower() if text.isidentifier() and text.isascii() else spelling.string(text.lower())
 
     return (
-        f"{names.TARGET_ENV} = #{names.TARGET_ENV}<"
+        f"{dialect.TARGET_ENV} = #{dialect.TARGET_ENV}<"
         f"specification_version = {choice(target.spec or '1.0')}, level = {choice(target.level or '8k')}, "
         f"profiles = [{', '.join(map(choice, target.profiles))}], "
         f"extensions = [{', '.join(map(choice, target.extensions))}]>"

@@ -1,10 +1,72 @@
 """Turns groups of operators into calls of fused kernels, laid out for a core."""
 
-from tosa_deploy.compiler.steps import Core, Kernel, Optimize, Schedule
-from tosa_deploy.graph import Block
+from collections.abc import Callable, Iterator
 
-KERNELS: tuple[Kernel, ...] = ()
+from tosa_deploy.compiler.fusion import dsp, helium, portable
+from tosa_deploy.compiler.fusion.constants import fold_constant
+from tosa_deploy.compiler.fusion.dataflow import Dataflow
+from tosa_deploy.compiler.fusion.geometry import simplify
+from tosa_deploy.compiler.fusion.layers import Layer, Weighted
+from tosa_deploy.compiler.fusion.matching import Match, match_layer
+from tosa_deploy.compiler.fusion.pruning import prune_channels
+from tosa_deploy.compiler.fusion.ranges import settle_constant_channels
+from tosa_deploy.compiler.steps import Alias, Call, Core, Kernel, Optimize, Schedule, Step
+from tosa_deploy.graph import Block, Operator
+
+KERNELS: tuple[Kernel, ...] = (*portable.KERNELS, *dsp.KERNELS, *helium.KERNELS)
+
+PATTERNS: tuple[Callable[[Dataflow, Operator, Core], Step | None], ...] = ()
+"""Each is tried in turn on the operators that layers leave, from the block's last to its first."""
+
+_TUNED: dict[Core, Callable[[Layer, Optimize], list[Call] | None]] = {
+    "dsp": dsp.lower,
+    "helium": helium.lower,
+}
 
 
 def fuse(block: Block, core: Core, optimize: Optimize) -> Schedule:
-    return list(block.operators)
+    """A group of operators runs where the last of them stood."""
+    flow = Dataflow(block)
+    groups: list[Alias | Step] = [*_fold_constants(flow)]
+    groups += [_lower_layer(flow, match, core, optimize) for match in _find_layers(flow)]
+    groups += _match_patterns(flow, core)
+    endings = {group.operators[-1]: group for group in groups}
+    return [
+        endings.get(operator, operator)
+        for operator in block.operators
+        if operator in endings or flow.is_free(operator)
+    ]
+
+
+def _fold_constants(flow: Dataflow) -> Iterator[Alias]:
+    for operator in flow.block.operators:
+        if alias := fold_constant(flow, operator):
+            flow.claim(alias.operators)
+            yield alias
+
+
+def _find_layers(flow: Dataflow) -> list[Match]:
+    matches = []
+    for operator in flow.block.operators:
+        match = match_layer(flow, operator)
+        if match and portable.can_lower(match.layer):
+            flow.claim(match.operators)
+            matches.append(match)
+    prune_channels(flow, matches)
+    return matches
+
+
+def _lower_layer(flow: Dataflow, match: Match, core: Core, optimize: Optimize) -> Step:
+    layer = match.layer
+    if isinstance(layer, Weighted):
+        layer = simplify(settle_constant_channels(layer))
+    tuned = _TUNED[core](layer, optimize) if core in _TUNED else None
+    return Step(flow.ordered(match.operators), [*(tuned or portable.lower(layer)), *match.after], match.macs)
+
+
+def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step]:
+    for pattern in PATTERNS:
+        for operator in reversed(flow.block.operators):
+            if flow.is_free(operator) and (step := pattern(flow, operator, core)):
+                flow.claim(step.operators)
+                yield step

@@ -1,0 +1,177 @@
+/* What the fused layers share: sliding windows and requantization. Mirrors compiler/fusion/params.py. */
+#ifndef TD_LAYER_H
+#define TD_LAYER_H
+
+#include "td_kernel.h"
+
+/* Keeps a hot loop out of its caller, where it would have to share the registers. */
+#if defined(__GNUC__)
+#define TD_APART __attribute__((noinline))
+#else
+#define TD_APART
+#endif
+
+/* Output position o reads the input at o * stride - pad + k * dilation, for each k below `kernel`. */
+typedef struct {
+    uint32_t size, out, kernel, stride, dilation, pad;
+} td_axis;
+
+typedef struct {
+    td_axis rows, columns;
+    uint32_t batch, channels;
+    uint32_t width; /* bytes in an input or output element: 1 or 2 */
+} td_window;
+
+/* The shift is stored less 32: it is then what the high word of the product is shifted by. */
+typedef struct {
+    int32_t multiplier, shift;
+} td_factor;
+
+typedef struct {
+    td_factor factor; /* unless each channel has its own */
+    int32_t nudge;    /* what DOUBLE_ROUND adds to a product that is not negative: 2^30, or else 0 */
+    int16_t zero_point, minimum, maximum, per_channel;
+} td_requantizer;
+
+/* A convolution of either kind. Each output channel has a record: its bias, in one word for each byte of
+ * an element, then a td_factor if `per_channel`. */
+typedef struct {
+    td_window window;
+    td_requantizer requantizer;
+    uint32_t out_channels;
+    int16_t input_zero_point;
+    int16_t option; /* each kernel says what this is */
+} td_layer;
+
+/* The top left corner of one output pixel's window. */
+typedef struct {
+    const int8_t *image;
+    int32_t y, x;
+    uint32_t row, column;
+} td_cursor;
+
+/* ---- For `verify` ---- */
+
+/* True if the window's positions cannot overflow, and the first input and output hold what it covers. */
+bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels);
+
+/* td_has, then td_window_fits for parameters that are a td_layer. Scratch memory is optional. */
+bool td_layer_fits(const td_call *call, uint32_t inputs);
+
+static inline uint32_t td_scratch_size(const td_call *call)
+{
+    return call->output_count > 1 ? call->outputs[1].size : 0;
+}
+
+/* ---- Windows ---- */
+
+static inline int32_t td_span(const td_axis *axis)
+{
+    return (int32_t)((axis->kernel - 1) * axis->dilation + 1);
+}
+
+static inline uint32_t td_pixel_bytes(const td_window *window)
+{
+    return window->channels * window->width;
+}
+
+static inline uint32_t td_out_pixels(const td_window *window)
+{
+    return window->batch * window->rows.out * window->columns.out;
+}
+
+/* True if each window is one pixel of the input, never padding. */
+bool td_reads_single_pixels(const td_window *window);
+
+static inline td_cursor td_first_pixel(const td_window *window, const void *input)
+{
+    td_cursor cursor = {input, -(int32_t)window->rows.pad, -(int32_t)window->columns.pad, 0, 0};
+    return cursor;
+}
+
+/* Moves on by `count` pixels, no further than the start of the next row. */
+static inline void td_advance(td_cursor *cursor, const td_window *window, uint32_t count)
+{
+    cursor->x += (int32_t)(count * window->columns.stride);
+    if ((cursor->column += count) < window->columns.out) return;
+    cursor->column = 0;
+    cursor->x = -(int32_t)window->columns.pad;
+    cursor->y += (int32_t)window->rows.stride;
+    if (++cursor->row < window->rows.out) return;
+    cursor->row = 0;
+    cursor->y = -(int32_t)window->rows.pad;
+    cursor->image += window->rows.size * window->columns.size * td_pixel_bytes(window);
+}
+
+static inline const int8_t *td_pixel_at(const td_window *window, const int8_t *image, int32_t y, int32_t x)
+{
+    return image + ((uint32_t)y * window->columns.size + (uint32_t)x) * td_pixel_bytes(window);
+}
+
+/* Copies the row of a window that starts at (y, x), with the input's zero point for padding. */
+void td_gather_row(const td_layer *layer, const int8_t *image, int32_t y, int32_t x, int8_t *row);
+
+/* Copies a whole window, with its rows `pitch` bytes apart. */
+void td_gather(const td_layer *layer, const td_cursor *cursor, int8_t *patch, uint32_t pitch);
+
+/* For short runs, where the C library's functions are slow to start or move single bytes. */
+void td_fill_bytes(int8_t *to, int32_t value, uint32_t count);
+
+/* Words at any address. */
+static inline uint32_t td_load_word(const void *from)
+{
+    uint32_t word;
+    td_memcpy(&word, from, sizeof word);
+    return word;
+}
+
+static inline void td_store_word(void *to, uint32_t word)
+{
+    td_memcpy(to, &word, sizeof word);
+}
+
+static inline uint32_t td_smaller(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+/* ---- Requantization. Sums wrap: the specification leaves an overflow unpredictable. ---- */
+
+static inline uint32_t td_record_words(const td_layer *layer)
+{
+    return layer->window.width + (layer->requantizer.per_channel ? 2 : 0);
+}
+
+static inline int32_t td_limit(int32_t value, int32_t minimum, int32_t maximum)
+{
+    return value < minimum ? minimum : value > maximum ? maximum : value;
+}
+
+/* The specification's apply_scale_32 and apply_scale_16. */
+int32_t td_scale_wide(int64_t sum, const td_factor *factor, int32_t nudge);
+
+static inline int32_t td_offset_and_clamp(const td_requantizer *requantizer, int32_t scaled)
+{
+    int32_t value = (int32_t)((uint32_t)scaled + (uint32_t)requantizer->zero_point);
+    return td_limit(value, requantizer->minimum, requantizer->maximum);
+}
+
+static inline int32_t td_requantize(const td_requantizer *requantizer, const td_factor *factor, int32_t sum)
+{
+    uint32_t shift = (uint32_t)factor->shift - 1;
+    if (shift > 30) return td_offset_and_clamp(requantizer, td_scale_wide(sum, factor, requantizer->nudge));
+    int64_t nudge = sum < 0 ? -(int64_t)requantizer->nudge : requantizer->nudge;
+    int32_t high = (int32_t)(((int64_t)sum * factor->multiplier + nudge) >> 32);
+    return td_offset_and_clamp(requantizer, ((high >> shift) + 1) >> 1);
+}
+
+/* The int8 output of the channel that has this record. */
+static inline int8_t td_finish8(const td_requantizer *requantizer, const int32_t *record, uint32_t sum)
+{
+    const td_factor *factor = requantizer->per_channel ? (const td_factor *)(record + 1) : &requantizer->factor;
+    return (int8_t)td_requantize(requantizer, factor, (int32_t)(sum + (uint32_t)record[0]));
+}
+
+int16_t td_finish16(const td_requantizer *requantizer, const int32_t *record, int64_t sum);
+
+#endif

@@ -1,0 +1,53 @@
+"""Works out the operators whose operands are all constants."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tosa_deploy.compiler.fusion.dataflow import Dataflow
+from tosa_deploy.compiler.fusion.evaluate import evaluate
+from tosa_deploy.compiler.steps import Alias
+from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.spec.elements import Array
+
+_SMALL = 256
+"""A result of up to this many elements is stored even if it is larger than its operands."""
+
+
+def _slice(_: Operator, values: Array, start: Array, size: Array) -> Array:
+    return values[tuple(slice(first, first + count) for first, count in zip(start, size, strict=True))]
+
+
+def _pad(operator: Operator, values: Array, padding: Array, filler: Array) -> Array:
+    padded = np.full(operator.outputs[0].shape, filler.reshape(()), values.dtype)
+    _slice(operator, padded, padding[::2], np.array(values.shape))[...] = values
+    return padded
+
+
+_MOVES: dict[str, Callable[..., Array]] = {
+    "IDENTITY": lambda _, values: values,
+    "RESHAPE": lambda operator, values, _: values.reshape(operator.outputs[0].shape),
+    "TRANSPOSE": lambda operator, values: values.transpose(operator.attrs["perms"]),
+    "REVERSE": lambda operator, values: np.flip(values, operator.attrs["axis"]) if values.ndim else values,
+    "TILE": lambda _, values, multiples: np.tile(values, multiples.tolist()),
+    "CONCAT": lambda operator, *parts: np.concatenate(parts, operator.attrs["axis"]),
+    "SLICE": _slice,
+    "PAD": _pad,
+}
+
+
+def fold_constant(flow: Dataflow, operator: Operator) -> Alias | None:
+    """Float arithmetic is left to the device, and so is whatever would make the program much larger."""
+    operands = [values for tensor in operator.inputs if (values := flow.constant(tensor)) is not None]
+    if not operands or len(operands) < len(operator.inputs) or len(operator.outputs) != 1:
+        return None
+    result = operator.outputs[0]
+    if result.scaling or result.size > max(_SMALL, sum(values.size for values in operands)):
+        return None
+    move = _MOVES.get(operator.name)
+    values = move(operator, *operands) if move else evaluate(operator, operands)
+    if values is None:
+        return None
+    values = np.asarray(values, result.element.dtype)
+    flow.fold(result, values)
+    return Alias((operator,), result, Tensor(result.name, result.shape, result.element, values))

@@ -1,0 +1,139 @@
+"""Lays layers out for kernels/dsp/, whose files say what each layout is for."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from tosa_deploy.compiler.fusion import params, portable
+from tosa_deploy.compiler.fusion.geometry import as_dense, simplify
+from tosa_deploy.compiler.fusion.layers import Convolution, Depthwise, Layer, Matmul, Pool, Weighted
+from tosa_deploy.compiler.fusion.ranges import sum_range
+from tosa_deploy.compiler.steps import Call, Kernel, Optimize
+from tosa_deploy.spec.elements import Array
+
+CONVOLUTION = Kernel(136, "dsp_convolution", portable.CONVOLUTIONS, ("dsp",))
+DEPTHWISE = Kernel(137, "dsp_depthwise", ("DEPTHWISE_CONV2D",), ("dsp",))
+POOL = Kernel(138, "dsp_pool", portable.POOLS, ("dsp",))
+MATMUL = Kernel(139, "dsp_matmul", ("MATMUL",), ("dsp",))
+KERNELS = (CONVOLUTION, DEPTHWISE, POOL, MATMUL)
+
+_LANES = 4
+"""Pixels in a tile, and int8 values in a word."""
+_PACKED, _TILED = 4, 8
+"""A convolution's options, beside its `_Rounding`."""
+
+
+class _Rounding(IntEnum):
+    """td_rounding of td_dsp.h."""
+
+    GENERAL = 0
+    SINGLE = 1
+    DOUBLE = 2
+    RECTIFIED = 3
+
+
+def lower(layer: Layer, optimize: Optimize) -> list[Call] | None:
+    """None leaves the layer to the portable kernel."""
+    if isinstance(layer, Pool):
+        return [portable.pool(layer, POOL)] if params.width(layer) == 1 else None
+    if isinstance(layer, Matmul):
+        return _matmul(layer) if optimize == "speed" else None
+    if isinstance(layer, Convolution):
+        return _convolution(layer, optimize)
+    if layer.window.channels < _LANES:
+        return lower(simplify(as_dense(layer)), optimize)
+    return _depthwise(layer)
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def _rounding(layer: Weighted) -> _Rounding:
+    """The short forms double each sum and add the zero point before the shift: neither may overflow."""
+    requantize = layer.requantize
+    is_short = (
+        params.width(layer) == 1
+        and 32 <= requantize.shifts.min() <= requantize.shifts.max() <= 54
+        and sum_range(layer).magnitude < 1 << 30
+    )
+    if not is_short:
+        return _Rounding.GENERAL
+    if not requantize.double_round:
+        return _Rounding.SINGLE
+    return _Rounding.RECTIFIED if requantize.minimum >= requantize.zero_point else _Rounding.DOUBLE
+
+
+def _weight_pairs(layer: Convolution) -> Array:
+    """[pair of output channels, channel in the pair, depth], with each row of the window in whole quads."""
+    channels, rows = layer.weights.shape[:2]
+    runs = layer.weights.reshape(channels, rows, -1)
+    quads = np.pad(runs, ((0, channels % 2), (0, 0), (0, -runs.shape[2] % _LANES))).reshape(-1, _LANES)
+    if params.width(layer) == 1:
+        quads = quads[:, [0, 2, 1, 3]]  # the order in which SXTB16 widens a word
+    return quads.reshape((channels + 1) // 2, 2, -1)
+
+
+def _convolution(layer: Convolution, optimize: Optimize) -> list[Call] | None:
+    if layer.weights.min() < -128 or layer.weights.max() > 127:
+        return None
+    window, pairs, width = layer.window, _weight_pairs(layer), params.width(layer)
+    even, odd = pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32)
+    is_packed = width == 1 and (256 * odd + even).min() >= -(1 << 15)
+    halfwords = 256 * odd + (even if is_packed else even & 0xFF)
+    is_tiled = optimize == "speed" and window.pixels >= _LANES
+    unpacks_at_once = is_packed and 128 * np.abs(odd).sum(axis=1).max() < 1 << 23
+    rounding = _rounding(layer) if is_tiled and unpacks_at_once else _Rounding.GENERAL
+    per_channel = rounding is not _Rounding.GENERAL or not layer.requantize.is_uniform
+
+    records = params.records(layer, params.folded_bias(layer), per_channel)
+    records = np.pad(records, ((0, len(records) % 2), (0, 0))).reshape(len(pairs), -1)
+    filters = np.hstack([np.ascontiguousarray(halfwords, "<i2").view("<i4"), records])
+
+    depth, run = pairs.shape[2], window.columns.kernel * window.channels
+    is_direct = run % _LANES == 0 and window.columns.dilation == 1 and not window.is_padded
+    if is_tiled:
+        scratch = 2 * _LANES * depth + (0 if is_direct else _LANES * width * _rounded_up(run, _LANES))
+    else:
+        scratch = 0 if is_direct and window.rows.kernel == 1 else width * depth
+    options = rounding + _PACKED * bool(is_packed) + _TILED * is_tiled
+    overlap = params.overlap(layer, layer.out_channels, _LANES if is_tiled else 1, buffered=scratch > 0)
+    inputs = (layer.input, filters.tobytes())
+    blob = params.layer_params(layer, per_channel, options)
+    return [Call(CONVOLUTION, inputs, [layer.output], blob, scratch, [overlap])]
+
+
+def _depthwise(layer: Depthwise) -> list[Call] | None:
+    rounding, window = _rounding(layer), layer.window
+    if rounding is _Rounding.GENERAL:
+        return None
+    multiplier, taps = layer.weights.shape[3], window.taps | 1
+    # For each multiplier, groups of four channels. The last group steps back to end with the channels.
+    starts = np.minimum(np.arange(0, window.channels, _LANES), window.channels - _LANES)
+    channels = (starts[:, None] + np.arange(_LANES)) * multiplier
+    groups = (channels + np.arange(multiplier)[:, None, None]).reshape(-1, _LANES)
+
+    weights = np.pad(2 * layer.weights.reshape(window.taps, -1), ((0, taps - window.taps), (0, 0))).T[groups]
+    paired = weights[..., 1:].reshape(len(groups), _LANES, taps // 2, 2).transpose(0, 2, 1, 3)
+    parts = (
+        (2 * params.folded_bias(layer))[groups].astype("<i4"),
+        weights[:, [0, 2, 1, 3], 0].astype("<i2"),
+        paired.astype("<i2"),
+        params.factors(layer.requantize)[groups],
+    )
+    filters = np.hstack(
+        [np.ascontiguousarray(part).view(np.uint8).reshape(len(groups), -1) for part in parts]
+    )
+
+    is_one_pass = multiplier == 1 and window.channels % _LANES == 0
+    overlap = params.overlap(layer, layer.out_channels, 1 if is_one_pass else window.columns.out)
+    scratch = 4 * taps + window.channels
+    blob = params.layer_params(layer, True, rounding)
+    return [Call(DEPTHWISE, [layer.input, filters.tobytes()], [layer.output], blob, scratch, [overlap])]
+
+
+def _matmul(layer: Matmul) -> list[Call] | None:
+    if layer.rows < 2:
+        return None
+    depth = _rounded_up(layer.depth, _LANES)
+    return [portable.matmul(layer, MATMUL, depth * (3 * _LANES + _rounded_up(layer.columns, 2)))]

@@ -1,0 +1,48 @@
+"""Restates layers in equal forms that kernels run faster, or that save a kernel."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Depthwise, Layer, Weighted, Window
+
+
+def simplify(layer: Layer) -> Layer:
+    """Makes the runs of adjacent bytes and the rows of pixels as long as they can be."""
+    if isinstance(layer, Depthwise) and layer.window.channels == 1:
+        layer = as_dense(layer)
+    if not isinstance(layer, Weighted):
+        return layer
+    window = layer.window
+    window = replace(window, rows=_plain(window.rows), columns=_plain(window.columns))
+    for _ in range(2):
+        columns = window.columns
+        is_whole = columns == Axis(columns.size, 1, columns.size)
+        if is_whole and (isinstance(layer, Convolution) or columns.size == 1):
+            window = Window(1, Axis(window.batch, window.batch), window.rows, window.channels * columns.size)
+    if window.is_pointwise:
+        window = Window(1, Axis(1, 1), Axis(window.pixels, window.pixels), window.channels)
+    shape = (window.rows.kernel, window.columns.kernel, window.channels)
+    weights = layer.weights.reshape((-1, *shape) if isinstance(layer, Convolution) else (*shape, -1))
+    return replace(layer, window=window, weights=weights)
+
+
+def _plain(axis: Axis) -> Axis:
+    """Without a stride or a dilation that has no effect."""
+    stride, dilation = axis.stride if axis.out > 1 else 1, axis.dilation if axis.kernel > 1 else 1
+    return replace(axis, stride=stride, dilation=dilation)
+
+
+def as_dense(layer: Depthwise) -> Convolution:
+    """The convolution whose weights are zero between different channels. It pays with very few channels."""
+    rows, columns, channels, _ = layer.weights.shape
+    weights = np.einsum("yxcm,ci->cmyxi", layer.weights, np.eye(channels, dtype=np.int16))
+    return Convolution(
+        layer.input,
+        layer.output,
+        layer.window,
+        layer.input_zero_point,
+        weights.reshape(-1, rows, columns, channels),
+        layer.bias,
+        layer.requantize,
+    )

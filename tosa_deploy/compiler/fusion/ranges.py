@@ -1,0 +1,82 @@
+"""The least and the greatest value that each channel of a layer can take, whatever the graph's inputs."""
+
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tosa_deploy.compiler.fusion.layers import Convolution, Pool, Weighted
+from tosa_deploy.spec.elements import Array, Element
+
+
+_Layer = TypeVar("_Layer", bound=Weighted)
+
+
+class Range(NamedTuple):
+    low: Array
+    high: Array
+
+    @property
+    def magnitude(self) -> int:
+        return int(max(-self.low.min(), self.high.max()))
+
+
+def _over_taps(layer: Weighted, weights: Array, values: Array) -> Array:
+    """For each output channel, the sum of the weights times their input channel's value."""
+    if isinstance(layer, Convolution):
+        return np.asarray(weights.sum((1, 2), dtype=np.int64) @ values)
+    return np.asarray(weights.sum((0, 1), dtype=np.int64) * values[:, None]).ravel()
+
+
+def weight_sums(layer: Weighted) -> Array:
+    return _over_taps(layer, layer.weights, np.ones(layer.window.channels, np.int64))
+
+
+def product_range(layer: Weighted, inputs: Range | None = None) -> Range:
+    """Of the sums before the bias. Without `inputs`, any value of their type may come."""
+    if inputs is None:
+        limits = np.iinfo(layer.input.element.dtype)
+        inputs = Range(*(np.full(layer.window.channels, end, np.int64) for end in (limits.min, limits.max)))
+    low, high = inputs.low - layer.input_zero_point, inputs.high - layer.input_zero_point
+    if layer.window.is_padded:
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
+    gains, losses = np.maximum(layer.weights, 0), np.minimum(layer.weights, 0)
+    return Range(
+        _over_taps(layer, gains, low) + _over_taps(layer, losses, high),
+        _over_taps(layer, gains, high) + _over_taps(layer, losses, low),
+    )
+
+
+def sum_range(layer: Weighted, inputs: Range | None = None) -> Range:
+    """A sum beyond its type is unpredictable, so none is counted."""
+    limit = 1 << (31 if layer.input.element is Element.INT8 else 47)
+    return Range(*((end + layer.bias).clip(-limit, limit - 1) for end in product_range(layer, inputs)))
+
+
+def output_range(layer: Weighted, inputs: Range | None = None) -> Range:
+    return Range(*map(layer.requantize.apply, sum_range(layer, inputs)))
+
+
+def pooled_range(layer: Pool, inputs: Range) -> Range:
+    offset = layer.output_zero_point - layer.input_zero_point
+    return Range(*((end + offset).clip(layer.minimum, layer.maximum) for end in inputs))
+
+
+def settle_constant_channels(layer: _Layer) -> _Layer:
+    """Gives the int8 channels whose output never changes zero weights and an ordinary scale.
+
+    Training leaves such channels with extreme biases and shifts, which would rule out the fast kernels.
+    """
+    requantize = layer.requantize
+    if layer.input.element is not Element.INT8 or requantize.is_uniform:
+        return layer
+    low, high = output_range(layer)
+    fixed = low == high
+    mask = fixed.reshape((-1, 1, 1, 1) if isinstance(layer, Convolution) else layer.weights.shape[2:])
+    eighth = replace(
+        requantize,
+        multipliers=np.where(fixed, 1 << 30, requantize.multipliers),
+        shifts=np.where(fixed, 33, requantize.shifts),
+    )
+    bias = np.where(fixed, 8 * (low - requantize.zero_point), layer.bias)
+    return replace(layer, weights=layer.weights * ~mask, bias=bias, requantize=eighth)

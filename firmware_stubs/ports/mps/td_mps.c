@@ -1,21 +1,18 @@
 /* Arm's MPS2 AN386 (Cortex-M4) and MPS3 AN547 (Cortex-M55), as QEMU runs them with -icount shift=7. */
 #include "td_cortex_m.h"
 
-/* An instruction takes 128 ns of virtual time: 3.2 counts at 25 MHz, and 4.096 at 32 MHz. */
 #if defined(__ARM_FEATURE_MVE)
 #define BOARD "mps3-an547"
 #define CORE "cortex-m55"
 #define UART 0x49303000
 #define UART_RX_INTERRUPT 33
 #define FPGAIO 0x49302000
-#define INSTRUCTIONS_PER_512_COUNTS 125
 #else
 #define BOARD "mps2-an386"
 #define CORE "cortex-m4"
 #define UART 0x40004000
 #define UART_RX_INTERRUPT 0
 #define FPGAIO 0x40028000
-#define INSTRUCTIONS_PER_512_COUNTS 160
 #endif
 
 #define UART_DATA TD_REGISTER(UART + 0x00)
@@ -42,12 +39,25 @@ static void uart_write(const uint8_t *data, size_t size)
     }
 }
 
+/* An instruction takes 128 ns of virtual time, so at any of these boards' clocks this is a whole number. */
+static uint32_t instructions_per_512_counts;
+
+/* QEMU does not always give the counter the board's clock, so a loop of known length is timed. */
+static void calibrate_counter(void)
+{
+    const uint32_t length = 100000;
+    uint32_t turns = length / 2, start = FPGAIO_COUNTER;
+    __asm__ volatile("1: subs %0, #1\n bne 1b" : "+r"(turns) : : "cc");
+    uint32_t counts = FPGAIO_COUNTER - start;
+    instructions_per_512_counts = (512 * length + counts / 2) / counts;
+}
+
 /* Each interval is off by less than one count, so rounding it gives the exact number of instructions. */
 static uint32_t instructions(void)
 {
     static uint32_t last_count, total;
     uint32_t count = FPGAIO_COUNTER;
-    total += (uint32_t)(((uint64_t)(count - last_count) * INSTRUCTIONS_PER_512_COUNTS + 256) >> 9);
+    total += (uint32_t)(((uint64_t)(count - last_count) * instructions_per_512_counts + 256) >> 9);
     last_count = count;
     return total;
 }
@@ -66,6 +76,7 @@ td_port td_board = {
 
 void td_board_init(void)
 {
+    calibrate_counter();
     UART_BAUDDIV = 217;
     UART_CTRL = TX | RX | RX_INTERRUPT_ENABLE;
     (void)UART_DATA; /* or QEMU never delivers a byte that came before the receiver was on */

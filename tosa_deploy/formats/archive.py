@@ -57,10 +57,11 @@ def _read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
         return file.read(entry.file_size + 1)
 
 
-def archive_bytes(entries: Mapping[str, bytes]) -> bytes:
+def archive_bytes(entries: Mapping[str, bytes], comment: bytes = b"") -> bytes:
     """The same bytes on every machine: no dates, and no compression, which varies with zlib."""
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = comment
         for name, content in entries.items():
             entry = zipfile.ZipInfo()
             entry.filename = name.encode(errors="replace").decode()

@@ -102,8 +102,16 @@ def tensor_bytes(tensors: Sequence[Tensor], invocations: Invocations) -> bytes:
 
 def write_state(path: PathLike, variables: Sequence[Variable], states: Invocations) -> None:
     """Keyed by name. A variable that lacks a value in any of the states is left out."""
-    known = [one for one in variables if all(state.get(one.name) is not None for state in states.values)]
-    write_tensors(path, [variable.as_tensor() for variable in known], states)
+    write_tensors(path, _with_values(variables, states), states)
+
+
+def state_bytes(variables: Sequence[Variable], states: Invocations) -> bytes:
+    return tensor_bytes(_with_values(variables, states), states)
+
+
+def _with_values(variables: Sequence[Variable], states: Invocations) -> list[Tensor]:
+    known = (one for one in variables if all(state.get(one.name) is not None for state in states.values))
+    return [variable.as_tensor() for variable in known]
 
 
 def _stored_arrays(tensors: Sequence[Tensor], invocations: Invocations, dequantize: bool) -> dict[str, Array]:
@@ -165,7 +173,8 @@ def _bind(
     wanted = slots(tensors)
     with _blaming(source):
         assigned = _assign(given, wanted, slot_keys(tensors, role), role)
-        require_all(wanted, assigned, role)
+        if role != "variable":
+            require_all(wanted, assigned, role)
     return _split(wanted, assigned, role, quantize)
 
 

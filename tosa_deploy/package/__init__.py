@@ -1,1 +1,7 @@
-"""Deployable bundles, C export and Vela."""
+"""One deployable file: a graph, its device program, golden vectors and, for an Ethos-U, command streams."""
+
+from tosa_deploy.package.c_source import write_c
+from tosa_deploy.package.contents import Golden, Package, read_package
+from tosa_deploy.package.packing import budget_findings, pack, program_core
+
+__all__ = ["Golden", "Package", "budget_findings", "pack", "program_core", "read_package", "write_c"]

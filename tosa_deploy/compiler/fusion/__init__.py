@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from tosa_deploy.compiler.fusion import dsp, helium, portable
+from tosa_deploy.compiler.fusion import binary, dsp, helium, portable, softmax, sums, tables
 from tosa_deploy.compiler.fusion.constants import fold_constant
 from tosa_deploy.compiler.fusion.dataflow import Dataflow
 from tosa_deploy.compiler.fusion.geometry import simplify
@@ -13,9 +13,23 @@ from tosa_deploy.compiler.fusion.ranges import settle_constant_channels
 from tosa_deploy.compiler.steps import Alias, Call, Core, Kernel, Optimize, Schedule, Step
 from tosa_deploy.graph import Block, Operator
 
-KERNELS: tuple[Kernel, ...] = (*portable.KERNELS, *dsp.KERNELS, *helium.KERNELS)
+KERNELS: tuple[Kernel, ...] = (
+    *portable.KERNELS,
+    *dsp.KERNELS,
+    *helium.KERNELS,
+    binary.BINARY,
+    binary.LINEAR_ADD,
+    sums.SUM,
+    softmax.SOFTMAX,
+)
 
-PATTERNS: tuple[Callable[[Dataflow, Operator, Core], Step | None], ...] = ()
+PATTERNS: tuple[Callable[[Dataflow, Operator, Core], Step | Alias | None], ...] = (
+    softmax.match_softmax,
+    tables.match_wide_chain,
+    binary.match_binary,
+    sums.match_sum,
+    tables.match_chain,
+)
 """Each is tried in turn on the operators that layers leave, from the block's last to its first."""
 
 _TUNED: dict[Core, Callable[[Layer, Optimize], list[Call] | None]] = {
@@ -64,7 +78,7 @@ def _lower_layer(flow: Dataflow, match: Match, core: Core, optimize: Optimize) -
     return Step(flow.ordered(match.operators), [*(tuned or portable.lower(layer)), *match.after], match.macs)
 
 
-def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step]:
+def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step | Alias]:
     for pattern in PATTERNS:
         for operator in reversed(flow.block.operators):
             if flow.is_free(operator) and (step := pattern(flow, operator, core)):

@@ -38,6 +38,10 @@ class Dataflow:
         operator = self._producers.get(tensor)
         return None if operator in self._claimed else operator
 
+    def folded_from(self, tensor: Tensor) -> Operator | None:
+        """The operator whose result was folded into this constant."""
+        return self._producers.get(tensor) if tensor in self._folded else None
+
     def readers(self, tensor: Tensor) -> list[Operator]:
         """Every operator that reads the tensor, once each, claimed or not."""
         return self._readers.get(tensor, [])

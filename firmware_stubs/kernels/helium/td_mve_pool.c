@@ -1,0 +1,141 @@
+/* AVG_POOL2D and MAX_POOL2D of int8 or int16, with a clamp. */
+#include "td_mve_rescale.h"
+
+/* The sum of this many int8 values fits 16 bits. */
+#define SHORT_RUN 256
+
+typedef struct {
+    td_mve_window window; /* pad_value is the input's zero point */
+    td_mve_rescale rescale; /* its width is the input's too; its rounding is worked out for each window */
+} parameters;
+
+/* The specification's reciprocal_scale, for every lane. The division is in two steps to stay within 32 bits. */
+TD_MVE_INLINE void find_reciprocal(td_mve_scales *scales, uint32_t count)
+{
+    const uint32_t bits = count > 1 ? 32 - (uint32_t)__builtin_clz(count - 1) : 0;
+    const uint32_t one = (1u << 30) + 1;
+    const uint32_t multiplier = count <= UINT16_MAX ? (one / count << bits) + (one % count << bits) / count
+                                                    : (uint32_t)(((uint64_t)one << bits) / count);
+    vstrwq_s32(scales->multiplier, vdupq_n_s32((int32_t)multiplier));
+    vstrwq_s32(scales->multiplier + 4, vdupq_n_s32((int32_t)multiplier));
+    vstrbq_s16(scales->exponent, vdupq_n_s16((int16_t)(1 - (int32_t)bits)));
+}
+
+TD_MVE_INLINE void sum_block(const td_mve_view *view, const int8_t *row, mve_pred16_t lanes, int32_t start, int32_t *sums,
+                             uint32_t width)
+{
+    int32x4_t even = vdupq_n_s32(start), odd = even;
+    for (uint32_t y = view->rows.count; y; y--, row += view->row_step) {
+        const int8_t *in = row;
+        for (uint32_t left = view->columns.count, run; left; left -= run) {
+            int16x8_t partial = vdupq_n_s16(0);
+            run = width == 1 ? td_mve_min(left, SHORT_RUN) : 1;
+            for (uint32_t x = run; x; x--, in += view->column_step) {
+                partial = vaddq_s16(partial, td_mve_load(in, lanes, width));
+            }
+            even = vaddq_s32(even, vmovlbq_s16(partial));
+            odd = vaddq_s32(odd, vmovltq_s16(partial));
+        }
+    }
+    vstrwq_s32(sums, even);
+    vstrwq_s32(sums + 4, odd);
+}
+
+TD_MVE_INLINE void average(const td_call *call, const td_mve_view *shared, int8_t *out, uint32_t width)
+{
+    const parameters *p = call->params;
+    const td_mve_view view = *shared;
+    const uint32_t taps = view.rows.count * view.columns.count;
+    const int32_t start = (int32_t)(0u - taps * (uint32_t)p->window.pad_value);
+    td_mve_rescale rescale = p->rescale;
+    td_mve_scales scales;
+    int32_t sums[TD_MVE_SUMS * TD_MVE_BLOCK];
+    if (taps == 0) return; /* no legal graph has a window of nothing but padding */
+    rescale.rounding = taps > 2 ? TD_MVE_SINGLE : TD_MVE_ANY_SINGLE;
+    find_reciprocal(&scales, taps);
+    for (uint32_t first = 0; first < p->window.out_channels; first += TD_MVE_SUMS * TD_MVE_BLOCK) {
+        const uint32_t count = td_mve_min(p->window.out_channels - first, TD_MVE_SUMS * TD_MVE_BLOCK);
+        for (uint32_t done = 0; done < count; done += TD_MVE_BLOCK) {
+            sum_block(&view, view.first + (first + done) * width, vctp16q(count - done), start, sums + done, width);
+        }
+        td_mve_write_row(&rescale, &scales, sums, out + first * width, count);
+    }
+}
+
+static void average_int8(const td_call *call, const td_mve_view *view, int8_t *out)
+{
+    average(call, view, out, 1);
+}
+
+static void average_int16(const td_call *call, const td_mve_view *view, int8_t *out)
+{
+    average(call, view, out, 2);
+}
+
+TD_MVE_INLINE int8x16_t larger(int8x16_t a, int8x16_t b, uint32_t width)
+{
+    return width == 1 ? vmaxq_s8(a, b) : vreinterpretq_s8_s16(vmaxq_s16(vreinterpretq_s16_s8(a), vreinterpretq_s16_s8(b)));
+}
+
+TD_MVE_INLINE int8x16_t smaller(int8x16_t a, int8x16_t b, uint32_t width)
+{
+    return width == 1 ? vminq_s8(a, b) : vreinterpretq_s8_s16(vminq_s16(vreinterpretq_s16_s8(a), vreinterpretq_s16_s8(b)));
+}
+
+TD_MVE_INLINE int8x16_t splat(int32_t value, uint32_t width)
+{
+    return width == 1 ? vdupq_n_s8((int8_t)value) : vreinterpretq_s8_s16(vdupq_n_s16((int16_t)value));
+}
+
+TD_MVE_INLINE void maximum(const td_call *call, const td_mve_view *shared, int8_t *out, uint32_t width)
+{
+    const parameters *p = call->params;
+    const td_mve_view view = *shared;
+    const int8x16_t min = splat(p->rescale.min, width), max = splat(p->rescale.max, width);
+    const uint32_t bytes = p->window.out_channels * width;
+    for (uint32_t done = 0; done < bytes; done += 16) {
+        const mve_pred16_t lanes = vctp8q(bytes - done);
+        const int8_t *row = view.first + done;
+        int8x16_t best = min;
+        for (uint32_t y = view.rows.count; y; y--, row += view.row_step) {
+            const int8_t *in = row;
+            for (uint32_t x = view.columns.count; x; x--, in += view.column_step) {
+                best = larger(best, vldrbq_z_s8(in, lanes), width);
+            }
+        }
+        vstrbq_p_s8(out + done, smaller(best, max, width), lanes);
+    }
+}
+
+static void maximum_int8(const td_call *call, const td_mve_view *view, int8_t *out)
+{
+    maximum(call, view, out, 1);
+}
+
+static void maximum_int16(const td_call *call, const td_mve_view *view, int8_t *out)
+{
+    maximum(call, view, out, 2);
+}
+
+static td_status run_average(const td_call *call)
+{
+    const parameters *p = call->params;
+    return td_mve_each_pixel(call, &p->window, p->rescale.width, p->rescale.width == 1 ? average_int8 : average_int16);
+}
+
+static td_status run_maximum(const td_call *call)
+{
+    const parameters *p = call->params;
+    return td_mve_each_pixel(call, &p->window, p->rescale.width, p->rescale.width == 1 ? maximum_int8 : maximum_int16);
+}
+
+static bool verify(const td_call *call)
+{
+    const parameters *p = call->params;
+    return td_has(call, 1, 1, sizeof *p) && (p->rescale.width == 1 || p->rescale.width == 2) &&
+           p->rescale.per_channel == 0 && td_mve_window_fits(call, &p->window, p->rescale.width, p->rescale.width) &&
+           p->window.in_channels == p->window.out_channels;
+}
+
+const td_kernel td_kernel_helium_average_pool = {verify, run_average};
+const td_kernel td_kernel_helium_max_pool = {verify, run_maximum};

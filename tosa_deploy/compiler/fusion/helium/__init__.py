@@ -1,0 +1,33 @@
+"""Chooses a Helium kernel for each layer, and lays its constants out for it."""
+
+from tosa_deploy.compiler.fusion.helium.convolution import lower_convolution, lower_matmul
+from tosa_deploy.compiler.fusion.helium.layout import (
+    BINARY,
+    KERNELS,
+    LINEAR_ADD,
+    TABLE,
+    sums_fit,
+    window_fits,
+)
+from tosa_deploy.compiler.fusion.helium.per_channel import lower_depthwise, lower_pool
+from tosa_deploy.compiler.fusion.layers import Convolution, Layer, Matmul, Pool
+from tosa_deploy.compiler.steps import Call, Optimize
+
+__all__ = ["BINARY", "KERNELS", "LINEAR_ADD", "TABLE", "lower"]
+
+
+def lower(layer: Layer, optimize: Optimize) -> list[Call] | None:
+    """None where no Helium kernel is known to give the exact result."""
+    if isinstance(layer, Matmul):
+        call = lower_matmul(layer)
+    elif not window_fits(layer.window):
+        call = None
+    elif isinstance(layer, Pool):
+        call = lower_pool(layer)
+    elif not sums_fit(layer):
+        call = None
+    elif isinstance(layer, Convolution):
+        call = lower_convolution(layer, optimize)
+    else:
+        call = lower_depthwise(layer, optimize)
+    return [call] if call else None

@@ -1,0 +1,100 @@
+"""Layers that are dot products: convolution, fully connected and matmul."""
+
+import numpy as np
+
+from tosa_deploy.compiler.fusion.helium import layout
+from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
+from tosa_deploy.compiler.fusion.layers import Convolution, Matmul, Window
+from tosa_deploy.compiler.lowering.params import width, words
+from tosa_deploy.compiler.program import byte_size
+from tosa_deploy.compiler.steps import Call, Optimize, Overlap
+from tosa_deploy.spec.elements import Array
+
+_VECTOR = 16
+_MAX_MATMUL_COLUMNS = 0xFFFF // 7
+_CHUNK_SHARE = 8
+"""A chunk of pixels may cost this fraction of the layer's larger tensor, or else the next line's bytes."""
+_CHUNK_BYTES = 256
+
+
+def lower_convolution(layer: Convolution, optimize: Optimize) -> Call:
+    window = layout.along_rows(layer.window)
+    in_place = _reads_in_place(window)
+    if window.pixels == 1 and in_place and window.rows.pad == window.columns.pad == 0:
+        return _dense(layer)
+    size = width(layer.input)
+    patch = divide_up(window.taps * window.channels * size, 4) * 4
+    line = window.columns.out if in_place else window.pixels
+    chunk = _chunk(layer, line, layer.out_channels * size if in_place else patch, optimize)
+    starts, ends = layout.pieces(window.pixels, line, chunk)
+    rescale, scales = layout.pack_rescale(layer.requantize, size)
+    placement = words(0, 1, window.columns.out, window.columns.out * window.rows.out)
+    geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
+    return Call(
+        layout.CONVOLVE,
+        [layer.input, _blocks(layout.channel_weights(layer), layout.folded_bias(layer), size), scales],
+        [layer.output],
+        geometry + rescale + placement + words(size, chunk),
+        scratch=0 if in_place else chunk * patch,
+        overlaps=layout.overlap(
+            window, window.channels * size, layer.out_channels * size, ends, starts if in_place else ends
+        ),
+    )
+
+
+def lower_matmul(layer: Matmul) -> Call | None:
+    if layer.columns > _MAX_MATMUL_COLUMNS:
+        return None
+    rescale, scales = layout.pack_rescale(layer.requantize, 1)
+    sizes = words(layer.batch, layer.rows, layer.depth, layer.columns)
+    return Call(
+        layout.MATMUL,
+        [layer.left, layer.right, scales],
+        [layer.output],
+        rescale + sizes + words(layer.left_zero_point, layer.right_zero_point),
+        scratch=4 * layer.rows + BLOCK * (4 + divide_up(layer.depth, _VECTOR) * _VECTOR),
+    )
+
+
+def _reads_in_place(window: Window) -> bool:
+    rows, columns = window.rows, window.columns
+    inside = all(axis.pad <= 0 and axis.starts()[-1] + axis.kernel <= axis.size for axis in (rows, columns))
+    return rows.kernel == 1 and columns.dilation == 1 and inside
+
+
+def _chunk(layer: Convolution, line: int, pixel_bytes: int, optimize: Optimize) -> int:
+    """How many pixels to compute together. Each costs `pixel_bytes`, of scratch or of lead."""
+    budget = max(byte_size(layer.input), byte_size(layer.output)) // _CHUNK_SHARE
+    most = 2 if optimize == "memory" else min(max(max(budget, _CHUNK_BYTES) // pixel_bytes & ~1, 2), SUMS)
+    evenly = divide_up(line, divide_up(line, most))
+    return min(evenly + evenly % 2, line)
+
+
+def _blocks(weights: Array, bias: Array, size: int) -> bytes:
+    """[channel, weight] in the layout of td_mve_dot.h."""
+    lanes = _VECTOR // size
+    vectors = layout.pad_axis(weights, 1, lanes).reshape(len(bias), -1, lanes)
+    groups = 2 * divide_up(len(bias), BLOCK)
+    return layout.interleave(
+        groups, (layout.in_blocks(bias), "<i4"), (layout.in_blocks(vectors).swapaxes(2, 3), "i1")
+    )
+
+
+def _dense(layer: Convolution) -> Call:
+    size, weights, bias = width(layer.input), layout.channel_weights(layer), layout.folded_bias(layer)
+    rest = len(bias) % BLOCK
+    whole = len(bias) - rest
+    packed = _blocks(weights[:whole], bias[:whole], size) if whole else b""
+    if rest:
+        rows = layout.pad_axis(weights[whole:], 1, _VECTOR // size)
+        packed += layout.interleave(rest, (bias[whole:], "<i4"), (rows, "i1"))
+    rescale, scales = layout.pack_rescale(layer.requantize, size)
+    # The kernel has written this many channels when it reads the input for the last time.
+    written = whole if rest else (whole - 1) // (SUMS * BLOCK) * SUMS * BLOCK
+    return Call(
+        layout.DENSE,
+        [layer.input, packed, scales],
+        [layer.output],
+        rescale + words(np.size(weights, 1), len(bias), size),
+        overlaps=[Overlap(0, written * size)],
+    )

@@ -1,0 +1,170 @@
+"""The structures that the Helium kernels share, as firmware_stubs/kernels/helium's headers define them."""
+
+from dataclasses import replace
+from enum import IntEnum
+
+import numpy as np
+
+from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Requantize, Weighted, Window
+from tosa_deploy.compiler.lowering.params import width, words
+from tosa_deploy.compiler.steps import Kernel, Overlap
+from tosa_deploy.spec.elements import Array
+
+_PRODUCTS = ("CONV2D", "MATMUL", "RESCALE", "CLAMP")
+_DEPTHWISE = ("DEPTHWISE_CONV2D", "RESCALE", "CLAMP")
+
+CONVOLVE = Kernel(192, "helium_convolve", _PRODUCTS, ("helium",))
+DENSE = Kernel(193, "helium_dense", _PRODUCTS, ("helium",))
+DEPTHWISE = Kernel(194, "helium_depthwise", _DEPTHWISE, ("helium",))
+DEPTHWISE_DIRECT = Kernel(195, "helium_depthwise_direct", _DEPTHWISE, ("helium",))
+AVERAGE_POOL = Kernel(196, "helium_average_pool", ("AVG_POOL2D", "CLAMP"), ("helium",))
+MAX_POOL = Kernel(197, "helium_max_pool", ("MAX_POOL2D", "CLAMP"), ("helium",))
+MATMUL = Kernel(198, "helium_matmul", ("MATMUL", "RESCALE", "CLAMP"), ("helium",))
+BINARY = Kernel(
+    199, "helium_binary", ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "RESCALE", "CLAMP"), ("helium",)
+)
+LINEAR_ADD = Kernel(200, "helium_linear_add", ("ADD", "SUB", "RESCALE", "CLAMP"), ("helium",))
+TABLE = Kernel(201, "helium_table", ("TABLE",), ("helium",))
+KERNELS = (
+    CONVOLVE,
+    DENSE,
+    DEPTHWISE,
+    DEPTHWISE_DIRECT,
+    AVERAGE_POOL,
+    MAX_POOL,
+    MATMUL,
+    BINARY,
+    LINEAR_ADD,
+    TABLE,
+)
+
+BLOCK = 8
+SUMS = 32
+"""The most blocks of sums that a kernel holds at once."""
+_POSITION_LIMIT = 1 << 29
+
+
+class Rounding(IntEnum):
+    RELU = 0
+    DOUBLE = 1
+    SINGLE = 2
+    ANY_DOUBLE = 3
+    ANY_SINGLE = 4
+
+
+def divide_up(count: int, unit: int) -> int:
+    return -(-count // unit)
+
+
+def window_fits(window: Window) -> bool:
+    return all(
+        max(axis.size, axis.out * axis.stride, axis.kernel * axis.dilation, abs(axis.pad)) < _POSITION_LIMIT
+        for axis in (window.rows, window.columns)
+    )
+
+
+def sums_fit(layer: Weighted) -> bool:
+    """Whether int8 weights and 32-bit sums are exact.
+
+    The specification's int48 sums of int16 inputs must be proved to fit, and their rescale to round
+    in the upper half of a 64-bit product.
+    """
+    if layer.weights.min() < -128 or layer.weights.max() > 127:
+        return False
+    if width(layer.input) == 1:
+        return True
+    largest = np.abs(channel_weights(layer)).sum(axis=1, dtype=np.int64) * 32768 + np.abs(layer.bias)
+    return bool(largest.max() < 1 << 31 and layer.requantize.shifts.min() >= 16)
+
+
+def channel_weights(layer: Weighted) -> Array:
+    """[output channel, weight]."""
+    if isinstance(layer, Convolution):
+        return layer.weights.reshape(layer.out_channels, -1)
+    return layer.weights.reshape(-1, layer.out_channels).T
+
+
+def folded_bias(layer: Weighted) -> Array:
+    """For kernels that pad with the input's zero point, and do not subtract it."""
+    return np.asarray(
+        layer.bias - layer.input_zero_point * channel_weights(layer).sum(axis=1, dtype=np.int64)
+    )
+
+
+def along_rows(window: Window) -> Window:
+    """The same walk, with a single column turned into a single row, which the kernels run faster."""
+    rows, columns = _simplest(window.rows), _simplest(window.columns)
+    if columns == Axis(1, 1):
+        rows, columns = columns, rows
+    return replace(window, rows=rows, columns=columns)
+
+
+def _simplest(axis: Axis) -> Axis:
+    return replace(
+        axis, stride=axis.stride if axis.out > 1 else 1, dilation=axis.dilation if axis.kernel > 1 else 1
+    )
+
+
+def pad_axis(values: Array, axis: int, unit: int) -> Array:
+    """Adds zeros, up to a multiple of `unit`."""
+    padding = [(0, 0)] * values.ndim
+    padding[axis] = (0, -values.shape[axis] % unit)
+    return np.pad(values, padding)
+
+
+def in_blocks(values: Array) -> Array:
+    """[channel, ...] as [block, even or odd, 4, ...]."""
+    return pad_axis(values, 0, BLOCK).reshape(-1, 4, 2, *values.shape[1:]).swapaxes(1, 2)
+
+
+def interleave(count: int, *parts: tuple[Array, str]) -> bytes:
+    """`count` records, each holding its share of every part, in that part's type."""
+    fields = [
+        np.ascontiguousarray(values.astype(dtype)).reshape(count, -1).view(np.uint8)
+        for values, dtype in parts
+    ]
+    return np.hstack(fields).tobytes()
+
+
+def pack_window(window: Window, out_channels: int, pad_value: int) -> bytes:
+    axes = [
+        words(a.size, a.out, a.kernel, a.stride, a.dilation, a.pad) for a in (window.rows, window.columns)
+    ]
+    return b"".join([words(window.batch), *axes, words(window.channels, out_channels, pad_value)])
+
+
+def pack_rescale(requantize: Requantize, out_width: int) -> tuple[bytes, bytes]:
+    """A td_mve_rescale, and its td_mve_scales."""
+    multipliers, shifts = requantize.multipliers, requantize.shifts
+    if out_width == 2:
+        multipliers, shifts = multipliers << 16, shifts + 16
+    if requantize.is_uniform:
+        multipliers, shifts = multipliers[:1].repeat(BLOCK), shifts[:1].repeat(BLOCK)
+    scales = interleave(
+        divide_up(len(shifts), BLOCK), (in_blocks(multipliers), "<i4"), (in_blocks(31 - shifts), "i1")
+    )
+    rounding = _rounding(requantize, int(shifts.min()))
+    bounds = requantize.zero_point, requantize.minimum, requantize.maximum
+    return words(rounding, not requantize.is_uniform, out_width, *bounds), scales
+
+
+def _rounding(requantize: Requantize, least_shift: int) -> Rounding:
+    if least_shift <= 31:
+        return Rounding.ANY_DOUBLE if requantize.double_round else Rounding.ANY_SINGLE
+    if not requantize.double_round:
+        return Rounding.SINGLE
+    return Rounding.RELU if requantize.minimum >= requantize.zero_point else Rounding.DOUBLE
+
+
+def overlap(window: Window, in_bytes: int, out_bytes: int, written: Array, unread: Array) -> list[Overlap]:
+    """For a kernel that has written the output pixels before each of `written` while it has yet to read
+    the window of each of `unread`. `in_bytes` and `out_bytes` are a pixel's."""
+    pending = unread < window.pixels
+    needed = window.first_needed()[unread[pending]]
+    return [Overlap(0, int((written[pending] * out_bytes - needed * in_bytes).max(initial=0)))]
+
+
+def pieces(total: int, line: int, piece: int) -> tuple[Array, Array]:
+    """The starts and ends of pieces of `total` pixels that do not run past the end of a line."""
+    lines, offsets = np.arange(0, total, line)[:, None], np.arange(0, line, piece)
+    return (lines + offsets).ravel(), (lines + np.minimum(offsets + piece, line)).ravel()

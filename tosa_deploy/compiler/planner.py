@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+_WORD = 4
 _PAIRS_PER_BLOCK = 24
 _PAIRS_ALWAYS_ALLOWED = 200_000
 _SEARCH_WORK = 400_000
@@ -23,7 +24,7 @@ class Request:
     first: int
     last: int
     """Included."""
-    alignment: int = 4
+    alignment: int = _WORD
     leads: dict[int, int] = field(default_factory=dict)
     """The requests that this one may overlap, each with how many bytes earlier it must then start."""
 
@@ -53,16 +54,15 @@ def plan(requests: Sequence[Request]) -> list[int]:
 
 
 def lower_bound(requests: Sequence[Request]) -> int:
-    """The most bytes in use at one time, with every overlap taken."""
+    """The most bytes in use at one time, with every overlap taken and each block padded to a word."""
+    sizes = [_align(request.size, _WORD) for request in requests]
     changes = [0] * (max(request.last for request in requests) + 2)
-    for request in requests:
-        shared = sum(
-            min(requests[other].size, max(0, request.size - lead)) for other, lead in request.leads.items()
-        )
-        shared = min(shared, request.size)
-        changes[request.first] += request.size - shared
+    for request, size in zip(requests, sizes, strict=True):
+        reaches = (min(sizes[other], size - _align(lead, _WORD)) for other, lead in request.leads.items())
+        shared = min(size, sum(max(0, reach) for reach in reaches))
+        changes[request.first] += size - shared
         changes[request.first + 1] += shared
-        changes[request.last + 1] -= request.size
+        changes[request.last + 1] -= size
     in_use = most = 0
     for change in changes:
         in_use += change

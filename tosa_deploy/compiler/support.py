@@ -9,7 +9,7 @@ from tosa_deploy.findings import Finding, Location
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
-_STRUCTURAL = {"CONST", "CONST_SHAPE", "VARIABLE_READ", "VARIABLE_WRITE", "COND_IF", "WHILE_LOOP"}
+STRUCTURAL = {"CONST", "CONST_SHAPE", "VARIABLE_READ", "VARIABLE_WRITE", "COND_IF", "WHILE_LOOP"}
 
 
 def unsupported(subject: str, what: str, location: Location) -> Finding:
@@ -36,7 +36,7 @@ def _tensor_findings(subject: str, tensors: Iterable[Tensor], location: Location
 
 
 def _operator_findings(operator: Operator) -> Iterator[Finding]:
-    if operator.name not in LOWERINGS and operator.name not in _STRUCTURAL:
+    if operator.name not in LOWERINGS and operator.name not in STRUCTURAL:
         yield unsupported(operator.name, "this operator, which TOSA 1.0 lacks", operator.location)
     else:
         yield from _tensor_findings(operator.name, [*operator.inputs, *operator.outputs], operator.location)

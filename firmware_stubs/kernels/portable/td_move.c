@@ -49,7 +49,6 @@ static void store_word(uint8_t *bytes, uint32_t word)
     td_memcpy(bytes, &word, 4);
 }
 
-/* The output may start before the input and overlap it. Embedded memmoves often go byte by byte. */
 static void copy_forward(uint8_t *output, const uint8_t *input, uint32_t size)
 {
     for (const uint8_t *end = input + (size & ~15u); input != end; input += 16, output += 16) {
@@ -62,6 +61,25 @@ static void copy_forward(uint8_t *output, const uint8_t *input, uint32_t size)
     while (size--) *output++ = *input++;
 }
 
+static void copy_backward(uint8_t *output, const uint8_t *input, uint32_t size)
+{
+    const uint8_t *end = input + (size & 15);
+    for (input += size, output += size; input != end; input -= 16, output -= 16) {
+        store_word(output - 4, load_word(input - 4));
+        store_word(output - 8, load_word(input - 8));
+        store_word(output - 12, load_word(input - 12));
+        store_word(output - 16, load_word(input - 16));
+    }
+    for (size &= 15; size; size--) *--output = *--input;
+}
+
+/* Our own memmove, since embedded ones often go byte by byte. */
+static void move(uint8_t *output, const uint8_t *input, uint32_t size)
+{
+    if ((uintptr_t)output - (uintptr_t)input < size) copy_backward(output, input, size);
+    else copy_forward(output, input, size);
+}
+
 static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const uint8_t *input, uint32_t from)
 {
     const uint32_t run = p->run, from_step = (uint32_t)p->axes[0].strides[0];
@@ -72,7 +90,7 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     } else if (run == 4) {
         for (; left; left--, from += from_step, to += to_step) store_word(output + to, load_word(input + from));
     } else {
-        for (; left; left--, from += from_step, to += to_step) copy_forward(output + to, input + from, run);
+        for (; left; left--, from += from_step, to += to_step) move(output + to, input + from, run);
     }
 }
 
@@ -119,7 +137,7 @@ static td_status move_rows(const td_call *call, bool gather)
         uint32_t index = indices[i];
         if (index >= p->rows) return TD_INDEX_OUT_OF_RANGE;
         uint32_t indexed = (i / p->indices * p->rows + index) * p->row_bytes, listed = i * p->row_bytes;
-        copy_forward(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
+        move(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
         if (!td_spend(call, p->row_bytes)) return TD_STOPPED;
     }
     return TD_OK;

@@ -1,0 +1,63 @@
+"""The program loader and the kernels under libFuzzer. TOSA_DEPLOY_FUZZ_SECONDS=600 makes it a long run."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from tests.support.cases import cases
+from tests.support.random_models import random_model
+from tests.support.runtime import build
+from tests.support.shared import MODELS, ROOT, conformance_operators, needs_shared
+from tests.support.tools import needs_programs
+from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.kernels import PORTABLE
+from tosa_deploy.formats.detect import read_model
+
+SANITIZERS = ("-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
+LONGEST_SEED = 40_000
+FUSED_MODELS = (
+    "hello_world_int8",
+    "micro_speech_int8",
+    "kws_int8",
+    "wakeword_vad_int8",
+    "transformer_block_int8",
+)
+
+
+def smallest_for_each_kernel_and_type():
+    smallest = {}
+    for operator in conformance_operators("tosa-1.0"):
+        for case in cases("tosa-1.0", operator, "pass"):
+            key = (operator, *sorted(set(case.info["types"].values())), case.name.count("modeB"))
+            size = sum(path.stat().st_size for path in case.folder.iterdir())
+            smallest[key] = min(smallest.get(key, (size, case)), (size, case), key=lambda pair: pair[0])
+    return [compile_graph(case.graph(), optimize="none") for _, case in smallest.values()]
+
+
+def seed_programs():
+    paths = [
+        ROOT / "examples/custom_kernel/model.mlir",
+        *(MODELS / name / "model.tosa" for name in FUSED_MODELS),
+    ]
+    paths += MODELS.glob("seanet_*/model.tosa")
+    graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
+    return [*map(compile_graph, graphs), *smallest_for_each_kernel_and_type()]
+
+
+@needs_shared
+@needs_programs("clang-19")
+def test_no_program_escapes_its_memory(tmp_path):
+    seeds = [program for program in seed_programs() if len(program.data) <= LONGEST_SEED]
+    assert {kernel for program in seeds for kernel in program.kernels} >= set(PORTABLE.values())
+    for number, program in enumerate(seeds):
+        (tmp_path / f"seed-{number}").write_bytes(program.data)
+
+    fuzzer = build("clang-19", SANITIZERS, [Path(__file__).with_name("fuzz_program.c")])
+    seconds = os.environ.get("TOSA_DEPLOY_FUZZ_SECONDS")
+    length = [f"-max_total_time={seconds}"] if seconds else ["-runs=30000", "-seed=1"]
+    command = [fuzzer, *length, "-timeout=60", f"-artifact_prefix={tmp_path}/", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    assert result.returncode == 0, result.stderr[-6000:]
+    print(result.stderr[-300:])
+    assert int(re.findall(r"cov: (\d+)", result.stderr)[-1]) > 1000, "the programs did not reach the kernels"

@@ -7,9 +7,6 @@ from collections.abc import Callable
 DELIMITER = 0xC1
 """Never part of UTF-8 text, and rarer than zero in tensors, which keeps the loops below short."""
 
-FRAMING_BYTES = 7
-"""Two delimiters, one code byte and the CRC. A long frame has one more code byte in 254 at most."""
-
 _DELIMITER = bytes([DELIMITER])
 _CODES = [bytes([(run + 1) ^ DELIMITER]) for run in range(255)]
 _LONGEST_RUN = 254
@@ -17,6 +14,11 @@ _LONGEST_SEGMENT = 1 << 20
 _LONGEST_LINE = 4096
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]")
+
+
+def framed_bytes(size: int) -> int:
+    """The most that a body of this size takes on the line, with its CRC, code bytes and delimiters."""
+    return size + 7 + (size + 4) // _LONGEST_RUN
 
 
 def encode_frame(body: bytes) -> bytes:

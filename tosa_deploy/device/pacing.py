@@ -1,58 +1,78 @@
 """Learns how fast and how clean a line is: how much to send at once, and how long to wait."""
 
+from math import sqrt
+
 from tosa_deploy.device.protocol import Command, Request
 
 _SMALLEST_CHUNK = 16
-_FIRST_CHUNK = 2048
 _MOST_FRAMES = 8
-_FRAME_SECONDS = 0.2
+_FRAME_OVERHEAD = 24
+_FRAME_SECONDS = 0.4
+_QUEUED_SECONDS = 0.1
 _SMALL_REQUEST_BYTES = 96
 _SLACK_SECONDS = 0.002
 _SMOOTHING = 0.25
+_FIRST_GUESS_BYTES = 2048
+_LONGEST_MEMORY_BYTES = 1 << 20
+_MEMORY_KEPT_AT_LOSS = 0.8
 _WORK = (Command.ERASE, Command.LOAD, Command.INVOKE)
 
 
 class Pacing:
-    """Frames halve with each loss and grow by an eighth with each success, which settles near the best size."""
-
     def __init__(self, baud: int) -> None:
         self.largest_chunk = _SMALLEST_CHUNK
-        self.round_trip = 0.005
-        self._chunk = _FIRST_CHUNK
-        # A ratio of two averages, since a USB adapter hands over several replies at once.
-        self._bytes = float(_FIRST_CHUNK)
-        self._seconds = _FIRST_CHUNK * 10 / baud
+        self.receive_buffer = 0
+        self._round_trip = 0.005
+        # The speed is a ratio of two averages, since a USB adapter hands over several replies at once.
+        self._bytes = float(_FIRST_GUESS_BYTES)
+        self._seconds = _FIRST_GUESS_BYTES * 10 / baud
+        self._intact_bytes = float(_FIRST_GUESS_BYTES)
+        self._losses = 0.0
 
     @property
     def chunk(self) -> int:
-        """Data bytes in the next frame."""
-        timely = max(int(_FRAME_SECONDS / self.line_seconds(1)), 4 * _SMALLEST_CHUNK)
-        return min(self._chunk, self.largest_chunk, timely)
+        """Data bytes in the next frame: few enough to arrive intact, and soon."""
+        timely = max(_FRAME_SECONDS / self.line_seconds(1), 4 * _SMALLEST_CHUNK)
+        return int(min(self._safe_chunk(), timely, self.largest_chunk))
+
+    def _safe_chunk(self) -> float:
+        """With one fault in N bytes, frames of sqrt(N * overhead) bytes waste the least."""
+        if not self._losses:
+            return self.largest_chunk
+        overhead: float = _FRAME_OVERHEAD
+        if self.receive_buffer < self.largest_chunk:
+            overhead += min(self._round_trip / self.line_seconds(1), self.largest_chunk)
+        return max(sqrt(overhead * self._intact_bytes / self._losses), _SMALLEST_CHUNK)
 
     def line_seconds(self, size: int) -> float:
         return size * max(self._seconds / self._bytes, 1e-9)
 
-    def has_room(self, frames: int, line_bytes: int) -> bool:
-        """Whether another frame may follow those that are still unanswered."""
-        if frames >= min(self._chunk // _SMALLEST_CHUNK, _MOST_FRAMES):
+    def has_room(self, unanswered: list[Request], request: Request) -> bool:
+        """Whether `request` may follow the others now."""
+        if not unanswered:
+            return True
+        # While the device serves the oldest request, the others wait in its receive buffer.
+        if sum(each.sent_bytes for each in (*unanswered[1:], request)) > self.receive_buffer:
             return False
-        return frames < 2 or self.line_seconds(line_bytes) < _FRAME_SECONDS + self.round_trip
+        if len(unanswered) >= min(self.chunk // _SMALLEST_CHUNK, _MOST_FRAMES):
+            return False
+        queued = sum(each.line_bytes for each in unanswered[1:])
+        return self.line_seconds(queued) < self._round_trip + _QUEUED_SECONDS
 
     def patience(self, request: Request) -> float:
         """Seconds after which a reply is overdue."""
-        return _SLACK_SECONDS + 2 * self.round_trip + 1.5 * self.line_seconds(request.line_bytes)
+        return _SLACK_SECONDS + 2 * self._round_trip + 1.5 * self.line_seconds(request.line_bytes)
 
     def answered(self, request: Request, seconds: float, overlapped: bool) -> None:
         """`seconds` count from the previous reply if the request overlapped it, and else from sending."""
-        if request.span and request.data_bytes + request.span.unit > self._chunk:
-            self._chunk += self._chunk // 8
+        self._intact_bytes += request.line_bytes
         if request.line_bytes > _SMALL_REQUEST_BYTES:
-            seconds = seconds if overlapped else max(seconds - self.round_trip, seconds / 8)
+            seconds = seconds if overlapped else max(seconds - self._round_trip, seconds / 8)
             self._bytes += _SMOOTHING * (request.line_bytes - self._bytes)
             self._seconds += _SMOOTHING * (seconds - self._seconds)
         elif not overlapped and request.command not in _WORK:
-            self.round_trip += _SMOOTHING * (seconds - self.round_trip)
+            self._round_trip += _SMOOTHING * (seconds - self._round_trip)
 
-    def lost(self, request: Request) -> None:
-        if request.span and (request.was_lost or request.data_bytes > self.chunk // 2):
-            self._chunk = max(min(self._chunk, request.data_bytes // 2), _SMALLEST_CHUNK)
+    def lost(self) -> None:
+        self._intact_bytes = min(self._intact_bytes, _LONGEST_MEMORY_BYTES) * _MEMORY_KEPT_AT_LOSS
+        self._losses = self._losses * _MEMORY_KEPT_AT_LOSS + 1

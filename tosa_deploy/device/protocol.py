@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from tosa_deploy.device.framing import FRAMING_BYTES
+from tosa_deploy.device.framing import framed_bytes
 
 PROTOCOL_VERSION = 1
 REPLY_FLAG = 0x80
@@ -109,10 +109,18 @@ class Request:
         return len(self.span.buffer) if self.span else 0
 
     @property
+    def sent_bytes(self) -> int:
+        """The most bytes that the request puts on the line."""
+        size = REQUEST_HEADER.size + len(self.arguments)
+        if self.span:
+            size += ADDRESS.size + (self.data_bytes if self.command is Command.WRITE else 4)
+        return framed_bytes(size)
+
+    @property
     def line_bytes(self) -> int:
         """About how many bytes the request and its reply put on the line."""
-        headers = REQUEST_HEADER.size + REPLY_HEADER.size + 2 * FRAMING_BYTES
-        return headers + (len(self.arguments) or ADDRESS.size) + self.data_bytes
+        returned = self.data_bytes if self.command is Command.READ else 0
+        return self.sent_bytes + framed_bytes(REPLY_HEADER.size + returned)
 
     def body(self, session: int, sequence: int) -> bytes:
         header = REQUEST_HEADER.pack(self.command, session, sequence & 0xFFFF)

@@ -50,7 +50,6 @@ class _Sent:
     request: Request
     sequence: int
     time: float
-    size: int
 
 
 @dataclass
@@ -86,7 +85,7 @@ class Session:
                 f"the firmware speaks protocol version {hello[0] if hello else 0}, and this tosa-deploy "
                 f"speaks version {PROTOCOL_VERSION}; use firmware and host of the same release"
             )
-        frame_bytes, self._receive_buffer, self.description_bytes = unpack("<III", hello[1:])
+        frame_bytes, self._pacing.receive_buffer, self.description_bytes = unpack("<III", hello[1:])
         if frame_bytes < _SMALLEST_FRAME:
             raise DeviceError(
                 f"the device's frames hold {frame_bytes} bytes, and {_SMALLEST_FRAME} are needed"
@@ -102,9 +101,8 @@ class Session:
             self._send_more(waiting, flight)
             reply, progress = self._await_news(flight[0], progress)
             while flight and flight[0].sequence < reply.sequence:
-                lost = flight.popleft().request
-                self._pacing.lost(lost)
-                waiting.appendleft(replace(lost, was_lost=True))
+                self._pacing.lost()
+                waiting.appendleft(replace(flight.popleft().request, was_lost=True))
             previous, self._last_reply_time = self._last_reply_time, time.monotonic()
             if flight and flight[0].sequence == reply.sequence:
                 sent = flight.popleft()
@@ -129,16 +127,14 @@ class Session:
         raise self._timed_out(connecting=True)
 
     def _send_more(self, waiting: deque[Request], flight: deque[_Sent]) -> None:
-        while waiting and self._pacing.has_room(len(flight), sum(sent.request.line_bytes for sent in flight)):
+        while waiting:
             request, rest = _cut(waiting[0], self._pacing.chunk)
-            size = request.line_bytes - (request.data_bytes if request.command is Command.READ else 0)
-            # While the device serves the oldest request, the others wait in its receive buffer.
-            if flight and sum(sent.size for sent in flight) - flight[0].size + size > self._receive_buffer:
+            if not self._pacing.has_room([sent.request for sent in flight], request):
                 return
             waiting.popleft()
             waiting.extendleft(rest)
             started = time.monotonic()
-            flight.append(_Sent(request, self._send(request), started, size))
+            flight.append(_Sent(request, self._send(request), started))
 
     def _await_news(self, oldest: _Sent, progress: float) -> tuple[Reply, float]:
         """The next reply that settles `oldest`, and when the device last made progress."""
@@ -220,7 +216,8 @@ def _cut(request: Request, chunk: int) -> tuple[Request, list[Request]]:
     if request.span is None:
         return request, []
     size = max(chunk - chunk % request.span.unit, request.span.unit)
-    if request.data_bytes <= size:
+    # A lost piece has fitted a frame before, and trimming it would leave a wasteful scrap.
+    if request.data_bytes <= size + (size // 2 if request.was_lost else 0):
         return request, []
     first, rest = request.span.split(size)
     return Request(request.command, span=first), [Request(request.command, span=rest)]

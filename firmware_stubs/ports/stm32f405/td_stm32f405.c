@@ -47,6 +47,7 @@ td_port td_board = {
     .tick_unit = TD_TICKS_INSTRUCTIONS,
     .board = "stm32f405",
     .core = "cortex-m4",
+    .frame_bytes = 4128, /* long frames make up for sending one at a time */
     .reset = td_cortex_m_reset,
 };
 

@@ -168,7 +168,7 @@ def long_product():
 
 
 @pytest.mark.parametrize(
-    ("graph", "x"), [(long_product, np.ones((1, 128, 128), np.int8)), (countdown, np.array(1000, np.int32))]
+    ("graph", "x"), [(long_product, np.ones((1, 128, 128), np.int8)), (countdown, np.array(2000, np.int32))]
 )
 def test_long_work_polls_and_can_be_stopped(graph, x):
     polls, allowed = [], 1000

@@ -3,6 +3,7 @@
 from tosa_deploy.compiler.arena import Arena, lay_out
 from tosa_deploy.compiler.flatten import Listing, Span, flatten
 from tosa_deploy.compiler.program import MAX_BYTES, Buffer, Placed, Program, ProgramStep, byte_size
+from tosa_deploy.compiler.relocation import relocate
 from tosa_deploy.compiler.serialize import serialize
 from tosa_deploy.compiler.steps import Core, Optimize
 from tosa_deploy.compiler.support import support_findings, too_large
@@ -16,7 +17,7 @@ def compile_graph(graph: Graph, core: Core = "portable", optimize: Optimize = "s
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
     listing = flatten(graph, core, optimize)
-    arena = lay_out(listing)
+    listing, arena = relocate(listing, lay_out(listing), optimize)
     if arena.size > MAX_BYTES:
         raise CheckError(Report([too_large("the arena", arena.size, Location(graph.source))]))
 

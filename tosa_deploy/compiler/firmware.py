@@ -9,9 +9,10 @@ from pathlib import Path
 
 from tosa_deploy.compiler import fusion
 from tosa_deploy.compiler.kernels import PORTABLE
+from tosa_deploy.compiler.relocation import MOVE
 from tosa_deploy.compiler.steps import Core, Kernel
 
-KERNELS: tuple[Kernel, ...] = (*PORTABLE.values(), *fusion.KERNELS)
+KERNELS: tuple[Kernel, ...] = (*PORTABLE.values(), *fusion.KERNELS, MOVE)
 
 INCLUDE_FOLDERS = ("include", "runtime", "kernels")
 

@@ -185,15 +185,33 @@ const td_kernel td_kernel_convolve_int = {verify_int, run_int};
 
 /* ---- Floats, summed in fp32 whatever the accumulator type asks for ---- */
 
+/* Four fp32 channels that read the same inputs, each input loaded once. */
+static void add_four(accumulator *sums, const float *x, const float *w, const convolve_params *p)
+{
+    const float *end = x + p->depth;
+    const uint32_t apart = p->channel_stride, step = p->depth_stride;
+    float s0 = sums[0].real, s1 = sums[1].real, s2 = sums[2].real, s3 = sums[3].real;
+    for (uint32_t k = 0; x != end; x++, k += step) {
+        s0 += *x * w[k], s1 += *x * w[k + apart], s2 += *x * w[k + 2 * apart], s3 += *x * w[k + 3 * apart];
+    }
+    sums[0].real = s0, sums[1].real = s1, sums[2].real = s2, sums[3].real = s3;
+}
+
 static void add_float_tap(block *b, uint32_t pixel, uint32_t weight)
 {
     const convolve_params *p = b->params;
     const void *input = td_in(b->call, 0), *weights = td_in(b->call, 1);
-    for (uint32_t i = 0, channel = b->first_channel; i < b->channels; i++, channel++) {
+    const bool fp32 = p->input_type == TD_FP32 && p->weight_type == TD_FP32;
+    uint32_t i = 0, channel = b->first_channel;
+    for (; fp32 && p->group_size >= p->output_channels && i + 4 <= b->channels; i += 4, channel += 4) {
+        const float *w = (const float *)weights + weight + channel * p->channel_stride;
+        add_four(&b->sums[i], (const float *)input + pixel, w, p);
+    }
+    for (; i < b->channels; i++, channel++) {
         uint32_t x = pixel + channel / p->group_size * p->depth, end = x + p->depth;
         uint32_t w = weight + channel * p->channel_stride;
         float sum = b->sums[i].real;
-        if (p->input_type == TD_FP32 && p->weight_type == TD_FP32) {
+        if (fp32) {
             for (; x < end; x++, w += p->depth_stride) {
                 sum += ((const float *)input)[x] * ((const float *)weights)[w];
             }

@@ -121,14 +121,16 @@ static inline float td_abs(float value)
 
 static inline float td_maximum(float a, float b, bool ignore_nan)
 {
-    if (td_is_nan(a)) return ignore_nan ? b : a;
-    if (td_is_nan(b)) return ignore_nan ? a : b;
-    return a >= b ? a : b;
+    if (a >= b) return a;
+    if (a < b) return b;
+    return td_is_nan(a) == ignore_nan ? b : a;
 }
 
 static inline float td_minimum(float a, float b, bool ignore_nan)
 {
-    return -td_maximum(-b, -a, ignore_nan);
+    if (a < b) return a;
+    if (a >= b) return b;
+    return td_is_nan(a) == ignore_nan ? b : a;
 }
 
 #endif

@@ -73,7 +73,8 @@ class Vela:
         said = (result.stderr.strip() or result.stdout.strip() or f"status {result.returncode}").splitlines()[
             -1
         ]
-        if result.returncode == _BAD_USAGE or "CLI option" in said or "Config Option" in said:
+        # The compiler proper raises RuntimeError; only the code that reads options has errors of its own.
+        if result.returncode == _BAD_USAGE or said.startswith("ethosu.vela.errors."):
             raise UsageError(f"Vela does not take its options: {said}")
         if result.returncode or not (folder / "part_vela.npz").exists():
             raise Refused(said.removeprefix("RuntimeError: "))

@@ -109,7 +109,7 @@ class _Regions:
     def function_names(self) -> list[str]:
         """The first block, and every other that no operator holds."""
         first, *others = self._blocks
-        held = set()
+        held: set[Table | None] = set()
         for name, block in self._blocks.items() if others else ():
             with _within(name):
                 for operator in block.tables(TosaBasicBlock.operators):

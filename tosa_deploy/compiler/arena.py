@@ -101,5 +101,6 @@ def _leads(call: Call) -> dict[Tensor, int]:
     leads: dict[Tensor, int] = {}
     for index, tensor in enumerate(call.inputs):
         if isinstance(tensor, Tensor):
-            leads[tensor] = max(leads.get(tensor, 0), allowed.get(index, apart))
+            lead = allowed.get(index, apart)
+            leads[tensor] = max(leads.get(tensor, lead), lead)
     return {tensor: lead for tensor, lead in leads.items() if lead < apart}

@@ -31,7 +31,8 @@ class Kernel:
 class Overlap:
     """The first output may overlap an input that nothing reads later.
 
-    It must then start at least `lead` bytes before that input. 0 allows work in place.
+    It must then start at least `lead` bytes before that input. 0 allows work in place, and minus the
+    input's size allows any place.
     """
 
     input: int

@@ -4,18 +4,9 @@
  * Windows that lie whole and in one piece in the input are read there; others are gathered in scratch. */
 #include "td_mve_dot.h"
 
-/* In pixels. One phase of a transposed convolution fills only some of the output. */
-typedef struct {
-    uint32_t first;
-    uint32_t per_x;
-    uint32_t per_y;
-    uint32_t per_batch;
-} placement;
-
 typedef struct {
     td_mve_window window;
     td_mve_rescale rescale;
-    placement output;
     uint32_t width; /* bytes of an input element */
     uint32_t chunk;
 } parameters;
@@ -190,26 +181,23 @@ static td_status run(const td_call *call)
     const parameters *p = call->params;
     const td_mve_window *w = &p->window;
     const int8_t *in = td_in(call, 0);
+    int8_t *out = td_out(call, 0);
     const bool in_place = reads_in_place(w);
     int8_t *scratch = in_place ? 0 : td_out(call, 1);
     const uint32_t depth = depth_of(w);
     const uint32_t in_pixel = w->in_channels * p->width;
-    const uint32_t out_pixel = w->out_channels * p->rescale.width;
-    const bool joins_rows = !in_place && p->output.per_y == w->x.outputs * p->output.per_x &&
-                            p->output.per_batch == w->y.outputs * p->output.per_y;
     multiplier m;
     td_mve_open_dot(&m.dot, depth, p->width);
     m.dot.stride = in_place ? w->x.stride * in_pixel : patch_bytes(p);
     m.writers = td_mve_open_column(&m.column, &p->rescale, w->out_channels);
-    m.column.stride = p->output.per_x * out_pixel;
+    m.column.stride = w->out_channels * p->rescale.width;
     m.weights = td_in(call, 1);
     m.scales = td_in(call, 2);
     m.channels = w->out_channels;
 
     pixel at = {0, 0, 0};
     for (uint32_t left = w->batch * w->y.outputs * w->x.outputs; left;) {
-        uint32_t count = td_mve_min(p->chunk, joins_rows ? left : w->x.outputs - at.x);
-        uint32_t first = p->output.first + at.batch * p->output.per_batch + at.y * p->output.per_y + at.x * p->output.per_x;
+        uint32_t count = td_mve_min(p->chunk, in_place ? w->x.outputs - at.x : left);
         const int8_t *patches = scratch;
         if (in_place) {
             uint32_t row = at.batch * w->y.size + (uint32_t)td_mve_origin(&w->y, at.y);
@@ -218,19 +206,12 @@ static td_status run(const td_call *call)
         } else {
             gather(p, in, &at, count, scratch, m.dot.stride);
         }
-        multiply(&m, patches, count, (int8_t *)td_out(call, 0) + first * out_pixel);
+        multiply(&m, patches, count, out);
+        out += count * m.column.stride;
         left -= count;
         if (!td_spend(call, count * depth * w->out_channels)) return TD_STOPPED;
     }
     return TD_OK;
-}
-
-static bool placement_fits(const td_call *call, const parameters *p)
-{
-    const td_mve_window *w = &p->window;
-    uint64_t last = p->output.first + (uint64_t)(w->batch - 1) * p->output.per_batch +
-                    (uint64_t)(w->y.outputs - 1) * p->output.per_y + (uint64_t)(w->x.outputs - 1) * p->output.per_x;
-    return p->output.per_batch <= INT32_MAX && last < call->outputs[0].size / (w->out_channels * p->rescale.width);
 }
 
 static bool verify(const td_call *call)
@@ -240,7 +221,7 @@ static bool verify(const td_call *call)
     const td_mve_window *w = &p->window;
     return (p->width == 1 || p->width == 2) && p->chunk >= 1 && p->chunk <= TD_MVE_SUMS &&
            td_mve_rescale_fits(&p->rescale, &call->inputs[2], w->out_channels) &&
-           td_mve_window_fits(call, w, p->width, p->rescale.width) && placement_fits(call, p) &&
+           td_mve_window_fits(call, w, p->width, p->rescale.width) &&
            td_holds(&call->inputs[1],
                     td_times(2 * td_mve_divide_up(w->out_channels, TD_MVE_BLOCK), td_mve_group_bytes(depth_of(w), p->width)), 1) &&
            (reads_in_place(w) ||

@@ -28,13 +28,12 @@ def lower_convolution(layer: Convolution, optimize: Optimize) -> Call:
     chunk = _chunk(layer, line, layer.out_channels * size if in_place else patch, optimize)
     starts, ends = layout.pieces(window.pixels, line, chunk)
     rescale, scales = layout.pack_rescale(layer.requantize, size)
-    placement = words(0, 1, window.columns.out, window.columns.out * window.rows.out)
     geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
         layout.CONVOLVE,
         [layer.input, _blocks(layout.channel_weights(layer), layout.folded_bias(layer), size), scales],
         [layer.output],
-        geometry + rescale + placement + words(size, chunk),
+        geometry + rescale + words(size, chunk),
         scratch=0 if in_place else chunk * patch,
         overlaps=layout.overlap(
             window, window.channels * size, layer.out_channels * size, ends, starts if in_place else ends

@@ -1,0 +1,113 @@
+"""Moves tensors within the arena, where that lets a chain of overlapping layers fit in less of it.
+
+An output that overlaps its input starts some bytes before it, and along a chain those leads add up. Moving
+an input back to the top now and then costs a few percent of a layer's time, and ends the descent.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from tosa_deploy.compiler.arena import Arena, lay_out
+from tosa_deploy.compiler.flatten import Listing
+from tosa_deploy.compiler.kernels import PORTABLE
+from tosa_deploy.compiler.program import byte_size
+from tosa_deploy.compiler.steps import Call, Kernel, Optimize, Overlap
+from tosa_deploy.graph import Tensor
+
+MOVE = Kernel(164, "fused_move", ())
+
+_SLACK = {"speed": 0.1, "memory": 0.0}
+"""How far above the least possible size an arena may end, and so the least gain that is worth any move."""
+
+
+@dataclass(frozen=True)
+class _Link:
+    """A call whose output may overlap `source`."""
+
+    index: int
+    source: Tensor
+    result: Tensor
+    lead: int
+    others: int
+    """The bytes of everything else that is in use."""
+
+    @property
+    def least_bytes(self) -> int:
+        return self.others + max(byte_size(self.result), self.lead + byte_size(self.source))
+
+
+def relocate(listing: Listing, arena: Arena, optimize: Optimize) -> tuple[Listing, Arena]:
+    """The listing with moves and its arena, if they gain enough; otherwise the arguments."""
+    if optimize == "none" or PORTABLE["jump"] in listing.kernels or not listing.calls:
+        return listing, arena
+    in_use = _bytes_in_use(arena, len(listing.calls))
+    links = [link for index in range(len(in_use)) if (link := _link(listing, arena, index, in_use[index]))]
+    for link in links:
+        in_use[link.index] = link.least_bytes
+    ceiling = int(max(in_use) * (1 + _SLACK[optimize]))
+    moves = _choose_moves(links, ceiling) if arena.size > ceiling else []
+    if moves:
+        moved = _with_moves(listing, moves)
+        if (smaller := lay_out(moved)).size * (1 + _SLACK[optimize]) < arena.size:
+            return moved, smaller
+    return listing, arena
+
+
+def _bytes_in_use(arena: Arena, calls: int) -> list[int]:
+    changes = [0] * (calls + 2)
+    for tensor, home in arena.homes.items():
+        changes[max(home.first, 0)] += byte_size(tensor)
+        changes[home.last + 1] -= byte_size(tensor)
+    return list(accumulate(changes[:calls]))
+
+
+def _link(listing: Listing, arena: Arena, index: int, in_use: int) -> _Link | None:
+    call = listing.calls[index]
+    for overlap in call.overlaps:
+        source, result = call.inputs[overlap.input], call.outputs[0]
+        if not isinstance(source, Tensor) or source not in arena.homes or overlap.lead >= byte_size(result):
+            continue
+        if arena.homes[source].last == index == arena.homes[result].first:
+            return _Link(index, source, result, overlap.lead, in_use - byte_size(source) - byte_size(result))
+    return None
+
+
+def _choose_moves(links: Sequence[_Link], ceiling: int) -> list[_Link]:
+    """Follows the highest offset that each tensor can have, and moves one that has no room below it."""
+    highest: dict[Tensor, int] = {}
+    moves = []
+    for link in links:
+        room = ceiling - link.others
+        top = room - byte_size(link.source)
+        if top >= byte_size(link.result):
+            continue
+        start = min(highest.get(link.source, top), top)
+        if start < link.lead:
+            moves.append(link)
+            start = top
+        highest[link.result] = min(start - link.lead, room - byte_size(link.result))
+    return moves
+
+
+def _with_moves(listing: Listing, moves: Sequence[_Link]) -> Listing:
+    """Each move joins the step that needs it."""
+    sources = {link.index: link.source for link in moves}
+    calls = []
+    for index, call in enumerate(listing.calls):
+        if source := sources.get(index):
+            copy = Tensor(f"{source.name} (moved)", source.shape, source.element)
+            calls.append(Call(MOVE, [source], [copy], overlaps=[Overlap(0, -byte_size(source))]))
+            call = replace(call, inputs=[copy if operand is source else operand for operand in call.inputs])
+        calls.append(call)
+    indices = list(sources)
+    spans = [
+        replace(
+            span,
+            calls=range(*(end + bisect_left(indices, end) for end in (span.calls.start, span.calls.stop))),
+        )
+        for span in listing.spans
+    ]
+    kernels = {**listing.kernels, MOVE: listing.kernels[listing.calls[indices[0]].kernel]}
+    return replace(listing, calls=calls, spans=spans, kernels=kernels)

@@ -69,10 +69,15 @@ static inline uint32_t td_four_of(int32_t value)
     return (uint8_t)value * UINT32_C(0x01010101);
 }
 
-/* The short forms of requantization only saturate. This applies a narrower clamp to at least four values. */
+/* The short forms of requantization only saturate, so a narrower clamp is a pass of its own. */
+static inline bool td_is_clamped(const td_requantizer *requantizer)
+{
+    return requantizer->minimum != INT8_MIN || requantizer->maximum != INT8_MAX;
+}
+
+/* `count` is at least four. */
 static inline void td_clamp_bytes(const td_requantizer *requantizer, int8_t *values, uint32_t count)
 {
-    if (requantizer->minimum == INT8_MIN && requantizer->maximum == INT8_MAX) return;
     uint32_t low = td_four_of(requantizer->minimum), high = td_four_of(requantizer->maximum);
     int8_t *last = values + count - TD_LANES;
     for (; values < last; values += TD_LANES) {

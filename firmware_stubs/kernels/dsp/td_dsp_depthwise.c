@@ -175,7 +175,7 @@ static void convolve(const td_call *call, job *work, uintptr_t corner, uint32_t 
             first = channels - TD_LANES;
         }
     }
-    td_clamp_bytes(&layer->requantizer, out, pixels * layer->out_channels);
+    if (td_is_clamped(&layer->requantizer)) td_clamp_bytes(&layer->requantizer, out, pixels * layer->out_channels);
 }
 
 static td_status run(const td_call *call)

@@ -2,31 +2,6 @@
  * instructions are 32 bits wide, so its size in bytes is four times their number. */
 #include "td_dsp_products.h"
 
-void td_widen_tile(const int8_t *const sources[TD_LANES], uint32_t quads, uint32_t *tile, uint32_t offset)
-{
-    const int8_t *a = sources[0], *b = sources[1], *c = sources[2], *d = sources[3];
-    uint32_t first, second, x, y;
-    __asm__ volatile(".macro widen left, right, at\n"
-                     "    ldr     %[x], [\\left], #4\n"
-                     "    ldr     %[y], [\\right], #4\n"
-                     "    sxtab16 %[first], %[offset], %[x], ror #8\n"
-                     "    sxtab16 %[second], %[offset], %[y], ror #8\n"
-                     "    strd    %[first], %[second], [%[tile], #16]\n"
-                     "    sxtab16 %[x], %[offset], %[x]\n"
-                     "    sxtab16 %[y], %[offset], %[y]\n"
-                     "    strd    %[x], %[y], [%[tile]], #\\at\n"
-                     ".endm\n"
-                     "1:  widen   %[a], %[b], 8\n"
-                     "    widen   %[c], %[d], 24\n"
-                     "    subs    %[quads], #1\n"
-                     "    bne     1b\n"
-                     ".purgem widen\n"
-                     : [a] "+r"(a), [b] "+r"(b), [c] "+r"(c), [d] "+r"(d), [tile] "+r"(tile), [quads] "+r"(quads),
-                       [first] "=&r"(first), [second] "=&r"(second), [x] "=&r"(x), [y] "=&r"(y)
-                     : [offset] "r"(offset)
-                     : "cc", "memory");
-}
-
 /* ---- Tiles. r0: tile; r1: weights; r4-r7: the odd channel's sums; r8-r11: the even one's. ---- */
 
 #define PACKED "sxtb16 r3, r2\n"
@@ -144,27 +119,89 @@ td_tile_convolver *const td_tile_convolvers[TD_ROUNDINGS] = {
     "sxtb16 r10, r10\n"                                                                                    \
     "sxtb16 r11, r11\n" ADD(even, "r10", "r8") ADD(even, "r11", "r9")
 
-#define DEFINE_PIXEL_SUMMER(name, load, pair, step_bytes)                                                              \
-    TD_ASSEMBLY void name(TD_IN_REGISTER const void *pixel, TD_IN_REGISTER const uint32_t *weights,        \
-                          TD_IN_REGISTER const uint32_t *more_weights, TD_IN_REGISTER uint32_t quads,      \
-                          TD_IN_REGISTER int32_t sums[4])                                                  \
-    {                                                                                                      \
-        __asm__("push   {r4-r11, lr}\n"                                                                    \
-                "and    r8, r3, #3\n"                                                                      \
-                "adr.w  r9, 4f\n"                                                                          \
-                "mov    r10, #" step_bytes "\n"                                                             \
-                "mls    r8, r8, r10, r9\n"                                                                 \
-                "lsr    r3, #2\n"                                                                          \
-                "movs   r4, #0\n movs r5, #0\n movs r6, #0\n movs r7, #0\n"                                \
-                "mov    pc, r8\n"                                                                          \
-                "3: .rept 4\n" load pair("r1", "r4", "r5") pair("r2", "r6", "r7") ".endr\n"                \
-                "4: subs r3, #1\n"                                                                         \
-                "bpl    3b\n"                                                                              \
-                "ldr    r0, [sp, #36]\n"                                                                   \
-                "stm    r0!, {r4-r7}\n"                                                                    \
-                "pop    {r4-r11, pc}\n");                                                                  \
+/* From the number of quads in r3, puts the loop's entry in r8 and its whole turns in r3. */
+#define PIXEL_ENTRY(step_bytes) \
+    "and    r8, r3, #3\n" \
+    "adr.w  r9, 4f\n" \
+    "mov    r10, #" step_bytes "\n" \
+    "mls    r8, r8, r10, r9\n" \
+    "lsr    r3, #2\n"
+
+#define PIXEL_LOOP(load, pair) \
+    "movs   r4, #0\n movs r5, #0\n movs r6, #0\n movs r7, #0\n" \
+    "mov    pc, r8\n" \
+    "3: .rept 4\n" load pair("r1", "r4", "r5") pair("r2", "r6", "r7") ".endr\n" \
+    "4: subs r3, #1\n" \
+    "bpl    3b\n"
+
+#define DEFINE_PIXEL_SUMMER(name, load, pair, step_bytes) \
+    TD_ASSEMBLY void name(TD_IN_REGISTER const void *pixel, TD_IN_REGISTER const uint32_t *weights, \
+                          TD_IN_REGISTER const uint32_t *more_weights, TD_IN_REGISTER uint32_t quads, \
+                          TD_IN_REGISTER int32_t sums[4]) \
+    { \
+        __asm__("push   {r4-r11, lr}\n" PIXEL_ENTRY(step_bytes) PIXEL_LOOP(load, pair) \
+                "ldr    r0, [sp, #36]\n" \
+                "stm    r0!, {r4-r7}\n" \
+                "pop    {r4-r11, pc}\n"); \
     }
 
 DEFINE_PIXEL_SUMMER(td_sum_pixel_packed, LOAD_INT8, PAIR_PACKED, "68")
 DEFINE_PIXEL_SUMMER(td_sum_pixel_plain, LOAD_INT8, PAIR_PLAIN, "84")
 DEFINE_PIXEL_SUMMER(td_sum_pixel_int16, LOAD_INT16, PAIR_PLAIN, "80")
+
+/* lr: out; r12: the job. The stack holds the loop's turns and its entry. */
+#define DEFINE_PIXEL_CONVOLVER(name, high_word) \
+    static TD_ASSEMBLY void name(TD_IN_REGISTER const td_pixel_job *job, TD_IN_REGISTER int8_t *out) \
+    { \
+        __asm__(TD_DEFINE_REQUANTIZE(high_word) \
+                /* r8, r9: the factor; r10: the job's offset; r11: that offset, shifted. */ \
+                ".macro finish sum, records, per_channel, unpack\n" \
+                "    ldr    r0, [\\records], #4\n" \
+                "    .if \\per_channel\n" \
+                "    ldrd   r8, r9, [\\records], #8\n" \
+                "    lsl    r11, r10, r9\n" \
+                "    .endif\n" \
+                "    add    \\sum, r0, \\sum, \\unpack\n" \
+                "    lsls   \\sum, #1\n" \
+                "    requantize \\sum, r8, r11, r9, r0\n" \
+                "    strb   \\sum, [lr], #1\n" \
+                ".endm\n" \
+                ".macro finish_all per_channel\n" \
+                "    finish r5, r1, \\per_channel, \"lsl #0\"\n" \
+                "    finish r4, r1, \\per_channel, \"asr #8\"\n" \
+                "    finish r7, r2, \\per_channel, \"lsl #0\"\n" \
+                "    finish r6, r2, \\per_channel, \"asr #8\"\n" \
+                "    mov    r1, r2\n" \
+                "    cmp    r1, r3\n" \
+                "    bne    2b\n" \
+                "    pop    {r0, r1, r4-r11, pc}\n" \
+                ".endm\n" \
+                "push   {r4-r11, lr}\n" \
+                "mov    r12, r0\n" \
+                "mov    lr, r1\n" \
+                "ldrd   r3, r1, [r0, #8]\n" PIXEL_ENTRY("68") \
+                "push   {r3, r8}\n" \
+                "2: ldrd r0, r2, [r12]\n" \
+                "ldrd   r3, r8, [sp]\n" \
+                "add    r2, r1\n" PIXEL_LOOP(LOAD_INT8, PAIR_PACKED) \
+                "subs   r4, r5\n" \
+                "subs   r6, r7\n" \
+                "ldrd   r3, r10, [r12, #16]\n" \
+                "ldr    r0, [r12, #24]\n" \
+                "cmp    r0, #0\n" \
+                "beq    5f\n" \
+                "ldrd   r8, r9, [r0]\n" \
+                "lsl    r11, r10, r9\n" \
+                "finish_all 0\n" \
+                "5: finish_all 1\n" \
+                ".purgem finish\n .purgem finish_all\n" TD_FORGET_REQUANTIZE); \
+    }
+
+DEFINE_PIXEL_CONVOLVER(convolve_pixel_single, TD_HIGH_WORD_SINGLE)
+DEFINE_PIXEL_CONVOLVER(convolve_pixel_double, TD_HIGH_WORD_DOUBLE)
+
+td_pixel_convolver *const td_pixel_convolvers[TD_ROUNDINGS] = {
+    [TD_SINGLE] = convolve_pixel_single,
+    [TD_DOUBLE] = convolve_pixel_double,
+    [TD_RECTIFIED] = convolve_pixel_double,
+};

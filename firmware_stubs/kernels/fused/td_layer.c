@@ -43,13 +43,6 @@ void td_fill_bytes(int8_t *to, int32_t value, uint32_t count)
     if (count & 2) to[0] = to[1] = (int8_t)value;
 }
 
-static void copy_bytes(int8_t *to, const int8_t *from, uint32_t count)
-{
-    for (; count >= 4; count -= 4, to += 4, from += 4) td_store_word(to, td_load_word(from));
-    if (count & 1) to[count - 1] = from[count - 1];
-    if (count & 2) to[0] = from[0], to[1] = from[1];
-}
-
 void td_gather_row(const td_layer *layer, const int8_t *image, int32_t y, int32_t x, int8_t *row)
 {
     const td_window *window = &layer->window;
@@ -60,7 +53,7 @@ void td_gather_row(const td_layer *layer, const int8_t *image, int32_t y, int32_
         uint32_t taps = 1;
         if (is_row_inside && (uint32_t)x < columns->size) {
             if (columns->dilation == 1) taps = td_smaller(left, columns->size - (uint32_t)x);
-            copy_bytes(row, td_pixel_at(window, image, y, x), taps * pixel);
+            td_copy_bytes(row, td_pixel_at(window, image, y, x), taps * pixel);
         } else {
             if (!is_row_inside || x >= 0) taps = left;
             td_fill_bytes(row, layer->input_zero_point, taps * pixel);

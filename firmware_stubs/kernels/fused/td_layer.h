@@ -114,9 +114,6 @@ void td_gather_row(const td_layer *layer, const int8_t *image, int32_t y, int32_
 /* Copies a whole window, with its rows `pitch` bytes apart. */
 void td_gather(const td_layer *layer, const td_cursor *cursor, int8_t *patch, uint32_t pitch);
 
-/* For short runs, where the C library's functions are slow to start or move single bytes. */
-void td_fill_bytes(int8_t *to, int32_t value, uint32_t count);
-
 /* Words at any address. */
 static inline uint32_t td_load_word(const void *from)
 {
@@ -128,6 +125,16 @@ static inline uint32_t td_load_word(const void *from)
 static inline void td_store_word(void *to, uint32_t word)
 {
     td_memcpy(to, &word, sizeof word);
+}
+
+/* For short runs, where the C library's functions are slow to start or move single bytes. */
+void td_fill_bytes(int8_t *to, int32_t value, uint32_t count);
+
+static inline void td_copy_bytes(int8_t *to, const int8_t *from, uint32_t count)
+{
+    for (; count >= 4; count -= 4, to += 4, from += 4) td_store_word(to, td_load_word(from));
+    if (count & 1) to[count - 1] = from[count - 1];
+    if (count & 2) to[0] = from[0], to[1] = from[1];
 }
 
 static inline uint32_t td_smaller(uint32_t a, uint32_t b)

@@ -6,7 +6,7 @@ from tosa_deploy.compiler.fusion import binary, dsp, helium, portable, softmax, 
 from tosa_deploy.compiler.fusion.constants import fold_constant
 from tosa_deploy.compiler.fusion.dataflow import Dataflow
 from tosa_deploy.compiler.fusion.geometry import simplify
-from tosa_deploy.compiler.fusion.layers import Layer, Weighted
+from tosa_deploy.compiler.fusion.layers import Layer, Matmul, Weighted
 from tosa_deploy.compiler.fusion.matching import Match, match_layer
 from tosa_deploy.compiler.fusion.pruning import prune_channels
 from tosa_deploy.compiler.fusion.ranges import settle_constant_channels
@@ -32,6 +32,8 @@ PATTERNS: tuple[Callable[[Dataflow, Operator, Core], Step | Alias | None], ...] 
 )
 """Each is tried in turn on the operators that layers leave, from the block's last to its first."""
 
+_FREE_SCRATCH = 2048
+
 _TUNED: dict[Core, Callable[[Layer, Optimize], list[Call] | None]] = {
     "dsp": dsp.lower,
     "helium": helium.lower,
@@ -42,7 +44,7 @@ def fuse(block: Block, core: Core, optimize: Optimize) -> Schedule:
     """A group of operators runs where the last of them stood."""
     flow = Dataflow(block)
     groups: list[Alias | Step] = [*_fold_constants(flow)]
-    groups += [_lower_layer(flow, match, core, optimize) for match in _find_layers(flow)]
+    groups += _lower_layers(flow, core, optimize)
     groups += _match_patterns(flow, core)
     endings = {group.operators[-1]: group for group in groups}
     return [
@@ -70,12 +72,27 @@ def _find_layers(flow: Dataflow) -> list[Match]:
     return matches
 
 
-def _lower_layer(flow: Dataflow, match: Match, core: Core, optimize: Optimize) -> Step:
-    layer = match.layer
-    if isinstance(layer, Weighted):
-        layer = simplify(settle_constant_channels(layer))
-    tuned = _TUNED[core](layer, optimize) if core in _TUNED else None
-    return Step(flow.ordered(match.operators), [*(tuned or portable.lower(layer)), *match.after], match.macs)
+def _lower_layers(flow: Dataflow, core: Core, optimize: Optimize) -> Iterator[Step]:
+    """Even for speed, no layer's scratch memory may make it need much more than the largest tensor."""
+    matches = _find_layers(flow)
+    allowance = max((_largest_bytes(match.layer) for match in matches), default=0) * 5 // 4 + _FREE_SCRATCH
+    for match in matches:
+        layer = match.layer
+        if isinstance(layer, Weighted):
+            layer = simplify(settle_constant_channels(layer))
+        calls = _lower(layer, core, optimize)
+        if optimize == "speed" and _largest_bytes(layer) + max(call.scratch for call in calls) > allowance:
+            calls = _lower(layer, core, "memory")
+        yield Step(flow.ordered(match.operators), [*calls, *match.after], match.macs)
+
+
+def _largest_bytes(layer: Layer) -> int:
+    operands = (layer.left, layer.right) if isinstance(layer, Matmul) else (layer.input,)
+    return max(tensor.size for tensor in (*operands, layer.output)) * layer.output.element.dtype.itemsize
+
+
+def _lower(layer: Layer, core: Core, optimize: Optimize) -> list[Call]:
+    return (_TUNED[core](layer, optimize) if core in _TUNED else None) or portable.lower(layer)
 
 
 def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step | Alias]:

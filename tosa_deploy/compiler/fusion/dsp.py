@@ -74,6 +74,19 @@ def _weight_pairs(layer: Convolution) -> Array:
     return quads.reshape((channels + 1) // 2, 2, -1)
 
 
+def _convolution_scratch(layer: Convolution, is_tiled: bool) -> int:
+    window, columns = layer.window, layer.window.columns
+    row = _rounded_up(columns.kernel * window.channels, _LANES)
+    last_start = (columns.out - 1) * columns.stride * window.channels
+    is_direct = (
+        not window.is_padded and columns.dilation == 1 and last_start + row <= columns.size * window.channels
+    )
+    row_bytes = row * params.width(layer)
+    if is_tiled:
+        return 2 * _LANES * row * window.rows.kernel + (0 if is_direct else (_LANES + 1) * row_bytes)
+    return 0 if is_direct and window.rows.kernel == 1 else row_bytes * window.rows.kernel
+
+
 def _convolution(layer: Convolution, optimize: Optimize) -> list[Call] | None:
     if layer.weights.min() < -128 or layer.weights.max() > 127:
         return None
@@ -83,19 +96,14 @@ def _convolution(layer: Convolution, optimize: Optimize) -> list[Call] | None:
     halfwords = 256 * odd + (even if is_packed else even & 0xFF)
     is_tiled = optimize == "speed" and window.pixels >= _LANES
     unpacks_at_once = is_packed and 128 * np.abs(odd).sum(axis=1).max() < 1 << 23
-    rounding = _rounding(layer) if is_tiled and unpacks_at_once else _Rounding.GENERAL
-    per_channel = rounding is not _Rounding.GENERAL or not layer.requantize.is_uniform
+    rounding = _rounding(layer) if unpacks_at_once else _Rounding.GENERAL
+    per_channel = (is_tiled and rounding is not _Rounding.GENERAL) or not layer.requantize.is_uniform
 
     records = params.records(layer, params.folded_bias(layer), per_channel)
     records = np.pad(records, ((0, len(records) % 2), (0, 0))).reshape(len(pairs), -1)
     filters = np.hstack([np.ascontiguousarray(halfwords, "<i2").view("<i4"), records])
 
-    depth, run = pairs.shape[2], window.columns.kernel * window.channels
-    is_direct = run % _LANES == 0 and window.columns.dilation == 1 and not window.is_padded
-    if is_tiled:
-        scratch = 2 * _LANES * depth + (0 if is_direct else _LANES * width * _rounded_up(run, _LANES))
-    else:
-        scratch = 0 if is_direct and window.rows.kernel == 1 else width * depth
+    scratch = _convolution_scratch(layer, is_tiled)
     options = rounding + _PACKED * bool(is_packed) + _TILED * is_tiled
     overlap = params.overlap(layer, layer.out_channels, _LANES if is_tiled else 1, buffered=scratch > 0)
     inputs = (layer.input, filters.tobytes())

@@ -65,6 +65,11 @@ class Axis:
         return self.pad > 0 or (self.out - 1) * self.stride + self.span > self.size
 
     @property
+    def touches_input(self) -> bool:
+        """Whether no window is all padding, if there is no dilation."""
+        return self.pad < self.kernel and (self.out - 1) * self.stride < self.size + self.pad
+
+    @property
     def is_identity(self) -> bool:
         return self.kernel == 1 and self.out == self.size and not self.is_padded
 

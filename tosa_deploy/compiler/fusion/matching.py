@@ -135,19 +135,21 @@ class _Group:
             *self.take_clamps(),
         )
 
-    def take_margins(self, window: Window, zero_point: int) -> Window:
-        """Reads past the PADs and SLICEs in front. They go away unless something else needs them."""
+    def take_margins(self, window: Window, filler: int | None, must_touch: bool = False) -> Window:
+        """Reads past the SLICEs in front, and the PADs with `filler`. They go if nothing else needs them."""
         is_ours = True
         while (operator := self.flow.producer(self.input)) and (
-            wider := self._window_before(operator, window, zero_point)
+            wider := self._window_before(operator, window, filler)
         ):
+            if must_touch and not (wider.rows.touches_input and wider.columns.touches_input):
+                break
             is_ours = is_ours and self.flow.is_private(self.input)
             if is_ours:
                 self.operators.append(operator)
             window, self.input = wider, operator.inputs[0]
         return window
 
-    def _window_before(self, operator: Operator, window: Window, zero_point: int) -> Window | None:
+    def _window_before(self, operator: Operator, window: Window, filler: int | None) -> Window | None:
         if operator.name not in ("PAD", "SLICE"):
             return None
         batch, height, width, channels = operator.inputs[0].shape
@@ -155,7 +157,7 @@ class _Group:
         if (batch, channels) != (window.batch, window.channels):
             return None
         rows, columns = window.rows, window.columns
-        if operator.name == "PAD" and self.flow.scalar(operator.inputs[2]) == zero_point:
+        if operator.name == "PAD" and filler is not None and self.flow.scalar(operator.inputs[2]) == filler:
             top, left = int(amounts[2]), int(amounts[4])
         elif operator.name == "SLICE" and not amounts.any() and _can_grow(rows, height, columns, width):
             top = left = 0
@@ -238,6 +240,9 @@ def _pool(group: _Group) -> Match:
     kind: Literal["average", "maximum"] = "average" if operator.name == "AVG_POOL2D" else "maximum"
     input_zero, output_zero = map(group.scalar, operator.inputs[1:]) if kind == "average" else (0, 0)
     window, bounds = group.window(operator.attrs["kernel"]), group.take_clamps()
+    # To a maximum, padding is the least value. It is no value at all to an average.
+    filler = int(np.iinfo(group.input.element.dtype).min) if kind == "maximum" else None
+    window = group.take_margins(window, filler, must_touch=True)
     layer = Pool(group.input, group.output, window, kind, input_zero, output_zero, *bounds)
     return Match(layer, group.operators, 0)
 

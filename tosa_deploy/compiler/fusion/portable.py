@@ -1,12 +1,15 @@
 """Lays layers out for the kernels in kernels/fused/, which every core has."""
 
+import struct
+
 import numpy as np
 
 from tosa_deploy.compiler.fusion import params
 from tosa_deploy.compiler.fusion.layers import Convolution, Depthwise, Layer, Matmul, Pool, Window
 from tosa_deploy.compiler.fusion.ranges import product_range
-from tosa_deploy.compiler.steps import Call, Kernel
+from tosa_deploy.compiler.steps import Call, Kernel, Overlap
 from tosa_deploy.graph import Tensor
+from tosa_deploy.spec.elements import Array
 
 CONVOLUTIONS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL")
 POOLS = ("AVG_POOL2D", "MAX_POOL2D")
@@ -15,7 +18,8 @@ CONVOLUTION = Kernel(128, "fused_convolution", CONVOLUTIONS)
 DEPTHWISE = Kernel(129, "fused_depthwise", ("DEPTHWISE_CONV2D",))
 POOL = Kernel(130, "fused_pool", POOLS)
 MATMUL = Kernel(131, "fused_matmul", ("MATMUL",))
-KERNELS = (CONVOLUTION, DEPTHWISE, POOL, MATMUL)
+SPREAD = Kernel(132, "fused_spread", CONVOLUTIONS)
+KERNELS = (CONVOLUTION, DEPTHWISE, POOL, MATMUL, SPREAD)
 
 
 def can_lower(layer: Layer) -> bool:
@@ -60,6 +64,15 @@ def _depthwise(layer: Depthwise) -> Call:
         params.layer_params(layer, per_channel),
         overlaps=[params.overlap(layer, layer.out_channels)],
     )
+
+
+def spread(source: Tensor, target: Tensor, places: Array, pixel: Array) -> Call:
+    """Each pixel of the target is `pixel`, with the source's channels at `places`."""
+    pixels = target.size // len(pixel)
+    inputs = (source, pixel.astype(np.int8).tobytes(), places.astype("<u4").tobytes())
+    blob = struct.pack("<3I", pixels, len(places), len(pixel))
+    lead = target.size - source.size + len(places)
+    return Call(SPREAD, inputs, [target], blob, overlaps=[Overlap(0, lead)])
 
 
 def pool(layer: Pool, kernel: Kernel) -> Call:

@@ -1,21 +1,25 @@
-"""Drops the channels between two convolutions that are constant, or that the second one ignores.
+"""Leaves out the channels of convolutions that are constant, or that nothing depends on.
 
-Depthwise and pooling layers may come between. A constant channel's share goes into the second one's bias.
+Between two convolutions, even with depthwise and pooling layers in between, such channels are dropped, and
+a constant one's share goes into the second one's bias. Elsewhere the constants are copied into the output.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from tosa_deploy.compiler.fusion import portable
 from tosa_deploy.compiler.fusion.dataflow import Dataflow
 from tosa_deploy.compiler.fusion.layers import Convolution, Depthwise, Matmul, Pool
 from tosa_deploy.compiler.fusion.matching import Match
 from tosa_deploy.compiler.fusion.ranges import output_range, pooled_range
 from tosa_deploy.graph import Operator, Tensor
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.elements import Array, Element
 
 _GROUP = 4
 """Kernels work on this many channels at once, so fewer would gain nothing."""
+_SPREAD_COST = 24
+"""Putting an output element in its place costs about this many products on the fastest core."""
 
 
 def prune_channels(flow: Dataflow, matches: list[Match]) -> None:
@@ -25,6 +29,8 @@ def prune_channels(flow: Dataflow, matches: list[Match]) -> None:
     # Constant channels make more of them downstream, and ignored ones make more upstream.
     for chain in (*chains, *reversed(chains)):
         _prune(chain)
+    for match in matches:
+        _skip_constant_outputs(match)
 
 
 def _followers(flow: Dataflow, matches: list[Match]) -> dict[Match, Match]:
@@ -73,20 +79,11 @@ def _prune(chain: list[Match]) -> None:
     offsets = values.low - last.input_zero_point
     is_fixed = (values.low == values.high) & ((offsets == 0) | (not last.window.is_padded))
     is_needed = last.weights.any((0, 1, 2)) & ~is_fixed
-    count = max(_GROUP, -(-int(is_needed.sum()) // _GROUP) * _GROUP)
-    if count >= first.out_channels:
+    kept, dropped = _partition(is_needed)
+    if not dropped.size:
         return
-    ranking = np.argsort(~is_needed, kind="stable")
-    kept, dropped = np.sort(ranking[:count]), ranking[count:]
-
-    tensor = _narrowed(first, count)
-    chain[0].layer = replace(
-        first,
-        output=tensor,
-        weights=first.weights[kept],
-        bias=first.bias[kept],
-        requantize=first.requantize.select(kept),
-    )
+    chain[0].layer = _select_outputs(first, kept)
+    tensor = chain[0].layer.output
     for match in chain[1:-1]:
         assert isinstance(match.layer, Depthwise | Pool)
         match.layer = _select(match.layer, kept, tensor)
@@ -94,9 +91,38 @@ def _prune(chain: list[Match]) -> None:
     chain[-1].layer = replace(
         last,
         input=tensor,
-        window=replace(last.window, channels=count),
+        window=replace(last.window, channels=len(kept)),
         weights=last.weights[..., kept],
         bias=last.bias + last.weights[..., dropped].sum((1, 2), dtype=np.int64) @ offsets[dropped],
+    )
+
+
+def _skip_constant_outputs(match: Match) -> None:
+    """Computes only the channels that vary, where that saves more than putting the others back costs."""
+    layer = match.layer
+    if not isinstance(layer, Convolution) or layer.output.element is not Element.INT8:
+        return
+    low, high = output_range(layer)
+    kept, dropped = _partition(low != high)
+    if dropped.size * layer.weights[0].size >= _SPREAD_COST * layer.out_channels:
+        match.layer = _select_outputs(layer, kept)
+        match.after = [portable.spread(match.layer.output, layer.output, kept, low), *match.after]
+
+
+def _partition(is_needed: Array) -> tuple[Array, Array]:
+    """The channels to keep, in whole groups, and the rest."""
+    count = max(_GROUP, -(-int(is_needed.sum()) // _GROUP) * _GROUP)
+    ranking = np.argsort(~is_needed, kind="stable")
+    return np.sort(ranking[:count]), ranking[count:]
+
+
+def _select_outputs(layer: Convolution, kept: Array) -> Convolution:
+    return replace(
+        layer,
+        output=_narrowed(layer, len(kept)),
+        weights=layer.weights[kept],
+        bias=layer.bias[kept],
+        requantize=layer.requantize.select(kept),
     )
 
 

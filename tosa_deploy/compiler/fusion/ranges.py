@@ -8,7 +8,6 @@ import numpy as np
 from tosa_deploy.compiler.fusion.layers import Convolution, Pool, Weighted
 from tosa_deploy.spec.elements import Array, Element
 
-
 _Layer = TypeVar("_Layer", bound=Weighted)
 
 

@@ -1,0 +1,66 @@
+"""Each core's fused kernels give the simulator's results on random layers.
+
+TOSA_DEPLOY_LAYER_SEEDS=500 makes it a long run.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from tests.support.layers import RECIPES, layer_inputs
+from tests.support.tools import needs_programs
+from tosa_deploy.compiler import compile_graph
+from tosa_deploy.device.registry import open_device
+from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.spec.elements import Element
+
+SEEDS = int(os.environ.get("TOSA_DEPLOY_LAYER_SEEDS", "16"))
+_QEMU = needs_programs("qemu-system-arm", "arm-none-eabi-gcc")
+BOARDS = ["host", pytest.param("qemu:cortex-m4", marks=_QEMU), pytest.param("qemu:cortex-m55", marks=_QEMU)]
+
+
+@pytest.fixture(scope="module", params=BOARDS)
+def board(request):
+    with open_device(request.param) as device:
+        yield device
+
+
+def graphs(recipe):
+    """A quarter have int16 activations. The commonest layers get the most seeds."""
+    for seed in range(SEEDS * (3 if recipe in ("convolution", "depthwise") else 1)):
+        yield seed, RECIPES[recipe](seed, "int16" if seed % 4 == 3 else "int8").graph()
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_layers_match_the_simulator(board, recipe):
+    for seed, graph in graphs(recipe):
+        optimize = "memory" if seed % 3 == 2 else "speed"
+        model, reference = board.load(graph, optimize), SimulatorDevice().load(graph)
+        for inputs in layer_inputs(graph, seed):
+            got, expected = model.run(inputs)["y"], reference.run(inputs)["y"]
+            np.testing.assert_array_equal(got, expected, f"seed {seed}, optimized for {optimize}")
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_no_wide_tensor_reaches_the_arena(recipe):
+    for seed, graph in graphs(recipe):
+        held = {buffer.name for buffer in compile_graph(graph).buffers}
+        wide = {
+            tensor.name
+            for operator in graph.main.operators
+            for tensor in operator.outputs
+            if tensor.element in (Element.INT32, Element.INT48)
+        }
+        assert not held & wide, f"seed {seed}"
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_the_random_layers_are_not_saturated(recipe):
+    """Or the comparison would pass whatever the sums were."""
+    variety = [
+        len(np.unique(outputs)) / min(outputs.size, 40)
+        for seed, graph in graphs(recipe)
+        for outputs in SimulatorDevice().load(graph).run(layer_inputs(graph, seed)[0]).values()
+    ]
+    assert np.median(variety) > 0.3

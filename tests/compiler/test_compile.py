@@ -15,7 +15,10 @@ from tosa_deploy.compiler.firmware import KERNELS
 from tosa_deploy.compiler.lowering import LOWERINGS
 from tosa_deploy.compiler.support import STRUCTURAL
 from tosa_deploy.errors import CheckError
+from tosa_deploy.formats.limits import MAX_NESTING
+from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.builder import Builder
+from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
 
 
@@ -75,6 +78,15 @@ def test_equal_constants_are_stored_once():
     assert 4000 < len(compile_graph(builder.build(), optimize="none").data) < 4500
 
 
+def test_a_constant_of_one_value_is_broadcast():
+    builder = Builder()
+    x = builder.input("x", (50, 20), "fp32")
+    builder.output(builder.op("SUB", np.full(x.shape, 3, np.float32), x))
+    model, values = Loaded(builder.build()), np.arange(1000, dtype=np.float32).reshape(x.shape)
+    assert len(model.program.data) < 300
+    assert np.array_equal(model.run(values)[0], 3 - values)
+
+
 def test_only_optimizing_drops_reshapes_and_unused_work():
     builder = Builder()
     x = builder.input("x", (2, 6), "fp32")
@@ -120,6 +132,18 @@ def test_a_loop_may_swap_its_values(optimize):
     for result in results:
         builder.output(result)
     assert Loaded(builder.build(), optimize).run(*np.int32([3, 10, 20])) == [0, 20, 10]
+
+
+def test_branches_may_nest_as_deeply_as_a_reader_allows():
+    def block(depth):
+        condition, result = Tensor("condition", (), Element.BOOL), Tensor("result", (), Element.BOOL)
+        if not depth:
+            return Block("leaf", [condition], [Operator("LOGICAL_NOT", [condition], [result])], [result])
+        branch = Operator("COND_IF", [condition] * 2, [result], blocks=[block(depth - 1), block(0)])
+        return Block("branch", [condition], [branch], [result])
+
+    model = Loaded(Graph([block(MAX_NESTING)]), "speed")
+    assert [model.run(np.array(condition))[0] for condition in (True, False)] == [False, True]
 
 
 def test_a_long_graph_needs_no_more_arena_than_a_short_one():

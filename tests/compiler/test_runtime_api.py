@@ -84,10 +84,7 @@ def test_a_missing_kernel_is_refused_with_its_step():
 
 def test_a_truncated_program_is_refused():
     data = compile_graph(accumulator()).data
-    padding = 16
-    assert {Runtime(data[:size], 1000).status for size in range(len(data) - padding)} == {
-        CODES["BAD_PROGRAM"]
-    }
+    assert {Runtime(data[:size], 1000).status for size in range(len(data))} == {CODES["BAD_PROGRAM"]}
 
 
 def test_an_invocation_can_go_step_by_step():

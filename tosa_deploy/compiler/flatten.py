@@ -137,11 +137,6 @@ class _Flattener:
 
     def _add(self, item: Item) -> None:
         first = len(self.calls)
-        self._lower(item)
-        for call in self.calls[first:]:
-            self.listing.kernels.setdefault(call.kernel, _operators(item)[0])
-
-    def _lower(self, item: Item) -> None:
         if isinstance(item, Alias):
             self.listing.aliases[item.tensor] = self.listing.root(item.source)
         elif isinstance(item, Step):
@@ -157,6 +152,8 @@ class _Flattener:
                 self._emit(*lower(item))
             except UnsupportedError as error:
                 self.findings.append(unsupported(item.name, str(error), item.location))
+        for call in self.calls[first:]:
+            self.listing.kernels.setdefault(call.kernel, _operators(item)[0])
 
     def _emit(self, *calls: Call) -> None:
         for call in calls:

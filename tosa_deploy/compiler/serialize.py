@@ -17,8 +17,6 @@ _IDENTIFIER = b"TDPG"
 _DATA_ALIGNMENT = 16
 _OPERAND = struct.Struct("<2I")
 _CALL_HEAD = struct.Struct("<4BI")
-_FRAMING_BYTES = 256
-"""More than the table, the vectors' lengths and the padding take."""
 
 
 class _Operands:
@@ -26,16 +24,18 @@ class _Operands:
 
     def __init__(self, arena: Arena) -> None:
         self.arena = arena
-        self.data = bytearray()
+        self.data: list[bytes] = []
+        self._size = 0
         self._offsets: dict[tuple[bytes, int], int] = {}
         self._encoded: dict[Tensor, bytes] = {}
 
     def constant(self, blob: bytes, alignment: int = 4) -> bytes:
         if (blob, alignment) not in self._offsets:
-            _require_room(len(self.data) + len(blob))
-            self.data += bytes(-len(self.data) % alignment)
-            self._offsets[blob, alignment] = len(self.data)
-            self.data += blob
+            padding = bytes(-self._size % alignment)
+            self._offsets[blob, alignment] = self._size + len(padding)
+            self.data += padding, blob
+            self._size += len(padding) + len(blob)
+            _require_room(self._size)
         return _OPERAND.pack(1 + self._offsets[blob, alignment], len(blob))
 
     def encode(self, operand: Tensor | bytes) -> bytes:
@@ -83,24 +83,26 @@ def serialize(listing: Listing, arena: Arena, core: Core) -> bytes:
     return _flatbuffer((PROGRAM_VERSION, KERNEL_ABI, CORES.index(core), arena.size), vectors, table.data)
 
 
-def _flatbuffer(scalars: tuple[int, ...], vectors: tuple[list[bytes], ...], data: bytearray) -> bytes:
-    size = _FRAMING_BYTES + len(data) + sum(len(item) for vector in vectors for item in vector)
-    _require_room(size)
-    builder = flatbuffers.Builder(size)
-    builder.Prep(_DATA_ALIGNMENT, len(data))
-    data_offset = builder.CreateByteVector(data)
-    offsets = [*(_struct_vector(builder, vector) for vector in vectors), data_offset]
+def _flatbuffer(scalars: tuple[int, ...], vectors: tuple[list[bytes], ...], data: list[bytes]) -> bytes:
+    """The data comes last. The builder sees only its length, so that the weights are copied just once."""
+    data_size = sum(map(len, data))
+    builder = flatbuffers.Builder()
+    builder.Prep(_DATA_ALIGNMENT, 0)
+    data_offset = _vector(builder, b"", data_size)
+    offsets = [*(_vector(builder, b"".join(structs), len(structs)) for structs in vectors), data_offset]
     builder.StartObject(len(scalars) + len(offsets))
     for slot, value in enumerate(scalars):
         builder.PrependUint32Slot(slot, value, 0)
     for slot, offset in enumerate(offsets, len(scalars)):
         builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
     builder.Finish(builder.EndObject(), _IDENTIFIER)
-    return bytes(builder.Output())
+    head = builder.Output()
+    _require_room(len(head) + data_size)
+    return b"".join([head, *data])
 
 
-def _struct_vector(builder: flatbuffers.Builder, items: list[bytes]) -> int:
-    """Packed structs go in as bytes, at once; the vector's length must then count structs."""
-    offset: int = builder.CreateByteVector(b"".join(items))
-    struct.pack_into("<I", builder.Bytes, builder.Head(), len(items))
+def _vector(builder: flatbuffers.Builder, content: bytes, length: int) -> int:
+    """Items that are packed already go in as bytes, at once."""
+    offset: int = builder.CreateByteVector(content)
+    struct.pack_into("<I", builder.Bytes, builder.Head(), length)
     return offset

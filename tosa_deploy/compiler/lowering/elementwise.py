@@ -66,10 +66,21 @@ def _broadcast_strides(tensor: Tensor, output: Tensor) -> list[int]:
     return [0 if extent == 1 else stride for extent, stride in zip(tensor.shape, strides, strict=True)]
 
 
+def _without_repeats(tensor: Tensor) -> Tensor:
+    """A constant that is one value over and over is stored once, and broadcast."""
+    if tensor.data is None or tensor.size == 1:
+        return tensor
+    bits = tensor.data.view(f"u{tensor.data.itemsize}")
+    if any(bits.strides) and bits.min() != bits.max():
+        return tensor
+    return Tensor(tensor.name, (1,), tensor.element, tensor.data.flat[:1])
+
+
 def _map(
     kernel: Kernel, inputs: Sequence[Tensor], output: Tensor, option: bool = False, as_bits: bool = False
 ) -> list[Call]:
     require_types(INTEGERS | FLOATS, *inputs, output)
+    inputs = [_without_repeats(tensor) for tensor in inputs]
     absent = _MAP_INPUTS - len(inputs)
     strides = [_broadcast_strides(tensor, output) for tensor in inputs] + [[0] * len(output.shape)] * absent
     (row_length, steps), *outer = merge_axes(output.shape, *strides) or [(1, (0,) * _MAP_INPUTS)]

@@ -68,3 +68,11 @@ def test_a_missing_program_gives_the_command_that_installs_it(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *arguments, **options: None)
     with pytest.raises(UsageError, match="pip install tosa-tools"):
         ReferenceDevice()
+
+
+def test_a_graph_whose_only_result_is_its_state():
+    builder = Builder()
+    builder.write(builder.variable("last", (1,), "int32"), builder.input("x", (1,), "int32"))
+    model = ReferenceDevice().load(builder.build())
+    assert model.run({"x": np.int32([4])}) == {}
+    assert model.state["last"].item() == 4

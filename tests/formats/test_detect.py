@@ -51,7 +51,7 @@ def test_text_is_not_mistaken_for_anything_else(tmp_path, encoding, start):
         (b"\x08\x09\x12\x07pytorch", "ONNX"),
         (b"\n<!DOCTYPE html>", "a web page"),
         (b'{\n  "version": {}}', "JSON"),
-        (bytes(100), "not MLIR text, a .tosa file"),
+        (bytes(100), r"not text \(it holds NUL bytes\), a .tosa file"),
     ],
 )
 def test_what_is_not_a_model_is_named(tmp_path, content, message):

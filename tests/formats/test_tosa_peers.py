@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.cases import cases
-from tests.support.shared import MODELS, conformance_operators, model_index, needs_shared
-from tests.support.tosa_files import deserialize
+from tests.support.shared import MODELS, conformance_operators, conformance_root, model_index, needs_shared
+from tests.support.tosa_files import deserialize, to_json
 from tosa_deploy.device.reference import ReferenceDevice
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
@@ -88,3 +88,10 @@ def test_conformance_cases_survive_the_writer(name, operator, tmp_path):
         model = ReferenceDevice().load(again)
         for invocation in case.invocations:
             assert_same(model.run(invocation.inputs), invocation.outputs)
+
+
+@pytest.mark.parametrize("name", ["cast_18_i64_outi32_iu1", "cast_32_bs32-f8ue8m0-f6e2m3_outf8e4m3"])
+def test_features_are_marked_as_arms_serializer_marks_them(name, tmp_path):
+    theirs = (conformance_root("tosa-1.1-draft") / "cast" / name / "model.tosa").read_bytes()
+    ours = tosa_bytes(read_tosa(theirs))
+    assert to_json(ours, tmp_path)["compatibility"] == to_json(theirs, tmp_path)["compatibility"]

@@ -202,3 +202,20 @@ def test_a_dimension_that_the_schema_cannot_hold():
     builder.output(builder.op("ABS", builder.input("x", (1 << 31,), "int32")))
     with pytest.raises(UsageError, match="32 bits, too few for 2147483648"):
         tosa_bytes(builder.build())
+
+
+def test_what_no_file_should_hold():
+    splat = np.broadcast_to(np.int8(1), (1 << 20, 1 << 20))
+    with pytest.raises(UsageError, match="take 1,099,511,627,776 bytes, over the limit"):
+        tosa_bytes(constants(Tensor("c", splat.shape, Element.INT8, splat)))
+    with pytest.raises(UsageError, match="cannot hold 'c', which is tensor<1xf64>"):
+        tosa_bytes(constants(Tensor("c", (1,), Element.FP64, np.zeros(1))))
+
+
+def test_an_unsigned_cast_is_marked_so_that_an_older_reader_does_not_misread_it(tmp_path):
+    builder, x = start()
+    narrow = builder.op("CAST", x, result="int8")
+    builder.output(builder.op("CAST", narrow, result="int32", input_unsigned=True))
+    graph = builder.build()
+    assert to_json(tosa_bytes(graph), tmp_path)["compatibility"]["features"] == 4
+    assert run_on_peers(graph, tmp_path) == [[3, 252]]

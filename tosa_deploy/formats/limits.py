@@ -9,6 +9,9 @@ MAX_ALIAS_EXPANSION = 16
 MAX_PIPED_BYTES = 1 << 30
 """A model or tensor file that comes through a pipe, and so cannot be mapped."""
 
+MAX_WRITTEN_BYTES = 1 << 36
+"""The constants of a .tosa file that is written. One line of MLIR can declare a splat of any size."""
+
 MAX_OPERATORS = 1_000_000
 """In one file, nested regions included."""
 

@@ -65,7 +65,7 @@ def write_attributes(builder: Builder, spec: OperatorSpec, operator: Operator, r
     fields = [
         (slot, attribute, value)
         for slot, (attribute, value) in enumerate(zip(spec.attributes, values, strict=True))
-        if value is not None and not spec.name.startswith("VARIABLE")
+        if value is not None
     ]
     offsets = {slot: builder.CreateString(name) for slot, name in enumerate(regions)}
     for slot, attribute, value in fields:

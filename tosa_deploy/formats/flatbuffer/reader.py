@@ -47,10 +47,11 @@ def _read_version(root: Table) -> str:
     slots = (Version.major, Version.minor, Version.patch)
     major, minor, patch = (table.number(slot, packer.int32, -1) for slot in slots)
     version = f"{major}.{minor}.{patch}" + ("-draft" if table.flag(Version.draft, True) else "")
-    # Before 0.90 a zero was the default, and so was left out.
     if major < 1:
+        # A flatbuffer leaves out a number that is its own schema's default.
+        old = f"0.{minor}" if minor >= 0 else "0.80 or older"
         raise Malformed(
-            f"this is a TOSA 0.{max(minor, 0)} file, whose operators and types differ from 1.0's;"
+            f"this is a TOSA {old} file, whose operators and types differ from 1.0's;"
             " export the model again with a tool that writes TOSA 1.0"
         )
     newest = "{}.{}".format(*NEWEST_VERSION)

@@ -34,6 +34,7 @@ from tosa_deploy.formats.flatbuffer.vectors import (
     offset_vector,
     start_table,
 )
+from tosa_deploy.formats.limits import MAX_WRITTEN_BYTES
 from tosa_deploy.formats.packing import encode_values, packed_size
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.version import required_version
@@ -44,7 +45,7 @@ MAX_INLINE_BYTES = (1 << 31) - (1 << 28)
 """A flatbuffer ends at 2 GiB. With more constant data than this, the data follows it in the file."""
 
 _OUTSIDE_ALIGNMENT = 16
-_FIRST_READER = {Feature.MXFP: (2026, 8), Feature.CAST_INPUT_UNSIGNED: (2026, 8)}
+_FIRST_READER = {Feature.MXFP: (2026, 8), Feature.CAST_INPUT_UNSIGNED: (2026, 11)}
 """The release of Arm's serialization library that first reads each feature."""
 
 
@@ -99,12 +100,15 @@ class _Writer:
                     constants.update((tensor, tensor.data) for tensor in operator.outputs)
         self._data = {tensor: list(_data_of(tensor, values)) for tensor, values in constants.items()}
         total = sum(data.size for parts in self._data.values() for data in parts)
+        if total > MAX_WRITTEN_BYTES:
+            raise UsageError(f"the constants take {total:,} bytes, over the limit of {MAX_WRITTEN_BYTES:,}")
         self._inline = total <= MAX_INLINE_BYTES
         # Room for everything, as a rule: the builder grows by doubling.
         tables = 256 * sum(len(region.operators) + 8 for region in layout.regions)
         self._builder = Builder(min(tables + total * self._inline, Builder.MAX_BUFFER_SIZE))
         self._features = Feature(0)
         self._string = cache(lambda text: int(self._builder.CreateString(text, errors="replace")))
+        self._no_attributes = self._table(0, {})
         self._shape = cache(lambda shape: integer_vector(self._builder, shape))
 
     def write(self, file: BinaryIO, version: str) -> None:
@@ -186,6 +190,8 @@ class _Writer:
 
     def _tensor(self, tensor: Tensor) -> int:
         builder = self._builder
+        if not tensor.element.code:
+            raise UsageError(f"a .tosa file cannot hold '{tensor.name}', which is {tensor.type_text}")
         parts = self._data.get(tensor, [])
         fields: dict[int, int] = {
             TosaTensor.name: self._string(self._layout.name(tensor)),
@@ -226,10 +232,12 @@ class _Writer:
             )
         if spec.name == "CAST" and operator.attrs.get("input_unsigned"):
             self._features |= Feature.CAST_INPUT_UNSIGNED
+        is_access = spec.name.startswith("VARIABLE")
+        attributes = self._no_attributes
+        if spec.regions or (spec.attributes and not is_access):
+            attributes = write_attributes(builder, spec, operator, self._layout.held.get(operator, ()))
         fields = {
-            TosaOperator.attribute: write_attributes(
-                builder, spec, operator, self._layout.held.get(operator, ())
-            ),
+            TosaOperator.attribute: attributes,
             TosaOperator.inputs: self._names(operator.inputs),
             TosaOperator.outputs: self._names(operator.outputs),
         }
@@ -238,7 +246,7 @@ class _Writer:
             fields[TosaOperator.location] = self._table(len(OpLocation), {OpLocation.text: text})
         start_table(builder, len(TosaOperator), fields)
         # Arm's tools refuse the VARIABLE opcodes: an access is a copy, with the access's attribute table.
-        opcode = OPERATORS["IDENTITY"].opcode if spec.name.startswith("VARIABLE") else spec.opcode
+        opcode = OPERATORS["IDENTITY"].opcode if is_access else spec.opcode
         builder.PrependUint32Slot(TosaOperator.op, opcode, 0)
         builder.PrependUint8Slot(TosaOperator.attribute_type, spec.opcode, 0)
         return int(builder.EndObject())

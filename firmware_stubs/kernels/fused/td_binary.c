@@ -51,7 +51,9 @@ static inline uint32_t combine(uint32_t operation, int32_t a, int32_t b)
 {
     if (operation == TD_BINARY_ADD) return (uint32_t)a + (uint32_t)b;
     if (operation == TD_BINARY_MUL) return (uint32_t)a * (uint32_t)b;
-    if (operation == TD_BINARY_SUB) return (uint32_t)a - (uint32_t)b;
+    const uint32_t difference = (uint32_t)a - (uint32_t)b;
+    if (operation == TD_BINARY_SUB) return difference;
+    if (operation == TD_BINARY_SQUARED_DIFFERENCE) return difference * difference;
     return (uint32_t)((a > b) == (operation == TD_BINARY_MAXIMUM) ? a : b);
 }
 

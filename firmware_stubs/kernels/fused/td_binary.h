@@ -24,7 +24,14 @@ typedef struct {
     int32_t zero_point, minimum, maximum;
 } td_narrowing;
 
-typedef enum { TD_BINARY_ADD, TD_BINARY_SUB, TD_BINARY_MUL, TD_BINARY_MAXIMUM, TD_BINARY_MINIMUM } td_binary_operator;
+typedef enum {
+    TD_BINARY_ADD,
+    TD_BINARY_SUB,
+    TD_BINARY_MUL,
+    TD_BINARY_MAXIMUM,
+    TD_BINARY_MINIMUM,
+    TD_BINARY_SQUARED_DIFFERENCE
+} td_binary_operation;
 
 typedef struct {
     uint32_t extent;

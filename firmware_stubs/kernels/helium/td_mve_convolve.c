@@ -97,11 +97,7 @@ TD_MVE_INLINE uint32_t gather_run(const parameters *p, const int8_t *in, pixel a
     const td_mve_span rows = td_mve_taps(&w->y, at.y);
     const td_mve_span columns = td_mve_taps(&w->x, at.x);
     const uint32_t tap = w->in_channels * p->width;
-    uint32_t count = 1;
-    if (columns.count == w->x.kernel) {
-        uint32_t room = w->x.size - 1 - columns.first - (w->x.kernel - 1) * w->x.dilation;
-        count = td_mve_min(wanted, room / w->x.stride + 1);
-    }
+    const uint32_t count = td_mve_alike(&w->x, columns, wanted);
     if (columns.count != w->x.kernel || rows.count != w->y.kernel) {
         fill(patches, w->pad_value, count * stride);
         if (columns.count == 0 || rows.count == 0) return count;
@@ -148,7 +144,7 @@ typedef struct {
     const int8_t *weights;
     const td_mve_scales *scales;
     uint32_t channels;
-    int32_t sums[TD_MVE_SUMS * TD_MVE_BLOCK];
+    int32_t sums[TD_MVE_CHANNELS];
 } multiplier;
 
 __attribute__((noinline)) static void multiply(multiplier *m, const int8_t *patches, uint32_t count, int8_t *out)

@@ -38,7 +38,7 @@ static td_status run(const td_call *call)
     int8_t *out = td_out(call, 0);
     const uint32_t blocks = p->channels / TD_MVE_BLOCK;
     const uint32_t rest = p->channels % TD_MVE_BLOCK;
-    int32_t sums[TD_MVE_SUMS * TD_MVE_BLOCK];
+    int32_t sums[TD_MVE_CHANNELS];
     td_mve_dot dot;
     td_mve_open_dot(&dot, p->depth, p->width);
     if (blocks) {

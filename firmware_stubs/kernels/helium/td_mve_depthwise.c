@@ -42,7 +42,7 @@ typedef struct {
     td_mve_column_writers writers;
     strip strip;
     int8_t padding[TD_MVE_BLOCK];
-    int32_t sums[TD_MVE_SUMS * TD_MVE_BLOCK];
+    int32_t sums[TD_MVE_CHANNELS];
 } tile;
 
 static bool pairs_rows(const parameters *p)

@@ -34,18 +34,21 @@ TD_MVE_INLINE void sum_block(const parameters *p, const td_mve_view *view, const
 TD_MVE_INLINE void compute(const td_call *call, const td_mve_view *shared, int8_t *out, uint32_t width)
 {
     const parameters *p = call->params;
-    const td_mve_view view = *shared;
+    const uint32_t channels = p->window.out_channels;
     const uint32_t stride = TD_MVE_BLOCK * (sizeof(int32_t) + p->window.y.kernel * p->window.x.kernel);
-    const int8_t *weights = td_in(call, 1);
-    const td_mve_scales *scales = td_in(call, 2);
-    int32_t sums[TD_MVE_SUMS * TD_MVE_BLOCK];
-    for (uint32_t first = 0; first < p->window.out_channels; first += TD_MVE_SUMS * TD_MVE_BLOCK) {
-        const uint32_t count = td_mve_min(p->window.out_channels - first, TD_MVE_SUMS * TD_MVE_BLOCK);
-        for (uint32_t done = 0; done < count; done += TD_MVE_BLOCK, weights += stride) {
-            sum_block(p, &view, view.first + (first + done) * width, weights, vctp16q(count - done), sums + done, width);
+    int32_t sums[TD_MVE_CHANNELS];
+    for (td_mve_view view = *shared; view.pixels; view.pixels--, view.first += view.pixel_step) {
+        const int8_t *weights = td_in(call, 1);
+        const td_mve_scales *scales = td_in(call, 2);
+        for (uint32_t first = 0, count; first < channels; first += count, out += count * width) {
+            count = td_mve_min(channels - first, TD_MVE_CHANNELS);
+            for (uint32_t done = 0; done < count; done += TD_MVE_BLOCK, weights += stride) {
+                const int8_t *in = view.first + (first + done) * width;
+                sum_block(p, &view, in, weights, vctp16q(count - done), sums + done, width);
+            }
+            td_mve_write_row(&p->rescale, scales, sums, out, count);
+            scales += TD_MVE_SUMS * p->rescale.per_channel;
         }
-        td_mve_write_row(&p->rescale, scales, sums, out + first * width, count);
-        scales += TD_MVE_SUMS * p->rescale.per_channel;
     }
 }
 
@@ -62,7 +65,7 @@ static void compute_int16(const td_call *call, const td_mve_view *view, int8_t *
 static td_status run(const td_call *call)
 {
     const parameters *p = call->params;
-    return td_mve_each_pixel(call, &p->window, p->rescale.width, p->rescale.width == 1 ? compute_int8 : compute_int16);
+    return td_mve_each_view(call, &p->window, p->rescale.width, p->rescale.width == 1 ? compute_int8 : compute_int16);
 }
 
 static bool verify(const td_call *call)

@@ -98,6 +98,11 @@ __asm__(".syntax unified\n"
         "    td_group_step \\bits, r5, r8, r10, r12, lr\n"
         ".endm\n"
 
+        ".macro td_full_block_step bits\n"
+        "    vldrb.u8 q0, [r3], #16\n"
+        "    td_block_step \\bits\n"
+        ".endm\n"
+
         ".macro td_blocks name, bits\n"
         "    td_begin \\name\n"
         "    mov r5, r1\n"
@@ -108,11 +113,14 @@ __asm__(".syntax unified\n"
         "    add r5, r8\n"
         "    ldm r1!, {r0, r2, r4, r6}\n"
         "    ldm r5!, {r8, r10, r12, lr}\n"
-        "    cbz r7, 3f\n"
-        "2:  vldrb.u8 q0, [r3], #16\n"
-        "    td_block_step \\bits\n"
+        "    lsrs r7, r7, #1\n"
+        "    bcc 2f\n"
+        "    td_full_block_step \\bits\n"
+        "2:  beq 3f\n"
+        "4:  td_full_block_step \\bits\n"
+        "    td_full_block_step \\bits\n"
         "    subs r7, #1\n"
-        "    bne 2b\n"
+        "    bne 4b\n"
         "3:  vpst\n"
         "    vldrbt.u8 q0, [r3]\n"
         "    td_block_step \\bits\n"
@@ -156,7 +164,7 @@ void td_mve_dot_row(td_mve_dot *dot, const void *patch, const int8_t *weights, c
                     const td_mve_scales *scales, int32_t *sums, int8_t *out, uint32_t channels)
 {
     for (;;) {
-        uint32_t count = td_mve_min(channels, TD_MVE_SUMS * TD_MVE_BLOCK);
+        uint32_t count = td_mve_min(channels, TD_MVE_CHANNELS);
         dot->count = td_mve_divide_up(count, TD_MVE_BLOCK);
         dot->blocks(patch, weights, sums, dot);
         td_mve_write_row(rescale, scales, sums, out, count);

@@ -4,29 +4,30 @@
 #include "fused/td_binary.h"
 #include "td_mve_window.h"
 
-/* An input along the innermost axis. One that is broadcast reads a vector of copies again and again. */
-typedef struct {
-    const int8_t *at;
-    uint32_t step;
-} stream;
+#define COPIES 128 /* bytes */
 
-TD_MVE_INLINE stream open_stream(const void *input, uint32_t stride, uint32_t width, int16_t copies[4])
+TD_MVE_INLINE int32x4_t load(const int8_t *from, mve_pred16_t lanes, uint32_t width)
 {
-    stream opened = {input, 4 * width};
-    if (stride == 0) {
-        if (width == 1) vstrbq_s32((int8_t *)copies, vdupq_n_s32(td_read_element(input, 1)));
-        else vstrhq_s32(copies, vdupq_n_s32(td_read_element(input, 2)));
-        opened.at = (const int8_t *)copies;
-        opened.step = 0;
-    }
-    return opened;
+    return width == 1 ? vldrbq_z_s32(from, lanes) : vldrhq_z_s32((const int16_t *)(const void *)from, lanes);
 }
 
-TD_MVE_INLINE int32x4_t next(stream *input, mve_pred16_t lanes, uint32_t width)
+/* Runs `row`, which takes no broadcast input, on copies of the one that is. */
+TD_MVE_INLINE void unbroadcast(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out, uint32_t count,
+                               td_binary_row *row)
 {
-    const void *at = input->at;
-    input->at += input->step;
-    return width == 1 ? vldrbq_z_s32(at, lanes) : vldrhq_z_s32(at, lanes);
+    const uint32_t *strides = p->axes[0].strides;
+    if (strides[0] && strides[1]) {
+        row(p, a, b, out, count);
+        return;
+    }
+    int16_t copies[COPIES / 2];
+    const int32_t value = td_read_element(strides[0] ? b : a, p->width);
+    const int16x8_t vector = vdupq_n_s16((int16_t)(p->width == 1 ? (value & 0xff) * 0x101 : value));
+    for (int i = 0; i < COPIES / 2; i += 8) vstrhq_s16(copies + i, vector);
+    for (uint32_t done = 0, bytes = count * p->width; done < bytes; done += COPIES) {
+        row(p, strides[0] ? a + done : (void *)copies, strides[1] ? b + done : (void *)copies, out + done,
+            td_mve_min(bytes - done, COPIES) / p->width);
+    }
 }
 
 /* As td_mve_scale. With `doubles`, a scale that rounds once must have a `right` of 0; without, of at least 1. */
@@ -39,7 +40,7 @@ TD_MVE_INLINE int32x4_t scale(int32x4_t value, const td_scale *by, bool doubles)
 
 TD_MVE_INLINE int32x4_t widen(int32x4_t x, const td_widening *by, bool scaled, bool doubles)
 {
-    int32x4_t value = vmlasq_n_s32(x, vdupq_n_s32((int32_t)by->factor), (int32_t)by->offset);
+    int32x4_t value = vmlasq_n_s32(vdupq_n_s32((int32_t)by->factor), x, (int32_t)by->offset);
     return scaled ? scale(value, &by->scale, doubles) : value;
 }
 
@@ -48,6 +49,7 @@ TD_MVE_INLINE int32x4_t combine(uint32_t operation, int32x4_t a, int32x4_t b)
     if (operation == TD_BINARY_ADD) return vaddq_s32(a, b);
     if (operation == TD_BINARY_MUL) return vmulq_s32(a, b);
     if (operation == TD_BINARY_SUB) return vsubq_s32(a, b);
+    if (operation == TD_BINARY_SQUARED_DIFFERENCE) return vmulq_s32(vsubq_s32(a, b), vsubq_s32(a, b));
     return operation == TD_BINARY_MAXIMUM ? vmaxq_s32(a, b) : vminq_s32(a, b);
 }
 
@@ -64,21 +66,22 @@ typedef struct {
     uint32_t operation;
 } variant;
 
-TD_MVE_INLINE void binary_loop(const td_binary *p, const void *a, const void *b, int8_t *out, uint32_t count, variant v)
+TD_MVE_INLINE void binary_loop(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out, uint32_t count,
+                               variant v)
 {
     const td_widening first = p->inputs[0], second = p->inputs[1];
     const td_narrowing last = p->output;
-    int16_t copies[2][4];
-    stream left = open_stream(a, p->axes[0].strides[0], v.width, copies[0]);
-    stream right = open_stream(b, p->axes[0].strides[1], v.width, copies[1]);
-    for (int32_t remaining = (int32_t)count; remaining > 0; remaining -= 4, out += 4 * v.width) {
+    for (int32_t remaining = (int32_t)count; remaining > 0; remaining -= 4) {
         const mve_pred16_t lanes = vctp32q((uint32_t)remaining);
-        int32x4_t value = combine(v.operation, widen(next(&left, lanes, v.width), &first, v.scales_inputs, v.doubles),
-                                  widen(next(&right, lanes, v.width), &second, v.scales_inputs, v.doubles));
+        int32x4_t value = combine(v.operation, widen(load(a, lanes, v.width), &first, v.scales_inputs, v.doubles),
+                                  widen(load(b, lanes, v.width), &second, v.scales_inputs, v.doubles));
         value = scale(vshlq_r_s32(value, (int32_t)last.left), &last.scale, v.doubles);
         value = clamp(vaddq_n_s32(value, last.zero_point), &last);
         if (v.width == 1) vstrbq_p_s32(out, value, lanes);
         else vstrhq_p_s32((int16_t *)(void *)out, value, lanes);
+        a += 4 * v.width;
+        b += 4 * v.width;
+        out += 4 * v.width;
     }
 }
 
@@ -99,37 +102,43 @@ ROWS(int8_twice, 1, true)
 ROWS(int16_once, 2, false)
 ROWS(int16_twice, 2, true)
 
-static td_status run_binary(const td_call *call)
+static void binary_row(const td_binary *p, const void *a, const void *b, void *out, uint32_t count)
 {
     static td_binary_row *const rows[2][2][3] = {
         {{int8_once_product, int8_once_sum, int8_once_any}, {int8_twice_product, int8_twice_sum, int8_twice_any}},
         {{int16_once_product, int16_once_sum, int16_once_any}, {int16_twice_product, int16_twice_sum, int16_twice_any}},
     };
-    const td_binary *p = call->params;
     const uint32_t doubles = p->inputs[0].scale.doubled | p->inputs[1].scale.doubled | p->output.scale.doubled;
     const uint32_t kind = !p->inputs[0].scaled ? 0 : p->operation == TD_BINARY_ADD ? 1 : 2;
-    return td_binary_run(call, rows[p->width - 1][doubles][kind]);
+    unbroadcast(p, a, b, out, count, rows[p->width - 1][doubles][kind]);
+}
+
+static td_status run_binary(const td_call *call)
+{
+    return td_binary_run(call, binary_row);
 }
 
 const td_kernel td_kernel_helium_binary = {td_binary_verify, run_binary};
 
-TD_MVE_INLINE void linear_loop(const td_binary *p, const int8_t *a, stream b, int8_t *out, uint32_t count)
+TD_MVE_INLINE void linear_loop(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out, uint32_t count,
+                               bool is_broadcast)
 {
-    const td_widening first = p->inputs[0];
-    const int32_t b_factor = (int32_t)p->inputs[1].factor;
+    const int32x4_t a_factor = vdupq_n_s32((int32_t)p->inputs[0].factor);
+    const uint32_t b_factor = p->inputs[1].factor;
+    const int32_t offset = (int32_t)(p->inputs[0].offset + (is_broadcast ? (uint32_t)*b * b_factor : 0));
     const td_narrowing last = p->output;
-    for (int32_t remaining = (int32_t)count; remaining > 0; remaining -= 4, a += 4, out += 4) {
+    for (int32_t remaining = (int32_t)count; remaining > 0; remaining -= 4, a += 4, b += 4, out += 4) {
         const mve_pred16_t lanes = vctp32q((uint32_t)remaining);
-        int32x4_t sum = vmlaq_n_s32(widen(vldrbq_z_s32(a, lanes), &first, false, false), next(&b, lanes, 1), b_factor);
+        int32x4_t sum = vmlasq_n_s32(a_factor, load(a, lanes, 1), offset);
+        if (!is_broadcast) sum = vmlaq_n_s32(sum, load(b, lanes, 1), (int32_t)b_factor);
         vstrbq_p_s32(out, clamp(vshlq_r_s32(sum, -(int32_t)last.scale.right), &last), lanes);
     }
 }
 
 static void linear_row(const td_binary *p, const void *a, const void *b, void *out, uint32_t count)
 {
-    int16_t copies[4];
-    if (p->axes[0].strides[1]) linear_loop(p, a, open_stream(b, 1, 1, copies), out, count);
-    else linear_loop(p, a, open_stream(b, 0, 1, copies), out, count);
+    if (p->axes[0].strides[1]) linear_loop(p, a, b, out, count, false);
+    else linear_loop(p, a, b, out, count, true);
 }
 
 static td_status run_linear(const td_call *call)

@@ -60,7 +60,7 @@ static td_status run(const td_call *call)
     int8_t *out = td_out(call, 0);
     int32_t *terms = td_out(call, 1);
     int8_t *weights = (int8_t *)(terms + p->rows);
-    int32_t sums[TD_MVE_SUMS * TD_MVE_BLOCK];
+    int32_t sums[TD_MVE_CHANNELS];
     td_mve_dot dot;
     td_mve_column column;
     const td_mve_column_writers writers = td_mve_open_column(&column, &p->rescale, p->columns);

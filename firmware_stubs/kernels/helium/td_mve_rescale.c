@@ -14,6 +14,11 @@ typedef struct {
     int32x4_t odd_exponent;
 } block_scales;
 
+TD_MVE_INLINE bool is_saturation(const td_mve_rescale *rescale)
+{
+    return rescale->min == INT8_MIN && rescale->max == INT8_MAX;
+}
+
 TD_MVE_INLINE block_scales load_scales(const td_mve_scales *scales)
 {
     block_scales loaded = {vldrwq_s32(scales->multiplier), vldrwq_s32(scales->multiplier + 4),
@@ -116,7 +121,7 @@ td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_res
     column->last_channels = (channels - 1) % TD_MVE_BLOCK + 1;
     if (rescale->width == 1) {
         writers = int8_writers[rescale->rounding].clamped;
-        if (rescale->min == INT8_MIN && rescale->max == INT8_MAX) {
+        if (is_saturation(rescale)) {
             writers.full = int8_writers[rescale->rounding].saturated;
         }
     }
@@ -126,17 +131,27 @@ td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_res
     return writers;
 }
 
+TD_MVE_INLINE void write_int8_row(const td_mve_rescale *rescale, const td_mve_scales *scales,
+                                  const int32_t *sums, int8_t *out, uint32_t channels, td_mve_rounding rounding)
+{
+    if (channels % TD_MVE_BLOCK == 0 && is_saturation(rescale)) {
+        write_row(rescale, scales, sums, out, channels, rounding, STORE_SATURATED);
+    } else {
+        write_row(rescale, scales, sums, out, channels, rounding, STORE_INT8);
+    }
+}
+
 void td_mve_write_row(const td_mve_rescale *rescale, const td_mve_scales *scales, const int32_t *sums,
                       int8_t *out, uint32_t channels)
 {
     if (rescale->width == 2) {
         write_row(rescale, scales, sums, out, channels, TD_MVE_ANY_SINGLE, STORE_INT16);
     } else if (rescale->rounding == TD_MVE_RELU) {
-        write_row(rescale, scales, sums, out, channels, TD_MVE_RELU, STORE_INT8);
+        write_int8_row(rescale, scales, sums, out, channels, TD_MVE_RELU);
     } else if (rescale->rounding == TD_MVE_DOUBLE) {
-        write_row(rescale, scales, sums, out, channels, TD_MVE_DOUBLE, STORE_INT8);
+        write_int8_row(rescale, scales, sums, out, channels, TD_MVE_DOUBLE);
     } else if (rescale->rounding == TD_MVE_SINGLE) {
-        write_row(rescale, scales, sums, out, channels, TD_MVE_SINGLE, STORE_INT8);
+        write_int8_row(rescale, scales, sums, out, channels, TD_MVE_SINGLE);
     } else if (rescale->rounding == TD_MVE_ANY_DOUBLE) {
         write_row(rescale, scales, sums, out, channels, TD_MVE_ANY_DOUBLE, STORE_INT8);
     } else {

@@ -13,6 +13,7 @@
 
 /* The most blocks of sums that a kernel keeps on the stack. */
 #define TD_MVE_SUMS 32
+#define TD_MVE_CHANNELS (TD_MVE_SUMS * TD_MVE_BLOCK)
 
 /* The compiler picks the first that is exact for every channel. */
 typedef enum {

@@ -18,21 +18,23 @@ bool td_mve_window_fits(const td_call *call, const td_mve_window *window, uint32
            td_holds(&call->outputs[0], outputs, out_width);
 }
 
-td_status td_mve_each_pixel(const td_call *call, const td_mve_window *window, uint32_t width,
-                            td_mve_pixel_function *compute)
+td_status td_mve_each_view(const td_call *call, const td_mve_window *window, uint32_t width,
+                           td_mve_view_function *compute)
 {
     const uint32_t pixel_bytes = window->in_channels * width;
     const uint32_t row_bytes = window->x.size * pixel_bytes;
     const int8_t *image = td_in(call, 0);
     int8_t *out = td_out(call, 0);
     td_mve_view view;
+    view.pixel_step = window->x.stride * pixel_bytes;
     view.row_step = window->y.dilation * row_bytes;
     view.column_step = window->x.dilation * pixel_bytes;
     for (uint32_t batch = 0; batch < window->batch; batch++, image += window->y.size * row_bytes) {
         for (uint32_t y = 0; y < window->y.outputs; y++) {
             view.rows = td_mve_taps(&window->y, y);
-            for (uint32_t x = 0; x < window->x.outputs; x++, out += window->out_channels * width) {
+            for (uint32_t x = 0; x < window->x.outputs; x += view.pixels, out += view.pixels * pixel_bytes) {
                 view.columns = td_mve_taps(&window->x, x);
+                view.pixels = td_mve_alike(&window->x, view.columns, window->x.outputs - x);
                 view.first = image + view.rows.first * row_bytes + view.columns.first * pixel_bytes;
                 compute(call, &view, out);
             }

@@ -72,19 +72,29 @@ TD_MVE_INLINE td_mve_span td_mve_taps(const td_mve_axis *axis, uint32_t output)
     return td_mve_clip(axis, td_mve_origin(axis, output), axis->kernel);
 }
 
-/* What one output pixel sees of the input. */
+/* How many outputs in a row, of `wanted`, have the same taps inside the tensor as the one that has `taps`. */
+TD_MVE_INLINE uint32_t td_mve_alike(const td_mve_axis *axis, td_mve_span taps, uint32_t wanted)
+{
+    if (taps.count != axis->kernel) return 1;
+    uint32_t room = axis->size - 1 - taps.first - (axis->kernel - 1) * axis->dilation;
+    return td_mve_min(wanted, room / axis->stride + 1);
+}
+
+/* What some output pixels in a row see of the input. Steps are in bytes. */
 typedef struct {
-    const int8_t *first; /* channel 0 of the first tap inside the tensor */
+    const int8_t *first; /* channel 0 of the first pixel's first tap inside the tensor */
+    uint32_t pixels;
     td_mve_span rows;
     td_mve_span columns;
-    uint32_t row_step; /* in bytes */
+    uint32_t pixel_step;
+    uint32_t row_step;
     uint32_t column_step;
 } td_mve_view;
 
-typedef void td_mve_pixel_function(const td_call *call, const td_mve_view *view, int8_t *out);
+typedef void td_mve_view_function(const td_call *call, const td_mve_view *view, int8_t *out);
 
-/* Calls `compute` for each output pixel, in order. Input and output elements have `width` bytes. */
-td_status td_mve_each_pixel(const td_call *call, const td_mve_window *window, uint32_t width,
-                            td_mve_pixel_function *compute);
+/* Has `compute` work out every output pixel, in order. Input and output elements have `width` bytes. */
+td_status td_mve_each_view(const td_call *call, const td_mve_window *window, uint32_t width,
+                           td_mve_view_function *compute);
 
 #endif

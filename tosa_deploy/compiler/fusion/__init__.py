@@ -32,12 +32,7 @@ PATTERNS: tuple[Callable[[Dataflow, Operator, Core], Step | Alias | None], ...] 
 )
 """Each is tried in turn on the operators that layers leave, from the block's last to its first."""
 
-_FREE_SCRATCH = 2048
-
-_TUNED: dict[Core, Callable[[Layer, Optimize], list[Call] | None]] = {
-    "dsp": dsp.lower,
-    "helium": helium.lower,
-}
+_FREE_SCRATCH: dict[Core, int] = {"portable": 0, "dsp": 2048, "helium": 512}
 
 
 def fuse(block: Block, core: Core, optimize: Optimize) -> Schedule:
@@ -75,14 +70,14 @@ def _find_layers(flow: Dataflow) -> list[Match]:
 def _lower_layers(flow: Dataflow, core: Core, optimize: Optimize) -> Iterator[Step]:
     """Even for speed, no layer's scratch memory may make it need much more than the largest tensor."""
     matches = _find_layers(flow)
-    allowance = max((_largest_bytes(match.layer) for match in matches), default=0) * 5 // 4 + _FREE_SCRATCH
+    allowance = (
+        max((_largest_bytes(match.layer) for match in matches), default=0) * 5 // 4 + _FREE_SCRATCH[core]
+    )
     for match in matches:
         layer = match.layer
         if isinstance(layer, Weighted):
             layer = simplify(settle_constant_channels(layer))
-        calls = _lower(layer, core, optimize)
-        if optimize == "speed" and _largest_bytes(layer) + max(call.scratch for call in calls) > allowance:
-            calls = _lower(layer, core, "memory")
+        calls = _lower(layer, core, allowance - _largest_bytes(layer) if optimize == "speed" else 0)
         yield Step(flow.ordered(match.operators), [*calls, *match.after], match.macs)
 
 
@@ -91,8 +86,13 @@ def _largest_bytes(layer: Layer) -> int:
     return max(tensor.size for tensor in (*operands, layer.output)) * layer.output.element.dtype.itemsize
 
 
-def _lower(layer: Layer, core: Core, optimize: Optimize) -> list[Call]:
-    return (_TUNED[core](layer, optimize) if core in _TUNED else None) or portable.lower(layer)
+def _lower(layer: Layer, core: Core, spare_bytes: int) -> list[Call]:
+    if core == "helium" and (calls := helium.lower(layer, spare_bytes)):
+        return calls
+    if core == "dsp" and (calls := dsp.lower(layer, "speed")):
+        fits = spare_bytes > 0 and max(call.scratch for call in calls) <= spare_bytes
+        return calls if fits else dsp.lower(layer, "memory") or portable.lower(layer)
+    return portable.lower(layer)
 
 
 def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step | Alias]:

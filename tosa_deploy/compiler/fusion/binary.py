@@ -22,10 +22,11 @@ from tosa_deploy.compiler.steps import Call, Core, Kernel, Overlap, Step
 from tosa_deploy.graph import Operator
 from tosa_deploy.spec.elements import Element
 
-_OPERATIONS = ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM")
+_OPERATORS = ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM")
+_OPERATIONS = (*_OPERATORS, "SQUARED_DIFFERENCE")
 """In the order of their codes."""
 
-BINARY = Kernel(160, "fused_binary", (*_OPERATIONS, "RESCALE", "CLAMP"))
+BINARY = Kernel(160, "fused_binary", (*_OPERATORS, "RESCALE", "CLAMP"))
 LINEAR_ADD = Kernel(161, "fused_linear_add", ("ADD", "SUB", "RESCALE", "CLAMP"))
 
 _RANK = 4
@@ -55,18 +56,22 @@ def match_binary(flow: Dataflow, last: Operator, core: Core) -> Step | None:
         alone = _Binary("ADD", source, replace(source, factor=0), output, [(output.source.size, (1, 1))])
         return Step(output.operators, [_lower(alone, core)])
     makers = private_makers(flow, output.source)
-    binary = _read_binary(flow, makers[0], output) if makers else None
+    if not makers or makers[0].name not in _OPERATORS or output.source.element is not Element.INT32:
+        return None
+    operation, operands = makers[0].name, makers[0].inputs
+    if operation == "MUL" and uniform(flow, operands[2]) != 0:
+        return None
+    squared = private_makers(flow, operands[0]) if operation == "MUL" and operands[0] is operands[1] else []
+    if squared and squared[0].name == "SUB":
+        operation, makers = "SQUARED_DIFFERENCE", squared + makers
+    binary = _read_binary(flow, operation, makers[0], output)
     if binary is None:
         return None
     operators = [*binary.first.operators, *binary.second.operators, *makers, *output.operators]
     return Step(exclusive(flow, operators), [_lower(binary, core)])
 
 
-def _read_binary(flow: Dataflow, operator: Operator, output: Narrowing) -> _Binary | None:
-    if operator.name not in _OPERATIONS or output.source.element is not Element.INT32:
-        return None
-    if operator.name == "MUL" and uniform(flow, operator.inputs[2]) != 0:
-        return None
+def _read_binary(flow: Dataflow, operation: str, operator: Operator, output: Narrowing) -> _Binary | None:
     first, second = (find_widening(flow, tensor, output.result.element) for tensor in operator.inputs[:2])
     if first is None or second is None:
         return None
@@ -75,7 +80,7 @@ def _read_binary(flow: Dataflow, operator: Operator, output: Narrowing) -> _Bina
         for tensor, widening in zip(operator.inputs, (first, second), strict=False)
     ]
     axes = merge_axes(operator.outputs[0].shape, *strides) or [(1, (1, 1))]
-    return _Binary(operator.name, first, second, output, axes) if len(axes) <= _RANK else None
+    return _Binary(operation, first, second, output, axes) if len(axes) <= _RANK else None
 
 
 def _strides(shape: tuple[int, ...]) -> list[int]:

@@ -14,6 +14,7 @@ from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Array, Element
 
 VIEWS = ("RESHAPE", "IDENTITY")
+_BYTES = (Element.INT8, Element.BOOL)
 _LONGEST_CHAIN = 64
 EVERY_INT8 = np.arange(-128, 128)
 
@@ -41,7 +42,7 @@ class Chain:
 def match_wide_chain(flow: Dataflow, operator: Operator, core: Core) -> Step | Alias | None:
     """A chain through wider tensors. It goes before the patterns that would take a part of it."""
     chain = _int8_chain(flow, operator)
-    if chain and any(link.outputs[0].element is not Element.INT8 for link in chain.operators):
+    if chain and any(link.outputs[0].element not in _BYTES for link in chain.operators):
         return _as_table(flow, chain, core)
     return None
 
@@ -112,7 +113,7 @@ def _fixed_operand(flow: Dataflow, operator: Operator, tensor: Tensor) -> Array:
 
 
 def _int8_chain(flow: Dataflow, operator: Operator) -> Chain | None:
-    if not can_evaluate(operator) or operator.outputs[0].element is not Element.INT8:
+    if not can_evaluate(operator) or operator.outputs[0].element not in _BYTES:
         return None
     return find_chain(flow, operator.outputs[0], lambda tensor: tensor.element is Element.INT8)
 

@@ -11,13 +11,16 @@ from tosa_deploy.compiler.fusion.helium.layout import (
 )
 from tosa_deploy.compiler.fusion.helium.per_channel import lower_depthwise, lower_pool
 from tosa_deploy.compiler.fusion.layers import Convolution, Layer, Matmul, Pool
-from tosa_deploy.compiler.steps import Call, Optimize
+from tosa_deploy.compiler.steps import Call
 
 __all__ = ["BINARY", "KERNELS", "LINEAR_ADD", "TABLE", "lower"]
 
 
-def lower(layer: Layer, optimize: Optimize) -> list[Call] | None:
-    """None where no Helium kernel is known to give the exact result."""
+def lower(layer: Layer, spare_bytes: int) -> list[Call] | None:
+    """None where no Helium kernel is known to give the exact result.
+
+    `spare_bytes` is how much of the arena the layer may spend on speed, beyond its larger tensor.
+    """
     if isinstance(layer, Matmul):
         call = lower_matmul(layer)
     elif not window_fits(layer.window):
@@ -27,7 +30,7 @@ def lower(layer: Layer, optimize: Optimize) -> list[Call] | None:
     elif not sums_fit(layer):
         call = None
     elif isinstance(layer, Convolution):
-        call = lower_convolution(layer, optimize)
+        call = lower_convolution(layer, spare_bytes)
     else:
-        call = lower_depthwise(layer, optimize)
+        call = lower_depthwise(layer, spare_bytes)
     return [call] if call else None

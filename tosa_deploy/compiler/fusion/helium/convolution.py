@@ -6,18 +6,14 @@ from tosa_deploy.compiler.fusion.helium import layout
 from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.fusion.layers import Convolution, Matmul, Window
 from tosa_deploy.compiler.lowering.params import width, words
-from tosa_deploy.compiler.program import byte_size
-from tosa_deploy.compiler.steps import Call, Optimize, Overlap
+from tosa_deploy.compiler.steps import Call, Overlap
 from tosa_deploy.spec.elements import Array
 
 _VECTOR = 16
 _MAX_MATMUL_COLUMNS = 0xFFFF // 7
-_CHUNK_SHARE = 8
-"""A chunk of pixels may cost this fraction of the layer's larger tensor, or else the next line's bytes."""
-_CHUNK_BYTES = 256
 
 
-def lower_convolution(layer: Convolution, optimize: Optimize) -> Call:
+def lower_convolution(layer: Convolution, spare_bytes: int) -> Call:
     window = layout.along_rows(layer.window)
     in_place = _reads_in_place(window)
     if window.pixels == 1 and in_place and window.rows.pad == window.columns.pad == 0:
@@ -25,7 +21,8 @@ def lower_convolution(layer: Convolution, optimize: Optimize) -> Call:
     size = width(layer.input)
     patch = divide_up(window.taps * window.channels * size, 4) * 4
     line = window.columns.out if in_place else window.pixels
-    chunk = _chunk(layer, line, layer.out_channels * size if in_place else patch, optimize)
+    # Each pixel of a chunk costs lead or scratch. Half of the room is left for the window's own lead.
+    chunk = _chunk(line, spare_bytes // 2 // (layer.out_channels * size if in_place else patch))
     starts, ends = layout.pieces(window.pixels, line, chunk)
     rescale, scales = layout.pack_rescale(layer.requantize, size)
     geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
@@ -61,10 +58,9 @@ def _reads_in_place(window: Window) -> bool:
     return rows.kernel == 1 and columns.dilation == 1 and inside
 
 
-def _chunk(layer: Convolution, line: int, pixel_bytes: int, optimize: Optimize) -> int:
-    """How many pixels to compute together. Each costs `pixel_bytes`, of scratch or of lead."""
-    budget = max(byte_size(layer.input), byte_size(layer.output)) // _CHUNK_SHARE
-    most = 2 if optimize == "memory" else min(max(max(budget, _CHUNK_BYTES) // pixel_bytes & ~1, 2), SUMS)
+def _chunk(line: int, affordable: int) -> int:
+    """How many pixels of a line to compute together: an even number, and about as many each time."""
+    most = min(max(affordable & ~1, 2), SUMS)
     evenly = divide_up(line, divide_up(line, most))
     return min(evenly + evenly % 2, line)
 

@@ -6,19 +6,19 @@ from tosa_deploy.compiler.fusion.helium import layout
 from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.fusion.layers import Depthwise, Pool, Window
 from tosa_deploy.compiler.lowering.params import width, words
-from tosa_deploy.compiler.steps import Call, Optimize, Overlap
+from tosa_deploy.compiler.steps import Call, Overlap
 
 _PATCH = 4
 _COLUMN_BYTES = _PATCH * BLOCK
-_SMALL_TILE = 8
+_LEAST_TILE = 8
 
 
-def lower_depthwise(layer: Depthwise, optimize: Optimize) -> Call | None:
+def lower_depthwise(layer: Depthwise, spare_bytes: int) -> Call | None:
     window = layout.along_rows(layer.window)
     is_short = divide_up(window.columns.out, window.columns.dilation) < 2
     if layer.out_channels == window.channels and (is_short or width(layer.input) == 2):
         return _direct(layer, window)
-    return _in_patches(layer, window, optimize) if width(layer.input) == 1 else None
+    return _in_patches(layer, window, spare_bytes) if width(layer.input) == 1 else None
 
 
 def lower_pool(layer: Pool) -> Call:
@@ -54,12 +54,12 @@ def _direct(layer: Depthwise, window: Window) -> Call:
     )
 
 
-def _in_patches(layer: Depthwise, window: Window, optimize: Optimize) -> Call:
+def _in_patches(layer: Depthwise, window: Window, spare_bytes: int) -> Call:
     rows, columns = window.rows, window.columns
     strip_rows = 3 if divide_up(rows.kernel, 3) == divide_up(rows.kernel, _PATCH) else _PATCH
     together = 2 if strip_rows == 3 and rows.stride == rows.dilation else 1
     line = divide_up(columns.out, columns.dilation)
-    most = _SMALL_TILE if optimize == "memory" else SUMS // max(together, min(columns.stride, _PATCH))
+    most = min(max(spare_bytes // (columns.stride * _COLUMN_BYTES), _LEAST_TILE), SUMS // together)
     tile = divide_up(line, divide_up(line, most))
     rescale, scales = layout.pack_rescale(layer.requantize, 1)
     geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)

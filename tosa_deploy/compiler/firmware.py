@@ -9,10 +9,9 @@ from pathlib import Path
 
 from tosa_deploy.compiler import fusion
 from tosa_deploy.compiler.kernels import PORTABLE
-from tosa_deploy.compiler.relocation import MOVE
 from tosa_deploy.compiler.steps import Core, Kernel
 
-KERNELS: tuple[Kernel, ...] = (*PORTABLE.values(), *fusion.KERNELS, MOVE)
+KERNELS: tuple[Kernel, ...] = (*PORTABLE.values(), *fusion.KERNELS)
 
 INCLUDE_FOLDERS = ("include", "runtime", "kernels")
 

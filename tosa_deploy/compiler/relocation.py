@@ -12,11 +12,10 @@ from itertools import accumulate
 from tosa_deploy.compiler.arena import Arena, lay_out
 from tosa_deploy.compiler.flatten import Listing
 from tosa_deploy.compiler.kernels import PORTABLE
+from tosa_deploy.compiler.lowering import copy
 from tosa_deploy.compiler.program import byte_size
-from tosa_deploy.compiler.steps import Call, Kernel, Optimize, Overlap
+from tosa_deploy.compiler.steps import Optimize, Overlap
 from tosa_deploy.graph import Tensor
-
-MOVE = Kernel(164, "fused_move", ())
 
 _SLACK = {"speed": 0.1, "memory": 0.0}
 """How far above the least possible size an arena may end, and so the least gain that is worth any move."""
@@ -97,9 +96,9 @@ def _with_moves(listing: Listing, moves: Sequence[_Link]) -> Listing:
     calls = []
     for index, call in enumerate(listing.calls):
         if source := sources.get(index):
-            copy = Tensor(f"{source.name} (moved)", source.shape, source.element)
-            calls.append(Call(MOVE, [source], [copy], overlaps=[Overlap(0, -byte_size(source))]))
-            call = replace(call, inputs=[copy if operand is source else operand for operand in call.inputs])
+            moved = Tensor(f"{source.name} (moved)", source.shape, source.element)
+            calls.append(replace(copy(source, moved), overlaps=[Overlap(0, -byte_size(source))]))
+            call = replace(call, inputs=[moved if operand is source else operand for operand in call.inputs])
         calls.append(call)
     indices = list(sources)
     spans = [
@@ -109,5 +108,5 @@ def _with_moves(listing: Listing, moves: Sequence[_Link]) -> Listing:
         )
         for span in listing.spans
     ]
-    kernels = {**listing.kernels, MOVE: listing.kernels[listing.calls[indices[0]].kernel]}
+    kernels = {calls[indices[0]].kernel: listing.kernels[listing.calls[indices[0]].kernel], **listing.kernels}
     return replace(listing, calls=calls, spans=spans, kernels=kernels)

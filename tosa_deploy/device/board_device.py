@@ -16,7 +16,7 @@ from tosa_deploy.device.payload import Payload, choose_backend, make_payload
 from tosa_deploy.device.protocol import Region, Span, Status, status_text
 from tosa_deploy.device.session import Session, SessionLostError
 from tosa_deploy.errors import CheckError, DeviceError, Error, UsageError
-from tosa_deploy.findings import Location, Report
+from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph
 
 logger = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ class BoardDevice(Device):
     """It holds one model at a time. Using another swaps that one in, with its state."""
 
     description: Description
+    _boot_seconds = 0.0
 
     def __init__(
         self,
@@ -115,7 +116,9 @@ class BoardDevice(Device):
         if self._line is None:
             raise UsageError(f"the device {self.name} is closed")
         if self._client is None:
-            self._client = Client(Session(self._line, self._timeout, self._log), self._progress)
+            self._client = Client(
+                Session(self._line, self._timeout, self._log, self._boot_seconds), self._progress
+            )
             self.description = self._client.description
         return self._client
 
@@ -135,8 +138,15 @@ class BoardDevice(Device):
         loaded = self._install(model.payload, Location(model.graph.source))
         if loaded.status == Status.ARENA_TOO_SMALL:
             self._refuse_arena(loaded.arena_needed, loaded.arena_available, model)
+        if loaded.status == Status.NO_KERNEL:
+            message = (
+                f"the back end '{model.payload.backend.name}' has no kernel for a type or shape in this graph"
+            )
+            raise CheckError(
+                Report([Finding("device-operator", "target", message, Location(model.graph.source))])
+            )
         if loaded.status != Status.OK:
-            place = model.place_of_step(loaded.steps) if loaded.status != Status.WRONG_VERSION else ""
+            place = model.place_of_step(loaded.steps)
             raise DeviceError(f"the firmware refused the model: {status_text(loaded.status)}{place}")
         model.restore_state(self._connected(), loaded)
         self._resident = weakref.ref(model)

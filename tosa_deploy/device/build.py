@@ -48,7 +48,7 @@ class Firmware:
 
     @property
     def code_bytes(self) -> int:
-        """Code, constants and initial values: all the flash that the image takes, less a linked-in program."""
+        """All the flash that the image takes, less a linked-in program."""
         return _flash_bytes(self.path.read_bytes())
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tosa_deploy.device import fit
 from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.boards import Board
-from tosa_deploy.device.build import BuildOptions, build_firmware
+from tosa_deploy.device.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.device.client import Loaded, Progress
 from tosa_deploy.device.line import Line
 from tosa_deploy.device.machine import NOMINAL_BAUD, Machine
@@ -24,6 +24,8 @@ _SLOW_UPLOAD_BYTES = 16 * 1024
 
 
 class EmulatedDevice(BoardDevice):
+    _boot_seconds = 30.0
+
     def __init__(
         self,
         board: Board,
@@ -36,14 +38,16 @@ class EmulatedDevice(BoardDevice):
         self._board = board
         self._options = options
         self._timeout = timeout
-        super().__init__(board.name, self._boot(), timeout, backend, progress, log)
+        super().__init__(
+            board.name, self._boot(build_firmware(board, options)), timeout, backend, progress, log
+        )
 
     def close(self) -> None:
         super().close()
         self.machine.close()
 
-    def _boot(self) -> Line:
-        self.machine = Machine(build_firmware(self._board, self._options), share_ram=True)
+    def _boot(self, firmware: Firmware) -> Line:
+        self.machine = Machine(firmware, share_ram=True)
         return Line(self.machine.url, NOMINAL_BAUD, self._timeout)
 
     def _install(self, payload: Payload, location: Location) -> Loaded:
@@ -51,9 +55,10 @@ class EmulatedDevice(BoardDevice):
         store = fit.store_for(self.description, size, payload.arena_bytes)
         if store is None and size <= self._board.spare_flash_bytes and payload.data != self._options.program:
             logger.info("the program does not fit in %s's RAM, so it is linked into the image", self.name)
+            options = replace(self._options, program=payload.data)
+            firmware = build_firmware(self._board, options)
             self.close()
-            self._options = replace(self._options, program=payload.data)
-            self._line = self._boot()
+            self._options, self._line = options, self._boot(firmware)
         elif store is Region.RAM and size > _SLOW_UPLOAD_BYTES:
             self.machine.place_in_ram(payload.data)
         return super()._install(payload, location)

@@ -36,7 +36,7 @@ def kernel_findings(program: Program, backend: Backend) -> list[Finding]:
         Finding(
             "device-operator",
             "target",
-            f"{operator.name} needs the kernel '{kernel.name}', which is not among the {held} in this firmware",
+            f"{operator.name} needs the kernel '{kernel.name}', which is not among this firmware's {held}",
             operator.location,
             fix="build the firmware with every operator, or for this model and the same --optimize",
         )

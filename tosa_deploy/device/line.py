@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
 import serial
 from serial.urlhandler import protocol_socket
@@ -107,6 +108,8 @@ class Line:
 
 def _open_port(url: str, baud: int, write_timeout: float) -> serial.Serial:
     scheme = url.lower().partition("://")[0]
+    if scheme in ("socket", "rfc2217") and not ((address := urlsplit(url)).hostname and address.port):
+        raise ValueError(f"write it as {scheme}://HOST:PORT")
     port: serial.Serial
     if scheme == "socket":
         port = _SocketPort()

@@ -1,6 +1,5 @@
 """Opens a device by name."""
 
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +24,7 @@ BUILT_IN = {
 }
 """The devices that need no hardware, with a few words on each."""
 
+_LONGEST_TIMEOUT = 1_000_000
 _PORT = re.compile(r"[/\\]|^COM\d+$", re.IGNORECASE)
 
 
@@ -77,8 +77,10 @@ def open_device(
 def _check_options(baud: int, timeout: float | None, reset: str) -> Reset:
     if not 0 < baud < 1 << 31:
         raise UsageError(f"the baud rate must be a positive number, not {baud}")
-    if timeout is not None and not (timeout > 0 and math.isfinite(timeout)):
-        raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
+    if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise UsageError(
+            f"the timeout must be above 0 and at most {_LONGEST_TIMEOUT:,} seconds, not {timeout}"
+        )
     signals: tuple[Reset, ...] = get_args(Reset)
     for signal in signals:
         if signal == reset.lower():

@@ -67,8 +67,10 @@ class _Heard:
 class Session:
     """Says hello when it is made. After any exception it is of no more use."""
 
-    def __init__(self, line: Line, timeout: float, log: Callable[[str], None]) -> None:
-        self.timeout = timeout
+    def __init__(
+        self, line: Line, timeout: float, log: Callable[[str], None], boot_seconds: float = 0
+    ) -> None:
+        self._timeout = max(timeout, boot_seconds)
         self._line = line
         self._log = log
         self._reader = FrameReader(self._on_text)
@@ -80,6 +82,7 @@ class Session:
         self._last_reply_time = 0.0
 
         hello = self._say_hello()
+        self._timeout = timeout
         if hello[:1] != bytes([PROTOCOL_VERSION]):
             raise DeviceError(
                 f"the firmware speaks protocol version {hello[0] if hello else 0}, and this tosa-deploy "
@@ -117,7 +120,7 @@ class Session:
 
     def _say_hello(self) -> bytes:
         request = Request(Command.HELLO, bytes([PROTOCOL_VERSION]))
-        deadline = time.monotonic() + self.timeout
+        deadline = time.monotonic() + self._timeout
         interval = _FIRST_HELLO_SECONDS + self._pacing.line_seconds(request.line_bytes)
         while time.monotonic() < deadline:
             self._send(request)
@@ -138,7 +141,7 @@ class Session:
 
     def _await_news(self, oldest: _Sent, progress: float) -> tuple[Reply, float]:
         """The next reply that settles `oldest`, and when the device last made progress."""
-        allowance = self.timeout + self._pacing.line_seconds(oldest.request.line_bytes)
+        allowance = self._timeout + self._pacing.line_seconds(oldest.request.line_bytes)
         probe_time = time.monotonic() + self._pacing.patience(oldest.request)
         interval = self._pacing.patience(Request(Command.PING))
         while True:
@@ -201,7 +204,7 @@ class Session:
     def _timed_out(self, connecting: bool) -> DeviceError:
         self.flush_log()
         cause = _diagnose(self._heard, connecting, self._line.baud)
-        return DeviceError(f"timed out after {self.timeout:g} s: {cause}")
+        return DeviceError(f"timed out after {self._timeout:g} s: {cause}")
 
 
 def unpack(layout: str, payload: bytes) -> tuple[int, ...]:

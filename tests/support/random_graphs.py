@@ -1,5 +1,7 @@
 """Seeded random graphs of legal TOSA 1.0, with inputs on which no REQUIRE fails."""
 
+from functools import cache
+
 import numpy as np
 
 from tosa_deploy.graph.builder import Builder
@@ -19,17 +21,33 @@ def random_graph(seed, types=INTEGERS, operators=None, count=6):
     VARIABLE with a read and a write.
     """
     maker = _Maker(np.random.default_rng(seed), types)
-    names = [name for name in operators or RECIPES if maker.rows(name)]
+    names = operators_on(types, operators)
     for _ in range(count):
         maker.add(maker.choice(names))
     return maker.finish()
+
+
+def operators_on(types, names=None):
+    return [name for name in names or RECIPES if _rows(name, tuple(types))]
+
+
+@cache
+def _rows(name, types):
+    """The operator's rows in TOSA 1.0 whose data is all of the given types."""
+    table, strict = OPERATORS["REVERSE" if OPERATORS[name].regions else name].types, Target(strict=True)
+    rows = [
+        dict(zip(table.columns, row, strict=True))
+        for row, needs in table.rows.items()
+        if any(map(strict.meets, needs))
+    ]
+    return [row for row in rows if all(row[column] in types for column in "TABU" if column in row)]
 
 
 class _Maker:
     """Only tame tensors, with small and exact values, go where one could overflow or flip a result."""
 
     def __init__(self, rng, types):
-        self.rng, self.types, self.builder = rng, set(types), Builder()
+        self.rng, self.types, self.builder = rng, tuple(types), Builder()
         self.pool, self.tame, self.used, self.inputs = [], set(), set(), {}
 
     def choice(self, options):
@@ -43,17 +61,6 @@ class _Maker:
     def flip(self):
         return bool(self.ints(0, 1))
 
-    def rows(self, name):
-        table, strict = OPERATORS[name].types, Target(strict=True)
-        rows = [
-            dict(zip(table.columns, row, strict=True))
-            for row, needs in table.rows.items()
-            if any(map(strict.meets, needs))
-        ]
-        if name in ("COND_IF", "WHILE_LOOP"):
-            return self.rows("REVERSE")
-        return [row for row in rows if {row[column] for column in "TABU" if column in row} <= self.types]
-
     def values(self, shape, name, least=None, most=None):
         element = Element[name.upper()]
         if element.is_float:
@@ -62,7 +69,8 @@ class _Maker:
             values = self.rng.integers(0, 2, shape)
         else:
             top = _TAME_INT32 if element.bits >= 32 else (1 << (element.bits - 1)) - 1
-            values = self.rng.integers(-top - 1 if least is None else least, (most or top) + 1, shape)
+            bottom = -top if element is Element.INT4 else -top - 1
+            values = self.rng.integers(bottom if least is None else least, (most or top) + 1, shape)
         return np.asarray(values).astype(element.dtype)
 
     def fresh(self, shape, name, least=None, most=None):
@@ -104,7 +112,7 @@ class _Maker:
         return self.ints(-128, 127) if name == "int8" else 0
 
     def add(self, name):
-        results = RECIPES[name](self, name, self.choice(self.rows(name)))
+        results = RECIPES[name](self, name, self.choice(_rows(name, self.types)))
         for tensor in results if isinstance(results, list) else [results]:
             self.pool.append(tensor)
             if not tensor.element.is_float and tensor.element.bits <= 16:

@@ -10,13 +10,18 @@ from tosa_deploy.spec.features import VERSIONS, Need
 from tosa_deploy.spec.operators.types import SCALED_PREFIX, TYPE_NAMES, type_extensions
 
 _UNSIGNED_ELEMENTS = (Element.INT8, Element.INT16, Element.INT32)
+_LEAST_INT4 = -7
 _DYNAMIC_SHAPES = (Need(since=VERSIONS[1]),)
 _LENIENT = (Need(lenient=True),)
 
 
+def _has_tosa_element(tensor: Tensor) -> bool:
+    return tensor.element in _UNSIGNED_ELEMENTS if tensor.unsigned else bool(tensor.element.code)
+
+
 def flaw(tensor: Tensor) -> tuple[str, str] | None:
     """The code and cause that make a type illegal on every target, if any do."""
-    if not tensor.element.code or (tensor.unsigned and tensor.element not in _UNSIGNED_ELEMENTS):
+    if not _has_tosa_element(tensor):
         return "element-type", "whose element type is not TOSA"
     if not tensor.ranked:
         return "unranked-tensor", "which has no rank"
@@ -33,7 +38,7 @@ def flaw(tensor: Tensor) -> tuple[str, str] | None:
 
 def has_form(tensor: Tensor) -> bool:
     """Whether an operator's rules can make sense of this result, if only to say that it is wrong."""
-    return tensor.ranked and bool(tensor.element.code)
+    return tensor.ranked and _has_tosa_element(tensor)
 
 
 def check_size(ledger: Ledger, tensor: Tensor, label: str) -> None:
@@ -79,6 +84,8 @@ def check_constant(ledger: Ledger, tensor: Tensor) -> None:
     if values is None or not holds(values, tensor) or (tensor.scaling and tensor.scale_data is None):
         held = "no values" if values is None else f"{values.size} values of {values.dtype}"
         ledger.report("constant-values", f"the constant is {tensor.type_text}, but holds {held}")
+    elif tensor.element is Element.INT4 and extremes(values)[0] < _LEAST_INT4:
+        ledger.require("an int4 value of -8", *_LENIENT)
     elif tensor.element is Element.SHAPE and values.size:
         least, most = extremes(values)
         ledger.measure("max_log2_size", max(most, -1 - least), "the shape's largest magnitude")

@@ -4,6 +4,7 @@ A value is judged where it is defined. Once it is found illegal, what is compute
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from tosa_deploy.checker.control_flow import check_regions
 from tosa_deploy.checker.ledger import Ledger, Place
@@ -25,6 +26,18 @@ from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
 
 _MOST_NAMES_SHOWN = 4
+_TAKE_ANY_TYPE = ("CUSTOM", "COND_IF", "WHILE_LOOP")
+
+
+class _Traits(NamedTuple):
+    """What an operator's operands have already been judged for, so that its results need not be."""
+
+    illegal: bool
+    dynamic: bool
+    unsigned: bool
+
+
+_NO_TRAITS = _Traits(illegal=False, dynamic=False, unsigned=False)
 
 
 def check_graph(ledger: Ledger, graph: Graph) -> None:
@@ -74,47 +87,46 @@ class _Walker:
         _check_unique(ledger, "output", [tensor.name for tensor in dict.fromkeys(function.outputs)])
         validates = ledger.target.validate_function_signature
         if validates:
-            operands = {
-                tensor
-                for operator in function.walk()
-                if operator.name != "CUSTOM"
-                for tensor in operator.inputs
-            }
-            for tensor in function.inputs:
-                label = f"input '{tensor.name}'"
-                if (
-                    self._judge(tensor, label)
-                    and self._judge_interface(tensor, label)
-                    and tensor not in operands
-                ):
-                    check_type_exists(ledger, tensor, label)
+            self._judge_inputs()
         else:
             self._unjudged.update(function.inputs)
         self._block(function, function.name, certain=True)
-        for tensor in function.outputs:
-            if validates and tensor not in self._illegal:
-                self._judge_interface(tensor, f"output '{tensor.name}'")
+        for tensor in function.outputs if validates else ():
+            self._judge_interface(tensor, f"output '{tensor.name}'")
 
-    def _judge_interface(self, tensor: Tensor, label: str) -> bool:
-        if tensor.element is Element.SHAPE:
+    def _judge_inputs(self) -> None:
+        typed = [operator for operator in self._function.walk() if operator.name not in _TAKE_ANY_TYPE]
+        judged_by_use = {tensor for operator in typed for tensor in operator.inputs}
+        for tensor in self._function.inputs:
+            label = f"input '{tensor.name}'"
+            self._judge(tensor, label)
+            self._judge_interface(tensor, label)
+            if tensor not in self._illegal and tensor not in judged_by_use:
+                check_type_exists(self._ledger, tensor, label)
+
+    def _judge_interface(self, tensor: Tensor, label: str) -> None:
+        if tensor.element is Element.SHAPE and tensor not in self._illegal:
             self._ledger.report("signature-type", f"{label} is {tensor.type_text}, but must be a tensor")
             self._illegal.add(tensor)
-        return tensor not in self._illegal
 
-    def _judge(self, tensor: Tensor, label: str, sources: Sequence[Tensor] = (), sized: bool = True) -> bool:
-        """Tells whether the tensor's type is legal. A fault that it has from its sources is not reported."""
+    def _judge(self, tensor: Tensor, label: str, inherited: _Traits = _NO_TRAITS, sized: bool = True) -> None:
         if found := flaw(tensor):
-            if self._illegal.isdisjoint(sources):
+            if not inherited.illegal:
                 self._ledger.report(found[0], f"{label} is {tensor.type_text}, {found[1]}")
             self._illegal.add(tensor)
-            return False
+            return
         if sized:
             check_size(self._ledger, tensor, label)
-        if not tensor.is_static and all(source.is_static for source in sources):
+        if not inherited.dynamic:
             check_static(self._ledger, tensor, label)
-        if tensor.unsigned and not any(source.unsigned for source in sources):
+        if not inherited.unsigned:
             check_signless(self._ledger, tensor, label)
-        return True
+
+    def _traits(self, operands: Sequence[Tensor]) -> _Traits:
+        dynamic = unsigned = False
+        for tensor in operands:
+            dynamic, unsigned = dynamic or not tensor.is_static, unsigned or tensor.unsigned
+        return _Traits(not self._illegal.isdisjoint(operands), dynamic, unsigned)
 
     def _block(self, block: Block, scope: str, certain: bool) -> None:
         outer = self._ledger.place
@@ -196,13 +208,14 @@ class _Walker:
         return True
 
     def _judge_results(self, operator: Operator, faulty: bool) -> None:
+        inherited = self._traits(operator.inputs)
         for index, tensor in enumerate(operator.outputs):
             if faulty and (flaw(tensor) or not tensor.is_static):
                 # The operator's fault accounts for a result that makes no sense, or that inference left open.
                 self._illegal.add(tensor)
             else:
                 label = f"{operator.name}'s result" + (f" {index}" if len(operator.outputs) > 1 else "")
-                self._judge(tensor, label, operator.inputs)
+                self._judge(tensor, label, inherited)
             if operator.name == "CONST" or tensor.element is Element.SHAPE:
                 self._constants.add(tensor)
 
@@ -220,9 +233,10 @@ class _Walker:
         # Only the first operator past the limit is at fault, but the deepest sets the peak.
         deeper = depth > ledger.target.limit("max_nesting") + 1
         ledger.measure("max_nesting", depth, "the depth of nesting", quiet=deeper)
+        inherited = self._traits(operator.inputs)
         for index, block in enumerate(operator.blocks):
             for tensor in block.inputs:
-                self._judge(tensor, f"the argument '{tensor.name}'", operator.inputs, sized=False)
+                self._judge(tensor, f"the argument '{tensor.name}'", inherited, sized=False)
             always = certain and operator.name == "WHILE_LOOP" and index == 0
             self._block(block, f"{scope}/{block.name}", always)
         captured = [f"'{tensor.name}'" for tensor in self._captures.pop()]

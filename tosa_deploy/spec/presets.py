@@ -9,15 +9,34 @@ NPUS = (
     *(f"ethos-u85-{macs}" for macs in (128, 256, 512, 1024, 2048)),
 )
 
-_INTEGER = {"spec": "1.0", "level": "8k", "profiles": "pro-int"}
+_EVERYTHING = {"spec": "1.0", "level": "8k", "profiles": "all", "extensions": "all"}
+_INTEGER = {"spec": "1.0", "level": "8k", "profiles": "pro-int", "extensions": "none"}
+
+# What Vela 5.2 compiles. It also refuses some shapes and attributes of the operators that remain.
+_ETHOS: dict[str, Any] = {
+    **_INTEGER,
+    "extensions": ("int16", "int4", "doubleround", "variable"),
+    "core": "cortex-m55",
+}
+_NOT_ON_U55_OR_U65 = (
+    *("BITWISE_AND", "BITWISE_OR", "BITWISE_XOR", "BITWISE_NOT", "LOGICAL_RIGHT_SHIFT", "INTDIV"),
+    *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_XOR", "LOGICAL_NOT", "REDUCE_ALL", "REDUCE_ANY"),
+    *("SELECT", "EQUAL", "GREATER", "GREATER_EQUAL", "GATHER", "SCATTER"),
+    *("ARITHMETIC_RIGHT_SHIFT:int8", "ARITHMETIC_RIGHT_SHIFT:int16"),
+    *("LOGICAL_LEFT_SHIFT:int8", "LOGICAL_LEFT_SHIFT:int16"),
+    *("REDUCE_MAX:int32", "REDUCE_MIN:int32", "MATMUL:int16", "ARGMAX:int16"),
+    *("CAST:bool", "IDENTITY:bool", "CONCAT:bool", "PAD:bool", "RESHAPE:bool"),
+    *("REVERSE:bool", "SLICE:bool", "TILE:bool", "TRANSPOSE:bool"),
+)
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "tosa-1.0": {"spec": "1.0", "level": "8k", "profiles": "all", "extensions": "all"},
-    "tosa-1.1": {"spec": "1.1", "level": "8k", "profiles": "all", "extensions": "all"},
-    "pro-int": {**_INTEGER, "extensions": "none"},
-    "pro-fp": {**_INTEGER, "profiles": "pro-fp", "extensions": "none"},
+    "tosa-1.0": _EVERYTHING,
+    "tosa-1.1": {**_EVERYTHING, "spec": "1.1"},
+    "pro-int": _INTEGER,
+    "pro-fp": {**_INTEGER, "profiles": "pro-fp"},
+    "cortex-m4": {**_EVERYTHING, "core": "cortex-m4"},
+    "cortex-m55": {**_EVERYTHING, "core": "cortex-m55"},
+    "ethos-u55": {**_ETHOS, "npu": "ethos-u55-128", "dropped_operators": _NOT_ON_U55_OR_U65},
+    "ethos-u65": {**_ETHOS, "npu": "ethos-u65-256", "dropped_operators": _NOT_ON_U55_OR_U65},
+    "ethos-u85": {**_ETHOS, "npu": "ethos-u85-256", "extensions": (*_ETHOS["extensions"], "controlflow")},
 }
-for _core in ("cortex-m4", "cortex-m55"):
-    PRESETS[_core] = {**PRESETS["tosa-1.0"], "core": _core}
-for _npu in ("ethos-u55-128", "ethos-u65-256", "ethos-u85-256"):
-    PRESETS[_npu[:9]] = {**_INTEGER, "core": "cortex-m55", "npu": _npu}

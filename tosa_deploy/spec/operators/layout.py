@@ -2,14 +2,15 @@
 
 from tosa_deploy.spec.operators.entry import entry
 
-_PLAIN = ("T", "any: bool|int64", "int: INT", "fp: FLOAT|FP8")
+_PLAIN = ("T", "any: bool|int64", "int: INT", "fp: FLOAT|FP8", "fp 1.1: INT")
 _MOVED = (*_PLAIN, "fp: SCALED")
 _HELD = ("T", "any: bool|INT|int64", "int: int4|int48", "fp: FLOAT|FP8|SCALED")
 _INDEXED = (
     "T I",
     "int: INT int32",
     "fp: FLOAT|FP8|SCALED int32|int64",
-    "any 1.1: bool|INT|int64 int32|int64",
+    "any 1.1: bool|INT int32|int64",
+    "any: int64 int64",
 )
 
 ENTRIES = (
@@ -20,7 +21,14 @@ ENTRIES = (
         "output: T[+]",
         "axis",
         shape="concat",
-        types=("T", "any: bool|int64", "int: int8|int32", "int int16: int16", "fp: FLOAT|FP8|SCALED"),
+        types=(
+            "T",
+            "any: bool|int64",
+            "int: int8|int32",
+            "int int16: int16",
+            "fp: FLOAT|FP8|SCALED",
+            "fp 1.1: int8|int32",
+        ),
         limits={"max_tensor_list_size": "#input1"},
     ),
     entry(
@@ -67,7 +75,7 @@ ENTRIES = (
         "values: T[N,K,C]; indices: I[N,W]; const row_count: int32[1]",
         "output: T[N,ROWS,C]",
         shape="row_gather",
-        types=_INDEXED,
+        types=(*_INDEXED, "any: int64 int32"),
         since="1.1",
     ),
     entry(

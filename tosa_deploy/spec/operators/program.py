@@ -73,8 +73,7 @@ ENTRIES = (
         shape="dim",
         types=(
             "T",
-            "any shape: bool|int64",
-            "int shape: INT",
+            "any shape: bool|INT|int64",
             "fp shape: FLOAT|FP8|SCALED|fp4e2m1|fp6e2m3|fp6e3m2|mxint8|fp8ue8m0",
         ),
         since="1.1",

@@ -50,9 +50,9 @@ def _index_of_extreme(name: str, opcode: int, tags: str, since: str) -> Operator
         shape="drop_axis",
         types=(
             "T U",
-            f"int {tags}: int8 int32|int64",
-            f"int int16 {tags}: int16 int32|int64",
-            f"int {tags}: int32|int64 int64",
+            f"int {tags}: int8 int32",
+            f"int int16 {tags}: int16 int32",
+            f"any {tags}: INT|int64 int64",
             f"fp {tags}: FLOAT|FP8 int32|int64",
         ),
         since=since,

@@ -30,7 +30,7 @@ _TYPE_EXTENSIONS = {
     "int48": ("int16",),
     "fp8ue8m0": ("mx-common",),
 }
-_GROUPS = {
+GROUPS = {
     "INT": ("int8", "int16", "int32"),
     "FLOAT": ("fp32", "fp16", "bf16"),
     "FP8": ("fp8e4m3", "fp8e5m2"),
@@ -38,9 +38,9 @@ _GROUPS = {
     # The values of a block-scaled tensor whose scales are a separate operand: they need what SCALED does.
     "MX": tuple(_MX_VALUES),
 }
-_PROFILE_TAGS = {"int": "pro-int", "fp": "pro-fp", "any": None}
+PROFILE_TAGS = {"int": "pro-int", "fp": "pro-fp", "any": None}
 
-TYPE_NAMES = frozenset(str(element) for element in Element).union(_GROUPS["SCALED"])
+TYPE_NAMES = frozenset(str(element) for element in Element).union(GROUPS["SCALED"])
 
 
 def type_extensions(name: str) -> frozenset[str]:
@@ -53,9 +53,7 @@ def parse_need(tags: str, since: str = VERSIONS[0]) -> Need:
     if unknown := set(words).difference(EXTENSIONS, VERSIONS, ["lenient"]):
         raise ValueError(f"unknown tags: {unknown}")
     version = next((word for word in words if word in VERSIONS), since)
-    return Need(
-        _PROFILE_TAGS[profile], frozenset(words).intersection(EXTENSIONS), "lenient" in words, version
-    )
+    return Need(PROFILE_TAGS[profile], frozenset(words).intersection(EXTENSIONS), "lenient" in words, version)
 
 
 class TypeTable:
@@ -82,4 +80,4 @@ class TypeTable:
 
 
 def _choices(cell: str) -> Iterable[str]:
-    return [name for choice in cell.split("|") for name in _GROUPS.get(choice, (choice,))]
+    return [name for choice in cell.split("|") for name in GROUPS.get(choice, (choice,))]

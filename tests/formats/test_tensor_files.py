@@ -128,6 +128,7 @@ BAD_FILES = [
     ("a.npz", with_declared_size(zipped(("a.npy", GOOD)), 1 << 31), "unpacks to 2,147,483,648 bytes"),
     ("a.npz", with_declared_size(zipped(("a.npy", bytes(1 << 20))), 10), "Bad CRC"),
     ("a.npz", zipped(("notes.txt", "hello")), "notes.txt: this is not an .npy array"),
+    ("a.npz", b"PK\3\4" + b"PK\1\2" * 100_001, "100,001 entries are over the limit"),
     ("a.npz", b"", "an empty file"),
     ("a.bin", b"version https://git-lfs.github.com/spec/v1\n" + b"oid 0", "Git LFS pointer"),
     ("a.csv", b"1,2,3\n4,5,6\n", "raw data needs the suffix .bin"),

@@ -226,8 +226,8 @@ def test_regions_that_double_at_each_level_are_refused(read):
         read(*chain(60, lambda name: {"then_graph": name, "else_graph": name}))
 
 
-def overlapping(operators, operands):
-    """One operator table, listed many times, whose operands are all one string."""
+def overlapping(operators, operands, repeats=1):
+    """Operators that share one vector of operands, which are all one string."""
     builder = Builder()
 
     def table(fields, number=None):
@@ -235,8 +235,9 @@ def overlapping(operators, operands):
         builder.PrependUint32Slot(0, number or 0, 0)
         return builder.EndObject()
 
-    add = table({3: offset_vector(builder, [builder.CreateString("x")] * operands)}, number=15)
-    region = table({1: offset_vector(builder, [table({1: offset_vector(builder, [add] * operators)})])})
+    shared = offset_vector(builder, [builder.CreateString("x")] * operands)
+    adds = [table({3: shared}, number=15) for _ in range(operators)]
+    region = table({1: offset_vector(builder, [table({1: offset_vector(builder, adds * repeats)})])})
     builder.Finish(table({0: table({}, number=1), 1: offset_vector(builder, [region])}), b"TOSA")
     return builder.Output()
 
@@ -244,12 +245,14 @@ def overlapping(operators, operands):
 def test_overlapping_tables_cannot_ask_for_more_work_than_their_size():
     assert len(read_tosa(overlapping(3, 2)).main.operators) == 3
     with pytest.raises(ReadError, match="its tables overlap"):
-        read_tosa(overlapping(10_000, 10_000))
+        read_tosa(overlapping(1000, 10_000))
+    with pytest.raises(ReadError, match="is listed twice"):
+        read_tosa(overlapping(1, 2, repeats=limits.MAX_OPERATORS))
 
 
 def test_too_many_operators_are_refused_before_any_is_read():
     with pytest.raises(ReadError, match="more operators than the limit"):
-        read_tosa(overlapping(limits.MAX_OPERATORS + 1, 0))
+        read_tosa(overlapping(1, 0, repeats=limits.MAX_OPERATORS + 1))
 
 
 def test_a_root_offset_outside_the_file():
@@ -278,3 +281,13 @@ def test_arms_stale_example_reaches_the_checker():
     graph = read_model(MODELS / "_unsupported" / "lstm_stale_1_0_draft.tosa")
     assert graph.version == "1.0.0-draft"
     assert [one.name for one in graph.variables] == ["lstm/Variable", "lstm/Variable_1"]
+
+
+def test_data_past_4_gib_in_a_sparse_file(tmp_path):
+    regions = [{"name": "main", "blocks": [constant([], offset=5 << 30, size=4)]}]
+    with (tmp_path / "big.tosa").open("wb") as file:
+        file.write(from_json({"version": {"_major": 1}, "regions": regions}, tmp_path))
+        file.seek(5 << 30)
+        file.write(bytes([1, 2, 3, 4]))
+    assert read_model(tmp_path / "big.tosa").outputs[0].data.tolist() == [1, 2, 3, 4]
+    (tmp_path / "big.tosa").unlink()

@@ -1,6 +1,7 @@
 """Packages for Ethos-U, with the real Vela."""
 
 import importlib.metadata
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -67,6 +68,18 @@ def test_kws(preset, expected_units):
     assert package.files[npu["parts"][0]["command_stream"]].startswith(b"COP1")
     assert npu["parts"][0]["arena_bytes"] >= 8000
     assert_parts_give_the_goldens(package)
+
+
+@needs_shared
+def test_vela_is_asked_to_save_memory():
+    graph = prepare(read_model(MODELS / "seanet_conv4_16x8" / "model.mlir"))
+
+    def arena_bytes(target, **options):
+        return read_package(pack(graph, target, **options), "p").manifest["memory"]["arena_bytes"]
+
+    fastest, smallest = arena_bytes(U55), arena_bytes(U55, optimize="memory")
+    assert smallest < fastest
+    assert arena_bytes(replace(U55, arena_bytes=fastest - 1)) < fastest
 
 
 def test_state_is_held_by_the_application_and_the_package_is_reproducible():

@@ -140,8 +140,8 @@ def test_tampered_files(content, files, message):
 
 
 def test_a_bomb_is_refused_unopened(content):
-    with pytest.raises(ReadError, match="over the limit of 268,435,456"):
-        read_package(repacked(content, {"program.bin": bytes(1 << 28)}), "p")
+    with pytest.raises(ReadError, match="over the limit of 134,217,728"):
+        read_package(repacked(content, {"program.bin": bytes(1 << 27)}), "p")
 
 
 @pytest.mark.parametrize(

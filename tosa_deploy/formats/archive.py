@@ -13,12 +13,17 @@ from tosa_deploy.formats.limits import MAX_ARCHIVE_ENTRIES, MAX_COMPRESSION_RATI
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError)
 _UNSUPPORTED = RuntimeError
 """What zipfile raises for a password or a newer zip version."""
+_DIRECTORY_ENTRY = b"PK\x01\x02"
 _MAX_NAME_BYTES = 0xFFFF
 _UNIX = 3
 
 
 def read_archive(content: bytes | mmap, source: str) -> dict[str, bytes]:
     """Each file in the archive, by name."""
+    content = bytes(content)
+    # Counted first, since zipfile takes seconds over a directory of millions.
+    if (count := content.count(_DIRECTORY_ENTRY)) > MAX_ARCHIVE_ENTRIES:
+        raise ReadError(f"{source}: {count:,} entries are over the limit of {MAX_ARCHIVE_ENTRIES:,}")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             entries = [entry for entry in archive.infolist() if not _is_clutter(entry)]
@@ -34,8 +39,6 @@ def _is_clutter(entry: zipfile.ZipInfo) -> bool:
 
 
 def _check_entries(entries: list[zipfile.ZipInfo], size: int, source: str) -> None:
-    if len(entries) > MAX_ARCHIVE_ENTRIES:
-        raise ReadError(f"{source}: {len(entries):,} entries are over the limit of {MAX_ARCHIVE_ENTRIES:,}")
     limit = max(MAX_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * size)
     if (total := sum(entry.file_size for entry in entries)) > limit:
         raise ReadError(

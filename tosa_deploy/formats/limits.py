@@ -6,7 +6,7 @@ MAX_TEXT_BYTES = 1 << 30
 MAX_ALIAS_EXPANSION = 16
 """How many times its own size the type and attribute aliases of an MLIR file may expand to."""
 
-MAX_PIPED_BYTES = 1 << 30
+MAX_PIPED_BYTES = 1 << 28
 """A model or tensor file that comes through a pipe, and so cannot be mapped."""
 
 MAX_WRITTEN_BYTES = 1 << 36
@@ -24,7 +24,7 @@ MAX_NESTING = 260
 MAX_DIMENSIONS = 64
 """Of one tensor; NumPy holds no more. Level none allows 32."""
 
-MAX_UNPACKED_BYTES = 1 << 28
+MAX_UNPACKED_BYTES = 1 << 27
 MAX_COMPRESSION_RATIO = 20
 """An .npz file or a package may unpack to the larger of that many bytes and that multiple of its size."""
 

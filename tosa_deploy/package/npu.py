@@ -44,7 +44,7 @@ def build_for_npu(
     vela_options: Sequence[str],
 ) -> NpuBuild:
     """Raises CheckError if the NPU can run no part of the graph."""
-    vela = Vela(str(target.npu), vela_options)
+    vela = Vela(str(target.npu), [*_memory_options(target, optimize), *vela_options])
     pipeline = Pipeline(graph)
     placer = Placer(pipeline, target, vela)
     placements = placer.place()
@@ -89,6 +89,12 @@ def build_for_npu(
         )
     _log.info(NOT_RUN)
     return NpuBuild(description, files, memory)
+
+
+def _memory_options(target: Target, optimize: Optimize) -> list[str]:
+    if optimize == "memory":
+        return ["--optimise", "Size"]
+    return [] if target.arena_bytes is None else ["--arena-cache-size", str(target.arena_bytes)]
 
 
 def _describe_part(part: Graph, operators: int, folder: str, files: dict[str, bytes]) -> Manifest:

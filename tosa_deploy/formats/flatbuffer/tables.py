@@ -150,7 +150,12 @@ class Table:
         return [self.file.string(position) for position in self._targets(slot)]
 
     def tables(self, slot: int) -> Iterator["Table"]:
-        return (Table(self.file, position) for position in self._targets(slot))
+        seen = set()
+        for position in self._targets(slot):
+            if position in seen:
+                raise Malformed(f"the table at byte {position:,} is listed twice; the file is corrupt")
+            seen.add(position)
+            yield Table(self.file, position)
 
     def _target(self, slot: int) -> int:
         return self.file.follow(self.position + self._slots[slot])

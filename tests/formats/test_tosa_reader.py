@@ -177,6 +177,7 @@ def test_constant_data(read, element, data, values):
             "attributes of ADD",
         ),
         ([block([operator("VARIABLE_READ", "", "y")])], {}, "one variable and one value"),
+        ([block([], [tensor("x", variable=True)])], {}, "'x' is both an input and a variable"),
         ([], {}, "holds no graph"),
         ([block([])], {"version": (0, 80, 0)}, "this is a TOSA 0.80 file"),
         ([block([])], {"version": (1, 2, 0)}, "TOSA 1.2.0-draft file, newer than the 1.1"),

@@ -219,3 +219,18 @@ def test_an_unsigned_cast_is_marked_so_that_an_older_reader_does_not_misread_it(
     graph = builder.build()
     assert to_json(tosa_bytes(graph), tmp_path)["compatibility"]["features"] == 4
     assert run_on_peers(graph, tmp_path) == [[3, 252]]
+
+
+@pytest.mark.parametrize("element", ["fp4e2m1", "fp6e2m3", "fp6e3m2", "fp8e4m3"])
+@pytest.mark.parametrize("operator", ["MATMUL_T_BLOCK_SCALED", "CONV2D_BLOCK_SCALED"])
+def test_the_reference_model_runs_block_scaled_products(tmp_path, operator, element):
+    builder = Builder()
+    shape = (1, 1, 32) if operator.startswith("MATMUL") else (1, 1, 1, 32)
+    values = np.resize([1, -2, 3, 0.5], shape)
+    data, scale = (
+        builder.constant(values, element),
+        builder.constant(np.full((*shape[:-1], 1), 2.0), "fp8ue8m0"),
+    )
+    builder.output(builder.op(operator, data, scale, data, scale))
+    (result,) = run_on_peers(builder.build(), tmp_path)
+    assert np.ravel(result).tolist() == [((2 * values) ** 2).sum()]

@@ -70,6 +70,9 @@ class BlockReader:
                 self._read_operator(table, spec, results, self._location(table, place))
             except Malformed as error:
                 raise error.at(place) from None
+        for tensor in block.inputs:
+            if tensor.name in self._variables:
+                raise Malformed(f"'{tensor.name}' is both an input and a variable")
         block.outputs = [self._use(name, block.location) for name in stored.strings(TosaBasicBlock.outputs)]
 
     def _declare(self, slot: int, kind: str) -> None:

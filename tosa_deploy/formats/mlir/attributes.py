@@ -50,7 +50,11 @@ _PARAMETERS = re.compile(r"<\s*+\w++\s*+=")
 _VERSION = re.compile(r"\d+\.\d+\.draft|8k", re.IGNORECASE)
 _LITERAL = re.compile(rf'(?:[^<>"/{{}}%]++|{STRING}|{COMMENT})*+')
 _LINE_AND_COLUMN = re.compile(r":\s*+\d++(?:\s*+:\s*+\d++)?(?:\s*+to\s*+\d*+\s*+:\s*+\d++)?")
-_KEYWORDS = {"true": True, "false": False, "unit": True}
+_KEYWORD = re.compile(r"[a-z_][a-z0-9_]*+\s*+[(<]")
+# Plain text uses no alias, so it means the same wherever it stands.
+_PLAIN_KEYWORD = re.compile(r"\w++(?:\([^()#!]{1,300}+\)|<\w++>)")
+_PLAIN_DICTIONARY = re.compile(r"\{(?:[^{}#!]{1,300}+|#tosa\.){1,8}+\}")
+_CONSTANTS = {"true": True, "false": False, "unit": True}
 
 
 class AttributeParser:
@@ -58,10 +62,22 @@ class AttributeParser:
         self.scanner = scanner
         self.types = TypeParser(scanner)
         self.aliases: dict[str, Alias[Value]] = {}
+        self._dictionaries: dict[str, Attributes] = {}
+        self._keywords: dict[str, tuple[str, Value]] = {}
 
     def dictionary(self) -> Attributes:
         """`{a = 1, b}`, or nothing."""
-        return self._entries("}") if self.scanner.accept("{") else {}
+        if not self.scanner.sees("{"):
+            return {}
+        return self.scanner.remembering(_PLAIN_DICTIONARY, self._dictionaries, self._dictionary)
+
+    def keywords(self) -> Attributes:
+        """`stride([1, 1]) mode<NEAREST>`, or nothing."""
+        found: Attributes = {}
+        while self.scanner.peek(_KEYWORD):
+            name, value = self.scanner.remembering(_PLAIN_KEYWORD, self._keywords, self._keyword)
+            found[name] = value
+        return found
 
     def value(self) -> Value:
         scanner = self.scanner
@@ -99,6 +115,18 @@ class AttributeParser:
         if not self.scanner.sees("loc") or not self.scanner.accept_word("loc"):
             return None
         return self._place()
+
+    def _dictionary(self) -> Attributes:
+        self.scanner.expect("{")
+        return self._entries("}")
+
+    def _keyword(self) -> tuple[str, Value]:
+        name = self.scanner.word("an attribute's name")
+        bracketed = self.scanner.accept("(")
+        value = self.value()
+        if bracketed:
+            self.scanner.expect(")")
+        return name, value
 
     def _entries(self, closing: str) -> Attributes:
         entries: Attributes = {}
@@ -161,8 +189,8 @@ class AttributeParser:
     def _keyword_attribute(self) -> Value:
         scanner = self.scanner
         word = scanner.word("an attribute")
-        if word in _KEYWORDS:
-            return _KEYWORDS[word]
+        if word in _CONSTANTS:
+            return _CONSTANTS[word]
         if word == "loc":
             return self._place()
         if word == "array":

@@ -210,7 +210,7 @@ class Upgrader:
         rewrite = _UPGRADES.get(operator.name)
         if not rewrite or not operator.inputs or not operator.outputs:
             return []
-        old, before = _Upgrade(operator, operation), set(operator.inputs)
+        old, before = _Upgrade(operator, operation), operator.inputs.copy()
         try:
             rewrite(old)
         except _NoUpgradeError as cause:
@@ -220,7 +220,7 @@ class Upgrader:
             )
         if old.changed:
             self._context.upgraded.add(operator.name)
-            self._replaced |= before.difference(operator.inputs)
+            self._replaced |= set(before).difference(operator.inputs)
         return [
             Operator(
                 "CONST_SHAPE" if new.element is Element.SHAPE else "CONST", [], [new], location=new.location

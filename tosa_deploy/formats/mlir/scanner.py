@@ -19,7 +19,7 @@ NAME = r"[A-Za-z0-9_$.\-]++"
 """What follows the `%`, `^`, `#` or `!` of a name."""
 USE = rf"%{NAME}(?:#\d++)?"
 
-_SPACE = re.compile(rf"(?:\s++|{COMMENT})*+")
+_SPACE = re.compile(rf"(?:\s++|{COMMENT})++")
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*+")
 _STRING = re.compile(STRING)
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
@@ -58,9 +58,8 @@ class Scanner:
 
     def move_to(self, position: int) -> None:
         space = _SPACE.match(self.text, position)
-        assert space
         self.token_end = position
-        self.position = space.end()
+        self.position = space.end() if space else position
 
     @property
     def at_end(self) -> bool:
@@ -93,6 +92,17 @@ class Scanner:
         if not found:
             raise self.unexpected(what)
         return found
+
+    def remembering(self, plain: re.Pattern[str], memo: dict[str, T], parse: Callable[[], T]) -> T:
+        """Models repeat a few phrases thousands of times, so text that `plain` matches is parsed once."""
+        found = plain.match(self.text, self.position)
+        if found and found[0] in memo:
+            self.move_to(found.end())
+            return memo[found[0]]
+        parsed = parse()
+        if found and found.end() == self.token_end:
+            memo[found[0]] = parsed
+        return parsed
 
     def word(self, what: str) -> str:
         return self.require(_WORD, what)[0]

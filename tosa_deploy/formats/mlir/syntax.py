@@ -52,11 +52,11 @@ class Document:
 _DEFINITION = re.compile(f"%{NAME}")
 _RESULT = re.compile(rf"(%{NAME})(?:\s*+:\s*+(\d{{1,9}}))?")
 _USE = re.compile(USE)
+_USES = re.compile(rf"{USE}(?:, {USE})*+")
 _LABEL = re.compile(rf"\^{NAME}")
 _ALIAS = re.compile(rf"([#!]{NAME})\s*+=")
 _STRING = re.compile(STRING)
 _VARIABLE_ID = re.compile(r"-?\d{1,19}(?!\d)")
-_KEYWORD = re.compile(r"([a-z_][a-z0-9_]*+)\s*+(?=[(<])")
 _SPLIT = re.compile(r"^[ \t]*+// -----[ \t\r]*+$", re.MULTILINE)
 _VISIBILITY = ("public", "private", "nested")
 _ABBREVIATIONS = {
@@ -161,16 +161,18 @@ class Parser:
         results = []
         while result := self.scanner.match(_RESULT):
             results.append((result[1], int(result[2] or 1)))
-            if not self.scanner.accept(","):
-                self.scanner.expect("=")
+            if self.scanner.accept("="):
                 break
+            if not self.scanner.accept(","):
+                raise self.scanner.unexpected("'='")
         return results
 
     def _use(self) -> str:
         return self.scanner.require(_USE, "a value such as %0")[0]
 
     def _uses(self) -> list[str]:
-        uses = [self._use()] if self.scanner.sees("%") else []
+        first = self.scanner.match(_USES)
+        uses = first[0].split(", ") if first else []
         while uses and self.scanner.accept(","):
             uses.append(self._use())
         return uses
@@ -244,11 +246,7 @@ class Parser:
             operation.operands = scanner.items(self._use, ")")
         else:
             operation.operands = self._uses()
-        while keyword := scanner.match(_KEYWORD):
-            bracketed = scanner.accept("(")
-            operation.attributes[keyword[1]] = self.attributes.value()
-            if bracketed:
-                scanner.expect(")")
+        operation.attributes = self.attributes.keywords()
         self._properties(operation)
         operation.attributes |= self.attributes.dictionary()
         scanner.expect(":")

@@ -103,7 +103,6 @@ class TypeParser:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.aliases: dict[str, Alias[Type]] = {}
-        # A model repeats a few types thousands of times.
         self._types: dict[str, Type] = {}
         self._signatures: dict[str, Signature] = {}
 
@@ -111,15 +110,7 @@ class TypeParser:
         return self.scanner.sees("!") or self.scanner.peek(_BUILTIN) is not None
 
     def type(self) -> Type:
-        plain = self.scanner.peek(_PLAIN_TYPE)
-        if plain and (known := self._types.get(plain[0])):
-            self.scanner.move_to(plain.end())
-            return known
-        with self.scanner.nested():
-            parsed = self._parse_type()
-        if plain:
-            self._types[plain[0]] = parsed
-        return parsed
+        return self.scanner.remembering(_PLAIN_TYPE, self._types, self._nested_type)
 
     def types(self) -> list[Type]:
         """`a, b`, with no brackets."""
@@ -133,16 +124,16 @@ class TypeParser:
         return self.scanner.items(self.type, ")") if self.scanner.accept("(") else [self.type()]
 
     def signature(self) -> Signature:
-        plain = self.scanner.peek(_PLAIN_SIGNATURE)
-        if plain and (known := self._signatures.get(plain[0])):
-            self.scanner.move_to(plain.end())
-            return known
+        return self.scanner.remembering(_PLAIN_SIGNATURE, self._signatures, self._parse_signature)
+
+    def _parse_signature(self) -> Signature:
         inputs = self.results()
         self.scanner.expect("->")
-        parsed = Signature(inputs, self.results())
-        if plain:
-            self._signatures[plain[0]] = parsed
-        return parsed
+        return Signature(inputs, self.results())
+
+    def _nested_type(self) -> Type:
+        with self.scanner.nested():
+            return self._parse_type()
 
     def _parse_type(self) -> Type:
         scanner = self.scanner

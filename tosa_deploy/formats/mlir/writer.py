@@ -125,7 +125,8 @@ def _attribute(attribute: Attribute, operator: Operator) -> str:
         case AttrKind.ELEMENT:
             return str(value.mlir)
         case AttrKind.ENUM:
-            return f"#tosa.{_ENUM_NAMES.get(attribute.name, attribute.name)}<{dialect.CHOICES.get(value, value)}>"
+            enum = _ENUM_NAMES.get(attribute.name, attribute.name)
+            return f"#tosa.{enum}<{dialect.CHOICES.get(value, value)}>"
         case AttrKind.SCALAR:
             return spelling.scalar(value, operator.inputs[0].element, operator.inputs[0].unsigned)
         case AttrKind.STRING | AttrKind.BYTES:

@@ -1,0 +1,151 @@
+"""What is particular to the Cortex-M55: the limits of its kernels' tiles, their choice, and the budgets.
+
+test_fused_layers.py and test_fused_elementwise.py run the common random layers on it.
+"""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from tests.support import elementwise, layers
+from tests.support.boards import needs_board
+from tests.support.layers import Network, layer_inputs
+from tests.support.shared import MODELS, model_index, needs_shared
+from tosa_deploy.compiler import compile_graph
+from tosa_deploy.device.build import BuildOptions
+from tosa_deploy.device.registry import open_device
+from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.formats.detect import read_model
+
+BOARD = "qemu:cortex-m55"
+pytestmark = needs_board(BOARD)
+
+INTEGER_MODELS = [name for name in model_index() if not name.endswith("fp32")]
+BUDGETS = {
+    "kws_int8": (760_000, 12_000),
+    "resnet8_int8": (2_200_000, 40_000),
+    "vww_int8": (1_500_000, 42_000),
+    "ad01_int8": (48_000, 1_500),
+    "micro_speech_int8": (140_000, 5_000),
+}
+"""Instructions with clang 19, with about 5% to spare, and bytes of arena."""
+
+USUAL = {"style": "usual"}
+
+
+def _depth(seed, element):
+    """Each of the dot product's unrolled forms, with whole and partial last vectors."""
+    return Network(seed, (1, 1, 5, 1 + 13 * seed), element).convolution(11, (1, 1), **USUAL)
+
+
+RECIPES = {
+    "every_depth": ("helium_convolve", 12, _depth),
+    "long_rows": (
+        "helium_convolve",
+        4,
+        lambda seed, element: Network(seed, (1, 3, 75, 3), element).convolution(9, **USUAL),
+    ),
+    "many_filters": (
+        "helium_convolve",
+        4,
+        lambda seed, element: Network(seed, (1, 1, 3, 20), element).convolution(263 + seed, (1, 1), **USUAL),
+    ),
+    "dense": (
+        "helium_dense",
+        8,
+        lambda seed, element: Network(seed, (1, 1, 1, 9 + 17 * seed), element).fully_connected(
+            (3, 16, 256, 257, 520, 13, 264, 31)[seed], **USUAL
+        ),
+    ),
+    "large_depthwise": (
+        "helium_depthwise",
+        10,
+        lambda seed, _: Network(seed, (1, 12, 45, 11)).depthwise(1, (1 + seed, 10 - seed), **USUAL),
+    ),
+    "large_multiplier": (
+        "helium_depthwise",
+        4,
+        lambda seed, _: Network(seed, (2, 5, 30, 9)).depthwise(5 + 2 * seed, **USUAL),
+    ),
+    "streaming_depthwise": (
+        "helium_depthwise_direct",
+        4,
+        lambda seed, element: Network(seed, (1, 1, 1, 250 + 9 * seed), element).depthwise(
+            1, (5, 1), (1, 1), **USUAL
+        ),
+    ),
+    "wide_average": (
+        "helium_average_pool",
+        4,
+        lambda seed, element: Network(seed, (1, 3, 4, 261), element).pool("AVG_POOL2D"),
+    ),
+}
+"""The kernel that must run, the number of seeds, and the layer."""
+
+
+@pytest.fixture(scope="module")
+def m55():
+    with open_device(BOARD) as device:
+        yield device
+
+
+def assert_matches_the_simulator(device, graph, seed, optimize="speed"):
+    model, reference = device.load(graph, optimize), SimulatorDevice().load(graph)
+    for inputs in layer_inputs(graph, seed)[:2]:
+        np.testing.assert_array_equal(model.run(inputs)["y"], reference.run(inputs)["y"], f"seed {seed}")
+
+
+def kernel_names(graph):
+    return {kernel.name for kernel in compile_graph(graph, "helium").kernels}
+
+
+def samples(name, file):
+    with np.load(MODELS / name / file) as arrays:
+        return [dict(zip(arrays, sample, strict=True)) for sample in zip(*arrays.values(), strict=True)]
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_layers_past_the_size_of_a_tile(m55, recipe):
+    kernel, seeds, make = RECIPES[recipe]
+    for seed in range(seeds):
+        graph = make(seed, "int16" if seed % 4 == 3 else "int8").graph()
+        assert kernel in kernel_names(graph), f"seed {seed}"
+        assert_matches_the_simulator(m55, graph, seed, "memory" if seed % 3 == 2 else "speed")
+
+
+@pytest.mark.parametrize(("depth", "is_tuned"), [(400, True), (600, False)])
+def test_int16_sums_take_32_bits_only_where_they_provably_fit(m55, depth, is_tuned):
+    graph = Network(0, (1, 1, 2, depth), "int16").convolution(3, (1, 1), (1, 1), style="extreme").graph()
+    assert ("helium_convolve" in kernel_names(graph)) == is_tuned
+    weights = next(op.inputs[1].data for op in graph.main.operators if op.name == "CONV2D")
+    worst = np.where(weights[:2, 0, 0] > 0, -32768, 32767).astype(np.int16).reshape(1, 1, 2, depth)
+    np.testing.assert_equal(*(device.load(graph).run({"x": worst}) for device in (m55, SimulatorDevice())))
+
+
+def test_gcc_builds_the_kernels_too():
+    recipes = (*layers.RECIPES.values(), *elementwise.RECIPES.values())
+    with closing(open_device(BOARD, firmware=BuildOptions(compiler="arm-none-eabi-gcc"))) as device:
+        for recipe in recipes:
+            for seed, element in enumerate(("int8", "int8", "int16")):
+                assert_matches_the_simulator(device, recipe(seed, element).graph(), seed)
+
+
+@needs_shared
+@pytest.mark.parametrize("optimize", ["speed", "memory"])
+@pytest.mark.parametrize("name", INTEGER_MODELS)
+def test_the_shared_models_give_their_goldens(m55, name, optimize):
+    model = m55.load(read_model(MODELS / name / "model.tosa"), optimize)
+    for inputs, expected in zip(samples(name, "inputs.npz")[:2], samples(name, "expected.npz"), strict=False):
+        np.testing.assert_equal(model.run(inputs), expected)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", BUDGETS)
+def test_the_shared_models_keep_to_their_budgets(m55, name):
+    instructions, arena_bytes = BUDGETS[name]
+    profile = m55.load(read_model(MODELS / name / "model.tosa")).profile(samples(name, "inputs.npz")[0])
+    assert profile.total <= instructions, f"built with {profile.compiler}"
+    assert profile.arena_bytes <= arena_bytes
+    assert profile.program_bytes <= (MODELS / name / "model.tflite").stat().st_size
+    assert profile.stack_bytes <= 2048

@@ -1,0 +1,66 @@
+"""The NumPy simulator, as a device."""
+
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import ArrayLike
+
+from tosa_deploy.device.base import Device, Model, Optimize, TraceStep
+from tosa_deploy.errors import UsageError
+from tosa_deploy.graph import Graph, Operator, Variable
+from tosa_deploy.graph.values import name_values
+from tosa_deploy.sim import MAX_ITERATIONS, Hook, Simulation
+from tosa_deploy.spec.elements import Array
+
+
+class SimulatorModel(Model):
+    def __init__(self, graph: Graph, simulation: Simulation) -> None:
+        super().__init__(graph)
+        self._simulation = simulation
+
+    def follow(self, inputs: Mapping[str, ArrayLike] | None, hook: Hook) -> dict[str, Array]:
+        """Invoke the graph once, and let `hook(operator, operands, results)` replace each operator's results.
+
+        It sees the operators of the entry function, constants aside, and must not change the arrays.
+        """
+        return name_values(self.graph.outputs, self._simulation.invoke(self._bind(inputs), hook))
+
+    def _invoke(self, inputs: Sequence[Array]) -> list[Array]:
+        return self._simulation.invoke(inputs)
+
+    def _invoke_many(self, invocations: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        return self._simulation.invoke_many(invocations)
+
+    def _trace(self, inputs: Sequence[Array]) -> list[TraceStep]:
+        steps = []
+
+        def record(operator: Operator, _: list[Array], results: list[Array]) -> list[Array]:
+            copies = {tensor: array.copy() for tensor, array in zip(operator.outputs, results, strict=True)}
+            steps.append(TraceStep((operator,), copies))
+            return results
+
+        self._simulation.invoke(inputs, record)
+        return steps
+
+    def _read_variable(self, variable: Variable) -> Array | None:
+        value = self._simulation.variables.get(variable.name)
+        return None if value is None else value.copy()
+
+    def _write_variable(self, variable: Variable, value: Array) -> None:
+        self._simulation.variables[variable.name] = value.copy()
+
+    def _reset_variables(self, variables: Sequence[Variable]) -> None:
+        self._simulation.reset(variables)
+
+
+class SimulatorDevice(Device):
+    """`max_iterations` caps the iterations of all the loops of one invocation together."""
+
+    name = "sim"
+
+    def __init__(self, max_iterations: int = MAX_ITERATIONS) -> None:
+        if max_iterations < 0:
+            raise UsageError(f"max_iterations must be 0 or more, not {max_iterations}")
+        self._max_iterations = max_iterations
+
+    def _load(self, graph: Graph, optimize: Optimize) -> SimulatorModel:
+        return SimulatorModel(graph, Simulation(graph, self._max_iterations, prove=optimize != "none"))

@@ -1,0 +1,20 @@
+"""One function for each operator that neither holds blocks nor touches state."""
+
+# Importing a module registers its kernels.
+from tosa_deploy.sim.kernels import (  # noqa: F401
+    cast,
+    convolution,
+    elementwise,
+    extrema,
+    fft,
+    indexing,
+    layout,
+    matmul,
+    pooling,
+    reduction,
+    rescale,
+    resize,
+)
+from tosa_deploy.sim.kernels.site import KERNELS, Site
+
+__all__ = ["KERNELS", "Site"]

@@ -1,0 +1,70 @@
+"""The limits of element types, and rounding into them."""
+
+from functools import cache
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from tosa_deploy.spec.elements import Array, Element
+
+
+class Range(NamedTuple):
+    """The integers from `low` to `high`, both included."""
+
+    low: int
+    high: int
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+    def holds(self, other: "Range") -> bool:
+        return self.low <= other.low and other.high <= self.high
+
+    def shifted(self, offset: int) -> "Range":
+        return Range(self.low + offset, self.high + offset)
+
+    def clipped(self, limits: "Range") -> "Range":
+        return Range(*(min(max(end, limits.low), limits.high) for end in self))
+
+
+class FloatFormat(NamedTuple):
+    fraction_bits: int
+    smallest_normal: float
+    largest: float
+
+    def ulp(self, values: Array) -> Array:
+        """The spacing of this format's numbers at each finite float64 value."""
+        _, exponent = np.frexp(np.maximum(np.abs(values), self.smallest_normal))
+        return np.asarray(np.ldexp(1.0, exponent - 1 - self.fraction_bits))
+
+
+@cache
+def integer_range(element: Element, unsigned: bool = False) -> Range:
+    count = 1 << element.bits
+    return Range(0, count - 1) if unsigned else Range(-count // 2, count // 2 - 1)
+
+
+@cache
+def float_format(element: Element) -> FloatFormat:
+    info = ml_dtypes.finfo(element.dtype)
+    return FloatFormat(int(info.nmant), float(info.smallest_normal), float(info.max))
+
+
+def range_of(values: Array) -> Range:
+    stored = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]  # Splats.
+    return Range(int(stored.min()), int(stored.max()))
+
+
+def as_unsigned(values: Array) -> Array:
+    return values.view(f"u{values.itemsize}")
+
+
+def narrow(values: Array, element: Element) -> Array:
+    """Round float64 values to the nearest of a float type, ties to even."""
+    if element not in (Element.FP64, Element.FP32, Element.FP16):
+        # ml_dtypes would round twice, by way of float32.
+        step = float_format(element).ulp(values)
+        values = np.where(np.isfinite(values), np.rint(values / step) * step, values)
+    return values.astype(element.dtype, copy=False)

@@ -124,7 +124,9 @@ def test_a_shape_value_must_fit_the_level():
     builder.constant([-(2**31), 2**31 - 1], "shape")
     assert codes(builder) == []
     builder.constant([2**31], "shape")
-    assert codes(builder) == ["max-log2-size"]
+    builder.op("EXP2_SHAPE", [30])
+    builder.op("EXP2_SHAPE", [31])
+    assert codes(builder, spec="1.1") == ["max-log2-size"] * 2
 
 
 def test_a_target_may_tighten_a_limit():

@@ -15,6 +15,7 @@ def test_a_model_conforms_as_the_converter_wrote_it(name):
     assert check(read_model(MODELS / name / "model.mlir")).findings == []
     stamped = read_model(MODELS / name / "model.tosa")
     assert check(stamped, Target(strict=True)).findings == []
+    assert set(audit(stamped).smallest_target.extensions) == set(model_index()[name]["extensions_required"])
     assert required_version(stamped) == "1.0"
     assert prepare(stamped) is stamped
 
@@ -47,11 +48,6 @@ def test_what_arms_tools_refuse_gets_its_cause(name, code, named, repairable):
     assert {finding.code for finding in found} == {code}
     assert named in found[-1].message
     assert check(prepare(graph)).ok == repairable
-
-
-def test_the_audit_of_a_16_bit_model():
-    smallest = audit(read_model(MODELS / "seanet_conv4_16x8" / "model.tosa")).smallest_target
-    assert (smallest.profiles, smallest.extensions) == (("pro-int",), ("int16",))
 
 
 def test_a_preset_tells_beforehand_what_an_npu_lacks():

@@ -77,6 +77,13 @@ def test_a_constant_does_not_change_with_its_source():
     assert constant.data.tolist() == [0, 0]
 
 
+def test_a_refused_operator_leaves_nothing_behind():
+    builder = Builder()
+    with pytest.raises(UsageError, match="has 2 results: use op_results"):
+        builder.op("RFFT2D", np.ones((1, 2, 2)))
+    assert builder.build().main.operators == []
+
+
 def test_missing_uids_avoid_the_given_ones():
     assert assign_uids([None, 0, None, 2, None]) == [1, 0, 3, 2, 4]
 
@@ -90,6 +97,7 @@ def test_missing_uids_avoid_the_given_ones():
         ("ADD", "int32", [1, 2], {}, "too many operands"),
         ("ADD", "int32", [1.5], {}, "do not fit int32"),
         ("ADD", "int32", [[1, 2, 3]], {}, r"\[2\] and \[3\] differ along axis 0"),
+        ("ADD", "fp32", ["one"], {}, "cannot be made from <U3 values"),
         ("NEGATE", "int8", [200], {}, "do not fit int8"),
         ("REVERSE", "int8", [], {}, "the attribute axis is missing"),
         ("REVERSE", "int8", [], {"axes": 0}, "no operand or attribute 'axes', only input1, axis"),

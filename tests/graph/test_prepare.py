@@ -122,6 +122,11 @@ def test_a_shape_that_does_not_suit_the_graph_is_left_for_the_checker():
     assert codes(prepared(paired_rows(), {"x": (7, 3)}), spec="1.1") == ["operand-shape"] * 2
 
 
+def test_an_extent_past_64_bits_is_left_for_the_checker():
+    graph = prepared(one_operator("RESHAPE", (None, 2**40), "int8", [-1]), {"x": (2**40, 2**40)})
+    assert codes(graph, level="none") == ["max-log2-size", "value-range"]
+
+
 def test_a_result_that_nothing_decides_is_a_finding():
     builder = Builder()
     builder.output(builder.custom("unique", [builder.input("x", (4,), "int8")], [((-1,), "int8")])[0])

@@ -117,4 +117,13 @@ CODES = {
         "An operand must be a compile-time constant.", "make it a constant, or add the extension dynamic"
     ),
     "dropped-operator": _target("The target lacks an operator.", "replace it, or run that part elsewhere"),
+    # Found later than a check: by the compiler, by Vela, or against what a device says of itself.
+    "arena-budget": _target("The arena exceeds the target's `arena_bytes`.", "try --optimize memory"),
+    "program-budget": _target("The program exceeds the target's `program_bytes`.", "use a smaller model"),
+    "npu-operator": _target("Vela cannot put an operator on the NPU.", "replace it, or leave it to the CPU"),
+    "firmware-unsupported": _target("The firmware cannot run a form.", "run it on the device 'sim'"),
+    "firmware-size": _target("A tensor is too large for the firmware to address.", "split the tensor"),
+    "device-operator": _target("The device lacks an operator or kernel.", "build the firmware with it"),
+    "device-arena": _target("The arena exceeds the device's free RAM.", "try --optimize memory"),
+    "device-program": _target("The program exceeds the device's RAM and flash.", "use a smaller model"),
 }

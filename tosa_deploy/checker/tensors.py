@@ -87,5 +87,8 @@ def check_constant(ledger: Ledger, tensor: Tensor) -> None:
     elif tensor.element is Element.INT4 and extremes(values)[0] < _LEAST_INT4:
         ledger.require("an int4 value of -8", *_LENIENT)
     elif tensor.element is Element.SHAPE and values.size:
-        least, most = extremes(values)
-        ledger.measure("max_log2_size", max(most, -1 - least), "the shape's largest magnitude")
+        check_shape_values(ledger, *extremes(values))
+
+
+def check_shape_values(ledger: Ledger, least: int, most: int) -> None:
+    ledger.measure("max_log2_size", max(most, -1 - least), "the shape's largest magnitude")

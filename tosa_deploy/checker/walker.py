@@ -11,6 +11,7 @@ from tosa_deploy.checker.ledger import Ledger, Place
 from tosa_deploy.checker.operators import check_form, check_operands
 from tosa_deploy.checker.tensors import (
     check_constant,
+    check_shape_values,
     check_signless,
     check_size,
     check_static,
@@ -205,6 +206,7 @@ class _Walker:
         check_operands(self._ledger, site, self._constants)
         if site.value is not None:
             self._shape_values[operator.outputs[0]] = site.value
+            check_shape_values(self._ledger, min(site.value, default=0), max(site.value, default=0))
         return True
 
     def _judge_results(self, operator: Operator, faulty: bool) -> None:

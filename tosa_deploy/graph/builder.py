@@ -1,6 +1,7 @@
 """Builds graphs in Python, working out result types and the operands that are usually zero."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -78,10 +79,10 @@ class Builder:
 
     def op(self, name: str, /, *operands: Value, result: ElementLike | None = None, **named: Any) -> Tensor:
         """An operator with one result. See `op_results`."""
-        results = self.op_results(name, *operands, result=result, **named)
-        if len(results) != 1:
-            self._block.operators.pop()
-            raise UsageError(f"{name} has {len(results)} results: use op_results")
+        with self._undone_on_error():
+            results = self.op_results(name, *operands, result=result, **named)
+            if len(results) != 1:
+                raise UsageError(f"{name} has {len(results)} results: use op_results")
         return results[0]
 
     def op_results(
@@ -97,7 +98,8 @@ class Builder:
         if spec is None or spec.shape_rule is None:
             raise UsageError(f"{name!r} is not an operator whose results follow from its operands")
         try:
-            return self._apply(spec, _by_name(spec, operands, named), result, named)
+            with self._undone_on_error():
+                return self._apply(spec, _by_name(spec, operands, named), result, named)
         except RuleError as error:
             raise UsageError(f"{spec.name}: {error}") from None
 
@@ -158,6 +160,15 @@ class Builder:
         # Copies of the lists, so that the builder can go on without changing this graph.
         copy = Block(function.name, [*function.inputs], [*function.operators], [*function.outputs])
         return Graph([copy], list(self._variables))
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        count = len(self._block.operators)
+        try:
+            yield
+        except (UsageError, RuleError):
+            del self._block.operators[count:]
+            raise
 
     def _apply(
         self,

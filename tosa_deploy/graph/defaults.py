@@ -16,11 +16,14 @@ from tosa_deploy.spec.operators.types import SCALED_PREFIX
 ElementLike = Element | DTypeLike
 
 _TOSA_ELEMENTS = [element for element in Element if element.code]
-_BY_NAME = {name.lower(): element for element in _TOSA_ELEMENTS for name in (element.name, element.mlir)}
 _BY_DTYPE = {
     **{element.dtype: element for element in _TOSA_ELEMENTS},
     np.dtype(np.int8): Element.INT8,
     np.dtype(np.int64): Element.INT64,
+}
+_BY_NAME = {
+    **{dtype.name: element for dtype, element in _BY_DTYPE.items()},
+    **{name.lower(): element for element in _TOSA_ELEMENTS for name in (element.name, element.mlir)},
 }
 _PYTHON_ELEMENTS = {"b": Element.BOOL, "i": Element.INT32, "f": Element.FP32}
 _UNSIGNED = {"uint8": "int8", "uint16": "int16", "ui8": "int8", "ui16": "int16"}
@@ -37,8 +40,7 @@ def _spelling(element: ElementLike) -> str:
 
 def as_element(element: ElementLike) -> Element:
     name = _spelling(element).removeprefix(SCALED_PREFIX)
-    by_numpy_name = {dtype.name: found for dtype, found in _BY_DTYPE.items()} if name not in _BY_NAME else {}
-    found = _BY_NAME.get(_UNSIGNED.get(name, name)) or by_numpy_name.get(name)
+    found = _BY_NAME.get(_UNSIGNED.get(name, name))
     if found is None:
         raise UsageError(
             f"{name} is not a TOSA element type; choose from {', '.join(map(str, _TOSA_ELEMENTS))}"
@@ -61,7 +63,10 @@ def as_array(
         typed = isinstance(values, np.ndarray | np.generic)
         element = source.dtype if typed else _PYTHON_ELEMENTS.get(source.dtype.kind, source.dtype)
     found = as_element(element)
-    array = source.astype(found.dtype)
+    if source.dtype.kind in "OSUc" or _spelling(element).startswith(SCALED_PREFIX):
+        raise UsageError(f"a constant of {_spelling(element)} cannot be made from {source.dtype} values")
+    with np.errstate(invalid="ignore"):
+        array = source.astype(found.dtype)
     if not found.is_float and source.size:
         same_bits = source.dtype.kind == "u" and source.dtype.itemsize * 8 == found.bits
         bound = 1 << (found.bits - 1)

@@ -21,7 +21,7 @@ class Inference:
         self._variables = {variable.name: variable.shape for variable in variables}
         self._refined: dict[Tensor, Tensor] = {}
 
-    def block(self, block: Block, input_shapes: Mapping[Tensor, Shape]) -> Block:
+    def block(self, block: Block, input_shapes: Mapping[Tensor, Shape | None]) -> Block:
         inputs = [self._refine(tensor, input_shapes.get(tensor)) for tensor in block.inputs]
         operators = []
         for operator in block.operators:
@@ -59,21 +59,18 @@ class Inference:
         if site.value is not None and operator.outputs[0].shape == (len(site.value),):
             self._refined[original.outputs[0]] = value = shape_constant(operator.outputs[0].name, site.value)
             return [Operator("CONST_SHAPE", [], [value], location=operator.location)]
-        if operator.name == "ASSERT_EQUAL_SHAPE" and all(
-            tensor.data is not None for tensor in operator.inputs
-        ):
-            return []
-        self._note_unresolved(operator)
+        # A shape that is still unknown here has a fault behind it, which the checker reports.
+        if all(tensor.data is not None for tensor in operator.inputs if tensor.element is Element.SHAPE):
+            if operator.name == "ASSERT_EQUAL_SHAPE":
+                return []
+            self._note_unresolved(operator)
         return [*added, operator]
 
     def _control_flow(self, operator: Operator) -> list[Shape | None]:
         passed = operator.inputs[1:] if operator.name == "COND_IF" else operator.inputs
+        shapes = [tensor.shape if tensor.ranked else None for tensor in passed]
         operator.blocks = [
-            self.block(
-                block,
-                {own: given.shape for own, given in zip(block.inputs, passed, strict=False) if given.ranked},
-            )
-            for block in operator.blocks
+            self.block(block, dict(zip(block.inputs, shapes, strict=False))) for block in operator.blocks
         ]
         sources = operator.blocks[0].outputs if operator.name == "COND_IF" else passed
         return [tensor.shape if tensor.ranked else None for tensor in sources]
@@ -83,14 +80,15 @@ class Inference:
             operator.outputs = list(map(self._refine, operator.outputs, shapes))
 
     def _note_unresolved(self, operator: Operator) -> None:
-        if operator.inputs and all(tensor.is_static for tensor in operator.inputs):
-            for tensor in operator.outputs:
-                if not tensor.is_static:
-                    message = f"the inputs' shapes do not decide {operator.name}'s result {tensor.type_text}"
-                    fix = "declare the result with a static shape"
-                    self.unresolved.append(
-                        Finding("unresolved-shape", "error", message, operator.location, fix=fix)
-                    )
+        if operator.name in ("CONST", "VARIABLE_READ") or not all(one.is_static for one in operator.inputs):
+            return
+        for tensor in operator.outputs:
+            if not tensor.is_static:
+                message = f"the inputs' shapes do not decide {operator.name}'s result {tensor.type_text}"
+                fix = "declare the result with a static shape"
+                self.unresolved.append(
+                    Finding("unresolved-shape", "error", message, operator.location, fix=fix)
+                )
 
 
 def shape_constant(name: str, value: Shape) -> Tensor:

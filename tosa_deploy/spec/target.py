@@ -110,23 +110,18 @@ def target_settings(source: PathLike) -> dict[str, Any]:
 
     settings = read_target_file(source)
     try:
-        base = PRESETS[_one("preset", settings.pop("base"), PRESETS)] if "base" in settings else {}
-        limits = {
-            **base.get("limits", {}),
-            **{_one("limit", k, LIMITS): v for k, v in settings.get("limits", {}).items()},
-        }
-        dropped = [*base.get("dropped_operators", ()), *settings.get("dropped_operators", ())]
-        settings = {
-            **base,
-            "name": Path(source).stem,
-            **settings,
-            "limits": limits,
-            "dropped_operators": dropped,
-        }
+        settings = _on_base({"name": Path(source).stem, **settings})
         Target(**settings)
     except UsageError as error:
         raise ReadError(f"{source}: {error}") from None
     return settings
+
+
+def _on_base(settings: dict[str, Any]) -> dict[str, Any]:
+    base = PRESETS[_one("preset", settings.pop("base"), PRESETS)] if "base" in settings else {}
+    limits = {_one("limit", name, LIMITS): value for name, value in settings.get("limits", {}).items()}
+    dropped = [*base.get("dropped_operators", ()), *settings.get("dropped_operators", ())]
+    return {**base, **settings, "limits": limits, "dropped_operators": dropped}
 
 
 def _key(name: str) -> str:

@@ -4,10 +4,15 @@ import operator
 from collections.abc import Callable
 
 from tosa_deploy.graph.model import DYNAMIC
-from tosa_deploy.graph.shapes.common import Rule, checked_axis, checked_ints, first_shape
+from tosa_deploy.graph.shapes.common import (
+    SHAPE_VALUE_BITS,
+    Rule,
+    checked_axis,
+    checked_ints,
+    checked_value,
+    first_shape,
+)
 from tosa_deploy.graph.site import LONGEST_SHAPE, RuleError, Shape, Site
-
-_VALUE_BITS = 63
 
 # Each operator's function, and the least value that each of its operands may hold.
 _ARITHMETIC: dict[str, tuple[Callable[..., int], tuple[int | None, ...]]] = {
@@ -19,7 +24,7 @@ _ARITHMETIC: dict[str, tuple[Callable[..., int], tuple[int | None, ...]]] = {
     "MOD_SHAPE": (operator.mod, (0, 1)),
     "DIV_FLOOR_SHAPE": (operator.floordiv, (0, 1)),
     "DIV_CEIL_SHAPE": (lambda dividend, divisor: -(-dividend // divisor), (0, 1)),
-    "EXP2_SHAPE": (lambda exponent: 1 << min(exponent, _VALUE_BITS), (0,)),
+    "EXP2_SHAPE": (lambda exponent: 1 << min(exponent, SHAPE_VALUE_BITS), (0,)),
     "LOG2_FLOOR_SHAPE": (lambda value: value.bit_length() - 1, (1,)),
     "LOG2_CEIL_SHAPE": (lambda value: (value - 1).bit_length(), (1,)),
 }
@@ -33,16 +38,13 @@ def shape_arithmetic(site: Site) -> list[Shape]:
     ]
     known = [values for values in operands if values is not None]
     if len(known) == len(operands):
-        result = tuple(map(function, *known))
-        if not all(-(1 << _VALUE_BITS) <= value < 1 << _VALUE_BITS for value in result):
-            raise RuleError("value-range", "the result does not fit in 64 bits")
-        site.value = result
+        site.value = checked_value(tuple(map(function, *known)))
     return [(length,)]
 
 
 def dim(site: Site) -> list[Shape]:
     extent = first_shape(site)[checked_axis(site)]
-    site.value = None if extent == DYNAMIC else (extent,)
+    site.value = None if extent == DYNAMIC else checked_value((extent,))
     return [(1,)]
 
 

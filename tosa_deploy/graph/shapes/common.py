@@ -8,6 +8,8 @@ from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text
 
 Rule = Callable[[Site], list[Shape]]
 
+SHAPE_VALUE_BITS = 63
+
 
 def as_declared(site: Site) -> list[Shape]:
     """The results as the entry declares them, from the symbols bound so far."""
@@ -37,6 +39,13 @@ def broadcast_shapes(shapes: list[Shape], what: str) -> Shape:
             raise RuleError("broadcast", f"the {what} {listing} differ along axis {axis}")
         result.append(stretched.pop() if stretched else min(extents))
     return tuple(result)
+
+
+def checked_value(value: Shape) -> Shape:
+    """A computed shape, which must be one that a constant could hold."""
+    if not all(-(1 << SHAPE_VALUE_BITS) <= extent < 1 << SHAPE_VALUE_BITS for extent in value):
+        raise RuleError("value-range", "the computed shape does not fit in 64 bits")
+    return value
 
 
 def checked_axis(site: Site) -> int:

@@ -1,7 +1,15 @@
 """Shape rules of the operators that move values."""
 
 from tosa_deploy.graph.model import DYNAMIC
-from tosa_deploy.graph.shapes.common import Rule, as_declared, checked_axis, checked_ints, first_shape, times
+from tosa_deploy.graph.shapes.common import (
+    Rule,
+    as_declared,
+    checked_axis,
+    checked_ints,
+    checked_value,
+    first_shape,
+    times,
+)
 from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text, shapes_differ
 
 
@@ -15,10 +23,7 @@ def concat(site: Site) -> list[Shape]:
         if shapes_differ(shape, result):
             message = f"{shape_text(shapes[0])} and {shape_text(shape)} may differ only along axis {axis}"
             raise RuleError("operand-shape", message)
-        result = tuple(
-            DYNAMIC if index == axis else max(pair)
-            for index, pair in enumerate(zip(shape, result, strict=True))
-        )
+        result = (*map(max, shape[:axis], result), DYNAMIC, *map(max, shape[axis + 1 :], result[axis + 1 :]))
     extents = [shape[axis] for shape in shapes]
     return [(*result[:axis], DYNAMIC if DYNAMIC in extents else sum(extents), *result[axis + 1 :])]
 
@@ -48,7 +53,7 @@ def reshape(site: Site) -> list[Shape]:
     if times(*result) != size:
         message = f"the {size} elements of {shape_text(shape)} do not make the shape {list(wanted)}"
         raise RuleError("operand-shape", message)
-    return [result]
+    return [checked_value(result)]
 
 
 def reverse(site: Site) -> list[Shape]:

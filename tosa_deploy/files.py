@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from typing import BinaryIO
 from tosa_deploy.errors import ReadError, UsageError
 
 PathLike = str | os.PathLike[str]
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def data_directory(name: str) -> Path:
@@ -43,6 +46,16 @@ def decode_text(data: bytes, source: PathLike) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise ReadError(f"{source}:{line}: byte {error.start} is not {error.encoding} text") from error
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def printable(text: str) -> str:
+    """Users' text with escapes for what would steer a terminal, or cannot be written in XML."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def file_name(text: str) -> str:
+    """Users' text as one harmless part of a path."""
+    return re.sub(r"[^\w.+-]+", "-", text, flags=re.ASCII).strip("-.")[:100] or "unnamed"
 
 
 @contextmanager

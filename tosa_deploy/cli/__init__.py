@@ -1,1 +1,43 @@
 """The command line: parse, call the library, print."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tosa_deploy.cli import console
+from tosa_deploy.cli.parser import build_parser
+from tosa_deploy.errors import Error
+
+log = logging.getLogger(__name__)
+
+_SIGNALLED = 128
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    # A command's module is imported only now, so that `--help` need not wait for NumPy.
+    module, function = options.handler.split(":")
+    # Unwinding on SIGTERM, as on Ctrl-C, closes devices and removes half-written files.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
+    with console.logging_to_stderr(options.verbose - options.quiet):
+        try:
+            status: int = getattr(import_module(f"{__name__}.{module}"), function)(options)
+            sys.stdout.flush()
+            return status
+        except Error as error:
+            log.error("%s", error)
+            return error.exit_status
+        except MemoryError:
+            log.error("this machine has too little memory for that")
+            return Error.exit_status
+        except KeyboardInterrupt:
+            return _SIGNALLED + signal.SIGINT
+        except BrokenPipeError:
+            # Python flushes stdout once more at exit, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Error.exit_status
+        finally:
+            signal.signal(signal.SIGTERM, previous)

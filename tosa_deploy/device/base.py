@@ -3,16 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from numpy.typing import ArrayLike
 
-from tosa_deploy.errors import InputError, UsageError
+from tosa_deploy.checker import check
+from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.values import bind_values, coerce_value, name_values
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.target import Target
 
 Optimize = Literal["speed", "memory", "none"]
+
+
+def optimize_mode(name: str) -> Optimize:
+    modes: tuple[Optimize, ...] = get_args(Optimize)
+    for mode in modes:
+        if mode == str(name).lower():
+            return mode
+    raise UsageError(f"unknown optimize mode '{name}'; choose from {', '.join(modes)}")
+
+
+def runnable(graph: Graph) -> Graph:
+    """The entry function, static and repaired. It must be legal TOSA; each device judges the level."""
+    prepared = prepare(graph)
+    report = check(prepared, Target(spec="1.1", level="none"))
+    if not report.ok:
+        raise CheckError(report)
+    return prepared
 
 
 @dataclass(frozen=True)
@@ -154,8 +174,11 @@ class Device(ABC):
     name: str
 
     def load(self, graph: Graph, optimize: Optimize = "speed") -> Model:
-        """Make the graph ready to run, with its variables at their initial values."""
-        return self._load(graph, optimize)
+        """Make the graph ready to run, with its variables at their initial values.
+
+        Raises CheckError if it is not legal TOSA, or does not fit the device.
+        """
+        return self._load(runnable(graph), optimize_mode(optimize))
 
     @abstractmethod
     def _load(self, graph: Graph, optimize: Optimize) -> Model:

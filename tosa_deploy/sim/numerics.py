@@ -48,7 +48,7 @@ def integer_range(element: Element, unsigned: bool = False) -> Range:
 
 @cache
 def float_format(element: Element) -> FloatFormat:
-    info = ml_dtypes.finfo(element.dtype)
+    info = ml_dtypes.finfo(element.dtype)  # type: ignore[no-untyped-call, unused-ignore]
     return FloatFormat(int(info.nmant), float(info.smallest_normal), float(info.max))
 
 

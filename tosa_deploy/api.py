@@ -1,0 +1,109 @@
+"""The public functions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tosa_deploy import checker
+from tosa_deploy.errors import CheckError
+from tosa_deploy.files import PathLike, atomic_writer, write_file
+from tosa_deploy.findings import Location, Report
+from tosa_deploy.formats.flatbuffer import write_tosa
+from tosa_deploy.graph import Graph
+from tosa_deploy.graph.prepare import keep_entry, repair, resolve_shapes
+from tosa_deploy.model_file import open_model
+from tosa_deploy.spec.target import Target
+
+if TYPE_CHECKING:
+    from tosa_deploy.device.base import Device
+
+
+def load(
+    path: PathLike, *, entry: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None
+) -> Graph:
+    """The graph in MLIR text, a .tosa or .tflite file or a package, told apart by content. Raises ReadError.
+
+    `entry` names the function to run, and `shapes` gives dynamic inputs their shapes.
+    """
+    return open_model(path, entry, shapes).graph
+
+
+def check(graph: Graph, target: Target | None = None) -> Report:
+    """Every finding in the graph as written. The default target is the module's own, or else `Target()`."""
+    if target and _has_budget(target):
+        return audit(graph, target).report
+    return checker.check(graph, target)
+
+
+def save(graph: Graph, path: PathLike, target: Target | None = None) -> None:
+    """Write the entry function, as MLIR text if `path` ends in .mlir and otherwise as a TOSA flatbuffer.
+
+    What has one meaning is repaired first, and for TOSA 1.0 a dynamic batch becomes 1.
+    Raises CheckError, and writes nothing, if the result does not meet the target.
+    """
+    target = target or checker.resolve_target(graph)
+    graph = keep_entry(graph) if graph.functions else graph
+    if target.spec == "1.0" and graph.functions and not _is_static(graph):
+        graph = resolve_shapes(graph)
+    graph = repair(graph)
+    if not (report := check(graph, target)).ok:
+        raise CheckError(report)
+    if Path(path).suffix.lower() == ".mlir":
+        from tosa_deploy.formats.mlir import write_mlir
+
+        write_file(path, write_mlir(graph))
+    else:
+        with atomic_writer(path) as file:
+            write_tosa(graph, file)
+
+
+def open_device(
+    name: str,
+    *,
+    baud: int = 115200,
+    timeout: float | None = None,
+    reset: str = "none",
+    backend: str | None = None,
+) -> "Device":
+    """`sim`, `ref`, `host`, `qemu:BOARD`, or a pyserial port or URL. Raises DeviceError.
+
+    `timeout` is the longest silence in seconds; a device that is computing is not silent. `reset` pulses
+    "dtr" or "rts" first. `backend` chooses among the firmware's back ends.
+    """
+    from tosa_deploy.device import registry
+
+    return registry.open_device(name, baud=baud, timeout=timeout, reset=reset, backend=backend)
+
+
+def audit(graph: Graph, target: Target) -> checker.Audit:
+    """The checker's audit, with the target's memory budgets, which only the compiled program can show."""
+    result = checker.audit(graph, target)
+    if not _has_budget(target) or result.smallest_target is None:
+        return result
+    from tosa_deploy.compiler import compile_graph
+    from tosa_deploy.device.base import runnable
+    from tosa_deploy.package import budget_findings, program_core
+
+    try:
+        program = compile_graph(runnable(graph), program_core(target), "speed")
+    except CheckError as error:
+        return replace(result, report=Report([*result.report.findings, *error.report.findings]))
+    needs = {"arena_bytes": program.arena_bytes, "program_bytes": len(program.data)}
+    findings = [*result.report.findings, *budget_findings(target, Location(graph.source), **needs)]
+    budgets = {"arena_bytes": target.arena_bytes, "program_bytes": target.program_bytes}
+    room = [
+        checker.Headroom(name, needs[name], limit, None)
+        for name, limit in budgets.items()
+        if limit is not None
+    ]
+    return replace(result, report=Report(findings), headroom=(*result.headroom, *room))
+
+
+def _has_budget(target: Target) -> bool:
+    return target.arena_bytes is not None or target.program_bytes is not None
+
+
+def _is_static(graph: Graph) -> bool:
+    results = (tensor for operator in graph.main.walk() for tensor in operator.outputs)
+    return all(tensor.is_static for tensor in (*graph.inputs, *results))

@@ -1,0 +1,55 @@
+"""firmware build, export and serve."""
+
+import logging
+from argparse import Namespace
+
+from tosa_deploy.device.build import Firmware
+from tosa_deploy.device.export import export_firmware
+from tosa_deploy.device.firmware import build_for_models
+from tosa_deploy.device.machine import Machine
+from tosa_deploy.files import write_file
+from tosa_deploy.graph import Graph
+from tosa_deploy.model_file import open_model
+
+log = logging.getLogger(__name__)
+
+
+def build(options: Namespace) -> int:
+    firmware = _build(options)
+    if options.output:
+        write_file(options.output, firmware.path.read_bytes())
+    print(
+        f"{options.output or firmware.path}: {firmware.code_bytes:,} bytes of code for {firmware.board.name}"
+    )
+    return 0
+
+
+def export(options: Namespace) -> int:
+    written = export_firmware(options.folder, _only(options), options.optimize or "speed")
+    print(f"{options.folder}: wrote {len(written)} files")
+    return 0
+
+
+def serve(options: Namespace) -> int:
+    with Machine(_build(options), port=options.port) as machine:
+        print(machine.url, flush=True)
+        log.info("%s is running; Ctrl-C stops it", options.device)
+        machine.wait()
+    return 0
+
+
+def _only(options: Namespace) -> list[Graph]:
+    return [open_model(path).runnable for path in options.only]
+
+
+def _build(options: Namespace) -> Firmware:
+    linked = open_model(options.link) if options.link else None
+    return build_for_models(
+        options.device,
+        _only(options),
+        linked.runnable if linked else None,
+        optimize=linked.optimize(options.optimize) if linked else options.optimize or "speed",
+        arena_bytes=options.arena_bytes,
+        sources=options.source,
+        compiler=options.compiler,
+    )

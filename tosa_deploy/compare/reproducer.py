@@ -1,0 +1,90 @@
+"""Cuts the first wrong layer out of a graph, so that it can be run alone."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from tosa_deploy.compare.comparison import compare
+from tosa_deploy.compare.layers import Layer, Layers
+from tosa_deploy.compare.tolerance import Tolerance
+from tosa_deploy.compare.vectors import Values, Vectors
+from tosa_deploy.device.base import Device, Optimize
+from tosa_deploy.errors import CheckError
+from tosa_deploy.graph import Block, Graph, Operator, Tensor
+from tosa_deploy.spec.elements import Element
+
+_CONSTANTS = ("CONST", "CONST_SHAPE")
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    graph: Graph
+    inputs: Values
+    operators: tuple[Operator, ...]
+    """One, unless the device goes wrong only where it fuses several."""
+    reproduces: bool = False
+    """Whether the device was seen to get it wrong again."""
+
+
+def isolate(
+    layers: Layers, wrong: Layer, device: Device, optimize: Optimize, tolerance: Tolerance
+) -> Reproducer:
+    """The smallest piece of a wrong layer that the device also gets wrong alone."""
+    constants = _constant_tensors(layers.graph.main)
+    group = _producers(layers, wrong.tensor, lambda tensor: tensor in constants or tensor in layers.seen)
+    pieces = [(operator,) for operator in group] + ([group] if len(group) > 1 else [])
+    for piece in pieces:
+        reproducer = _cut(layers, piece, constants)
+        try:
+            model = device.load(reproducer.graph, optimize)
+        except CheckError:
+            # Firmware built for given models may lack the kernel of an operator that they only use fused.
+            continue
+        if not compare(model, device.name, Vectors([reproducer.inputs]), tolerance).passed:
+            return replace(reproducer, reproduces=True)
+    return _cut(layers, group, constants)
+
+
+def _constant_tensors(block: Block) -> set[Tensor]:
+    """Constants, and reshaped ones: converters hand depthwise weights over so."""
+    constants: set[Tensor] = set()
+    for operator in block.operators:
+        if operator.name in _CONSTANTS or (
+            operator.name in ("RESHAPE", "TRANSPOSE") and operator.inputs[0] in constants
+        ):
+            constants.update(operator.outputs)
+    return constants
+
+
+def _producers(layers: Layers, result: Tensor, is_known: Callable[[Tensor], bool]) -> tuple[Operator, ...]:
+    """The operators that lead to `result` from tensors that are known to be right."""
+    needed = {result}
+    group: list[Operator] = []
+    for operator in reversed(layers.graph.main.operators):
+        if needed.intersection(operator.outputs) and (not group or operator.name != "VARIABLE_READ"):
+            group.append(operator)
+            needed.update(tensor for tensor in operator.inputs if not is_known(tensor))
+    return tuple(reversed(group))
+
+
+def _cut(layers: Layers, operators: tuple[Operator, ...], constants: set[Tensor]) -> Reproducer:
+    made = {tensor for operator in operators for tensor in operator.outputs}
+    outside = dict.fromkeys(
+        tensor for operator in operators for tensor in operator.inputs if tensor not in made
+    )
+    inputs = [tensor for tensor in outside if tensor not in constants]
+    frozen = {
+        tensor: replace(tensor, data=layers.values[tensor]) for tensor in outside if tensor in constants
+    }
+    body = [Operator(_CONSTANTS[tensor.element is Element.SHAPE], [], [tensor]) for tensor in frozen.values()]
+    body += [_with_operands(operator, frozen) for operator in operators]
+    block = Block("main", inputs, body, list(operators[-1].outputs))
+    used = {operator.attrs["name"] for operator in block.walk() if operator.name.startswith("VARIABLE_")}
+    variables = [
+        replace(one, initial=layers.state.get(one.name)) for one in layers.graph.variables if one.name in used
+    ]
+    values = {tensor.name: layers.values[tensor].view(tensor.dtype) for tensor in inputs}
+    return Reproducer(Graph([block], variables), values, operators)
+
+
+def _with_operands(operator: Operator, replacements: Mapping[Tensor, Tensor]) -> Operator:
+    return replace(operator, inputs=[replacements.get(tensor, tensor) for tensor in operator.inputs])

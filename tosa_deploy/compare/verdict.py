@@ -1,0 +1,56 @@
+"""How one array stands against what it should be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosa_deploy.spec.elements import Array
+
+
+@dataclass(frozen=True)
+class Difference:
+    index: tuple[int, ...]
+    expected: float
+    actual: float
+
+    def __str__(self) -> str:
+        expected, actual = (
+            f"{one:.9g}" if isinstance(one, float) else str(one) for one in (self.expected, self.actual)
+        )
+        return f"{list(self.index)}: expected {expected}, got {actual}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rule: str
+    wrong: int
+    total: int
+    first: Difference | None
+    worst: Difference | None
+    """Of the wrong elements."""
+    max_error: float
+    mean_error: float
+    """Absolute, over the elements where both sides are finite."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.wrong
+
+
+def make_verdict(rule: str, acceptable: Array, expected: Array, actual: Array) -> Verdict:
+    """`expected` and `actual` are of NumPy's own types. `acceptable` says which elements meet the rule."""
+    acceptable, expected, actual = np.broadcast_arrays(acceptable, expected, actual)
+    with np.errstate(all="ignore"):
+        errors = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
+    finite = errors[np.isfinite(errors)]
+    wrong = np.flatnonzero(~acceptable)
+
+    def difference(position: np.intp) -> Difference:
+        index = tuple(map(int, np.unravel_index(position, actual.shape)))
+        return Difference(index, expected[index].item(), actual[index].item())
+
+    first = difference(wrong[0]) if wrong.size else None
+    # argmax takes a NaN as the largest, which suits.
+    worst = difference(wrong[np.argmax(np.ravel(errors)[wrong])]) if wrong.size else None
+    mean = float(finite.mean()) if finite.size else 0.0
+    return Verdict(rule, wrong.size, actual.size, first, worst, float(finite.max(initial=0)), mean)

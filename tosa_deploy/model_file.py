@@ -1,0 +1,72 @@
+"""A model as a user names it: any of the graph formats, or a package."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tosa_deploy.files import PathLike
+from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
+from tosa_deploy.graph import Graph
+from tosa_deploy.graph.prepare import prepare, resolve_shapes
+
+if TYPE_CHECKING:
+    from tosa_deploy.device.base import Device, Model, Optimize
+    from tosa_deploy.package import Package
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+# Devices, the compiler and packages are imported where they are used: `convert` needs none of them.
+@dataclass(frozen=True)
+class ModelFile:
+    path: str
+    graph: Graph
+    """As written, unless shapes were given."""
+    package: "Package | None" = None
+
+    @cached_property
+    def runnable(self) -> Graph:
+        from tosa_deploy.device.base import runnable
+
+        return runnable(self.graph)
+
+    def optimize(self, wanted: "Optimize | None") -> "Optimize":
+        return wanted or (self.package.optimize if self.package else "speed")
+
+    def load_on(self, device: "Device", optimize: "Optimize | None" = None) -> "Model":
+        """A board gets a package's own program, so that what is tested is what ships."""
+        mode = self.optimize(optimize)
+        if self.package and mode == self.package.optimize:
+            from tosa_deploy.device.board_device import BoardDevice
+
+            if isinstance(device, BoardDevice):
+                return device.load_program(self.runnable, self.package.program, mode)
+        return device.load(self.runnable, mode)
+
+
+def model_name(path: PathLike) -> str:
+    """`kws` for both kws.tosa and kws/model.tosa."""
+    file = Path(path)
+    return file.absolute().parent.name if file.stem == "model" else file.stem
+
+
+def open_model(path: PathLike, entry: str | None = None, shapes: Shapes | None = None) -> ModelFile:
+    source, content = os.fspath(path), file_content(path)
+    kind, package = kind_of(content), None
+    if kind is FileKind.ZIP:
+        from tosa_deploy.package import read_package
+
+        package = read_package(content, source)
+    graph = package.graph if package else read_model(path, content)
+    if entry is not None:
+        graph = replace(graph, entry=entry)
+        _ = graph.main  # raises if there is no such function
+    if kind is FileKind.TFLITE:
+        # The open batch and the forms that need repair are the converter's doing, not the user's.
+        graph = prepare(graph, shapes)
+    elif shapes:
+        graph = resolve_shapes(graph, shapes)
+    return ModelFile(source, graph, package)

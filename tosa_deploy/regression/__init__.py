@@ -1,0 +1,1 @@
+"""Regression suites, board pools and device conformance."""

@@ -1,0 +1,99 @@
+"""Explains a mismatch, and leaves the files that reproduce it."""
+
+import logging
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from tosa_deploy.compare.comparison import Comparison
+from tosa_deploy.compare.layers import Layers, follow_layers
+from tosa_deploy.compare.reproducer import Reproducer, isolate
+from tosa_deploy.compare.vectors import Values
+from tosa_deploy.device.base import Device, Model, Optimize
+from tosa_deploy.errors import Error
+from tosa_deploy.files import atomic_writer, write_file
+from tosa_deploy.formats.flatbuffer import write_tosa
+from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
+from tosa_deploy.graph import Graph
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    layers: Layers | None = None
+    reproducer: Reproducer | None = None
+    folder: Path | None = None
+    command: str | None = None
+    """Shows the mismatch again, from the files in `folder`."""
+
+
+def explain(
+    comparison: Comparison, device: Device, model: Model, optimize: Optimize, folder: Path
+) -> Explanation:
+    """Each layer's error and, if the comparison failed, what reproduces that.
+
+    The mismatch is the news, so whatever goes wrong here is only a warning.
+    """
+    invocation, tolerance = comparison.first_wrong_invocation or 0, comparison.tolerance
+    layers = reproducer = None
+    try:
+        layers = follow_layers(
+            model, comparison.vectors.inputs[invocation], comparison.results.states[invocation], tolerance
+        )
+        if layers.first_wrong and not comparison.passed:
+            reproducer = isolate(layers, layers.first_wrong, device, optimize, tolerance)
+    except Error as error:
+        log.warning("cannot follow the layers: %s", error)
+    if comparison.passed:
+        return Explanation(layers)
+    try:
+        command = _write_run(comparison, model.graph, folder / "whole", optimize)
+        if reproducer:
+            arguments = _write_case(reproducer.graph, [reproducer.inputs], folder / "layer.tosa")
+            command = _command(arguments, comparison, optimize) if reproducer.reproduces else command
+        else:
+            for stale in ("layer.tosa", "inputs.npz"):
+                (folder / stale).unlink(missing_ok=True)
+        write_file(folder / "command.txt", f"{command}\n")
+    except (Error, OSError) as error:
+        log.warning("cannot leave a reproducer: %s", error)
+        return Explanation(layers, reproducer)
+    return Explanation(layers, reproducer, folder, command)
+
+
+def _write_run(comparison: Comparison, graph: Graph, run: Path, optimize: Optimize) -> str:
+    """The whole run, which may have had random inputs or a model that was converted on the way."""
+    vectors, results = comparison.vectors, comparison.results
+    arguments = _write_case(graph, vectors.inputs, run / "model.tosa")
+    write_tensors(run / "actual.npz", graph.outputs, Invocations(results.outputs))
+    if vectors.outputs:
+        write_tensors(run / "expected.npz", graph.outputs, Invocations(list(vectors.outputs.values.values())))
+        arguments += ["--expected", run / "expected.npz"]
+    if vectors.initial_state:
+        write_state(run / "state.npz", graph.variables, Invocations([vectors.initial_state], stacked=False))
+        arguments += ["--state", run / "state.npz"]
+    if vectors.states and any(states := list(vectors.states.values.values())):
+        write_state(run / "expected_state.npz", graph.variables, Invocations(states, stacked=len(states) > 1))
+        arguments += ["--expected-state", run / "expected_state.npz"]
+    return _command(arguments, comparison, optimize)
+
+
+def _write_case(graph: Graph, inputs: list[Values], path: Path) -> list[str | Path]:
+    with atomic_writer(path) as file:
+        write_tosa(graph, file)
+    inputs_path = path.with_name("inputs.npz")
+    write_tensors(inputs_path, graph.inputs, Invocations(inputs, stacked=len(inputs) > 1))
+    return [path, "--inputs", inputs_path]
+
+
+def _command(arguments: list[str | Path], comparison: Comparison, optimize: Optimize) -> str:
+    tolerance = comparison.tolerance
+    settings = {
+        "--device": comparison.device,
+        "--optimize": optimize,
+        "--atol": tolerance.atol,
+        "--rtol": tolerance.rtol,
+    }
+    words = [*arguments, *(word for pair in settings.items() if pair[1] is not None for word in pair)]
+    return shlex.join(["tosa-deploy", "compare", *map(str, words)])

@@ -1,0 +1,174 @@
+"""Runs a suite: each model on each of its devices, the devices side by side."""
+
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+
+from tosa_deploy.compare.comparison import Comparison, compare
+from tosa_deploy.compare.vectors import Vectors, execute, set_state
+from tosa_deploy.device.base import Device, Profile
+from tosa_deploy.device.board_device import BoardDevice
+from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.errors import DeviceError, Error, UsageError
+from tosa_deploy.files import PathLike, file_name
+from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
+from tosa_deploy.model_file import ModelFile, open_model
+from tosa_deploy.regression.costs import Baseline, Cost, judge_costs, read_baseline
+from tosa_deploy.regression.failures import Explanation, explain
+from tosa_deploy.regression.pool import BoardPool, Opener
+from tosa_deploy.regression.stimulus import DEFAULT_RANDOM
+from tosa_deploy.regression.suite import Entry, Suite
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one model on one device."""
+
+    model: str
+    device: str
+    comparison: Comparison | None = None
+    explanation: Explanation = field(default_factory=Explanation)
+    profile: Profile | None = None
+    costs: Sequence[Cost] = ()
+    error: Error | None = None
+    seconds: float = 0
+
+    @property
+    def exit_status(self) -> int:
+        if self.error:
+            return self.error.exit_status
+        wrong = self.comparison is not None and not self.comparison.passed
+        return int(wrong or any(cost.problem for cost in self.costs))
+
+
+@dataclass(frozen=True)
+class Job:
+    """An entry with its files read, ready for any device."""
+
+    entry: Entry
+    file: ModelFile
+    vectors: Vectors
+
+    @classmethod
+    def read(cls, entry: Entry) -> "Job":
+        file = open_model(entry.path, entry.function, entry.shapes)
+        return cls(entry, file, entry.stimulus.gather(file, DEFAULT_RANDOM))
+
+
+class SuiteRunner:
+    def __init__(self, suite: Suite, failures: PathLike) -> None:
+        self._suite = suite
+        self._failures = Path(failures)
+        self._baseline = read_baseline(suite.baseline) if suite.baseline else {}
+        self._stop = Event()
+
+    def run_all(self, opener: Opener, devices: Sequence[str] = ()) -> list[Outcome]:
+        """`devices` take the place of the suite's own. What goes wrong with one case stops no other."""
+        cases = [
+            (entry, name) for entry in self._suite.entries for name in dict.fromkeys(devices or entry.devices)
+        ]
+        jobs = {entry.name: _job_or_error(entry) for entry in self._suite.entries}
+        names = list(dict.fromkeys(name for _, name in cases))
+
+        def work(name: str) -> dict[str, Outcome]:
+            with closing(BoardPool(opener, keep_open=True)) as pool:
+                mine = (entry.name for entry, device in cases if device == name and not self._stop.is_set())
+                return {model: self._outcome(model, jobs[model], pool, name) for model in mine}
+
+        with ThreadPoolExecutor(len(names)) as threads:
+            try:
+                by_device = dict(zip(names, threads.map(work, names), strict=True))
+            finally:
+                self._stop.set()
+        return [by_device[name][entry.name] for entry, name in cases]
+
+    def run_on_pool(self, job: Job, pool: BoardPool, devices: Sequence[str]) -> Outcome:
+        """On whichever device is free. If that one dies meanwhile, another takes over."""
+        others = list(devices)
+        while True:
+            device = None
+            try:
+                with pool.lease(others) as device:
+                    return self._run(job, device)
+            except DeviceError as error:
+                remaining = [
+                    name for name in others if device and name.strip().lower() != device.name.lower()
+                ]
+                if not 0 < len(remaining) < len(others):
+                    raise
+                log.warning("%s; trying another device", error)
+                others = remaining
+
+    def _outcome(self, model: str, job: Job | Error, pool: BoardPool, device: str) -> Outcome:
+        start = time.monotonic()
+        try:
+            outcome = (
+                Outcome(model, device, error=job)
+                if isinstance(job, Error)
+                else self.run_on_pool(job, pool, [device])
+            )
+        except Error as error:
+            outcome = Outcome(model, device, error=error)
+        log.info("%s on %s: %s", model, device, "failed" if outcome.exit_status else "passed")
+        return replace(outcome, seconds=time.monotonic() - start)
+
+    def _run(self, job: Job, device: Device) -> Outcome:
+        entry, vectors = job.entry, job.vectors
+        model = job.file.load_on(device, entry.optimize)
+        comparison = compare(model, device.name, vectors, entry.tolerance)
+        profile, explanation = None, Explanation()
+        if isinstance(device, BoardDevice):
+            set_state(model, vectors.initial_state)
+            profile = model.profile(vectors.inputs[0])
+        if not comparison.passed:
+            folder = self._failures / file_name(entry.name) / file_name(device.name)
+            explanation = explain(comparison, device, model, job.file.optimize(entry.optimize), folder)
+        baseline = self._baseline.get(entry.name, {}).get(device.name, {})
+        costs = judge_costs(profile, entry.budget(device.name), baseline, self._suite.max_growth_percent)
+        return Outcome(entry.name, device.name, comparison, explanation, profile, costs)
+
+
+def _job_or_error(entry: Entry) -> Job | Error:
+    try:
+        return Job.read(entry)
+    except Error as error:
+        return error
+
+
+def as_baseline(outcomes: Sequence[Outcome], previous: Baseline) -> Baseline:
+    """Costs on devices that were not run this time stay as they were."""
+    baseline = {model: dict(devices) for model, devices in previous.items()}
+    for outcome in outcomes:
+        if costs := {cost.name: cost.value for cost in outcome.costs if cost.value is not None}:
+            baseline.setdefault(outcome.model, {})[outcome.device] = costs
+    return baseline
+
+
+def record_goldens(suite: Suite) -> None:
+    """Writes each entry's `expected` and `expected_state` from the simulator, and `inputs` if missing."""
+    entries = [entry for entry in suite.entries if entry.stimulus.expected or entry.stimulus.expected_state]
+    if not entries:
+        raise UsageError(f"{suite.path}: no model names an `expected` or `expected_state` file to record")
+    for entry in entries:
+        named = entry.stimulus
+        if not all(isinstance(file, Path) for file in named.expected) or len(named.expected) > 1:
+            raise UsageError(f"{suite.path}: {entry.name}: to record it, `expected` must be one file")
+        missing = [file for file in named.inputs[:1] if isinstance(file, Path) and not file.exists()]
+        fresh = replace(named, inputs=() if missing else named.inputs, expected=(), expected_state=None)
+        job = Job.read(replace(entry, stimulus=fresh))
+        graph, stacked = job.file.runnable, job.vectors.stacked
+        results = execute(SimulatorDevice().load(graph), job.vectors)
+        for file in missing:
+            write_tensors(file, graph.inputs, Invocations(job.vectors.inputs, stacked))
+        for path in named.expected:
+            write_tensors(path, graph.outputs, Invocations(results.outputs, stacked))
+        if named.expected_state:
+            write_state(named.expected_state, graph.variables, Invocations(results.states[1:]))
+        log.info("recorded the goldens of %s", entry.name)

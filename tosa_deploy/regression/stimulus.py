@@ -1,0 +1,78 @@
+"""Gathers a model's vectors from files, a seed or its package."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tosa_deploy.compare.inputs import random_inputs
+from tosa_deploy.compare.vectors import (
+    Expectation,
+    Vectors,
+    read_expected_outputs,
+    read_expected_states,
+    read_initial_state,
+)
+from tosa_deploy.errors import UsageError
+from tosa_deploy.files import PathLike
+from tosa_deploy.formats.tensors import read_tensors
+from tosa_deploy.model_file import ModelFile
+
+log = logging.getLogger(__name__)
+
+DEFAULT_RANDOM = 4
+
+
+@dataclass(frozen=True)
+class Stimulus:
+    """Where the vectors come from, as a command line or a suite says it."""
+
+    inputs: Sequence[PathLike] = ()
+    random: int | None = None
+    seed: int = 0
+    quantize: bool = False
+    state: PathLike | None = None
+    expected: Sequence[PathLike] = ()
+    expected_state: PathLike | None = None
+
+    def gather(self, model: ModelFile, default_random: int | None) -> Vectors:
+        """With no inputs named: the package's goldens, or else `default_random` random invocations."""
+        graph, vectors = model.runnable, self._inputs(model, default_random)
+        count = len(vectors.inputs)
+        if self.state:
+            # A package's goldens hold only from the initial state.
+            vectors = Vectors(vectors.inputs, read_initial_state(self.state, graph), stacked=vectors.stacked)
+        if self.expected:
+            vectors = replace(
+                vectors, outputs=read_expected_outputs(self.expected, graph, count, self.quantize)
+            )
+        if self.expected_state:
+            vectors = replace(vectors, states=read_expected_states(self.expected_state, graph, count))
+        return vectors
+
+    def _inputs(self, model: ModelFile, default_random: int | None) -> Vectors:
+        graph = model.runnable
+        if self.random:
+            return Vectors(random_inputs(graph, self.random, self.seed))
+        if self.inputs:
+            given = read_tensors(self.inputs, graph.inputs, "input", quantize=self.quantize)
+            return Vectors(given.values, stacked=given.stacked)
+        if model.package and (golden := model.package.golden).inputs:
+            origin = "the package's goldens"
+            outputs, states = (
+                Expectation(origin, dict(enumerate(one))) for one in (golden.outputs, golden.states)
+            )
+            return Vectors(golden.inputs, {}, outputs, states)
+        if not graph.inputs:
+            return self._without_inputs(model)
+        if default_random is None or self.expected or self.expected_state:
+            wanted = ", ".join(f"'{tensor.name}' {tensor.type_text}" for tensor in graph.inputs)
+            raise UsageError(f"{model.path} needs inputs ({wanted}): give a file, or ask for random ones")
+        log.info("no inputs are given for %s, so they are random, from seed %d", model.path, self.seed)
+        return Vectors(random_inputs(graph, default_random, self.seed))
+
+    def _without_inputs(self, model: ModelFile) -> Vectors:
+        """Only the expected outputs can say how many invocations are meant."""
+        if not self.expected:
+            return Vectors([{}], stacked=False)
+        expected = read_tensors(self.expected, model.runnable.outputs, "output", quantize=self.quantize)
+        return Vectors([{}] * len(expected.values), stacked=expected.stacked)

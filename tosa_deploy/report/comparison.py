@@ -1,0 +1,199 @@
+"""A device's results against the expected ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from tosa_deploy.compare.comparison import Comparison, TensorCheck
+from tosa_deploy.compare.layers import Layer
+from tosa_deploy.compare.verdict import Difference, Verdict
+from tosa_deploy.graph import Operator
+from tosa_deploy.regression.failures import Explanation
+from tosa_deploy.report.charts import Box, chart
+from tosa_deploy.report.document import (
+    Case,
+    Cell,
+    Details,
+    Document,
+    Facts,
+    Heading,
+    Json,
+    Mark,
+    Note,
+    Part,
+    Picture,
+    Table,
+    counted,
+    verdict_mark,
+)
+from tosa_deploy.report.profile import operator_names, short_place
+
+
+def comparison_document(
+    model: str, comparison: Comparison, explanation: Explanation | None = None
+) -> Document:
+    explanation = explanation or Explanation()
+    wrong = sum(not check.passed for check in comparison.checks)
+    subject, tensors = f"{model} on {comparison.device}", counted(len(comparison.checks), "tensor")
+    outcome = f"{wrong} of {tensors} wrong" if wrong else f"{tensors} right"
+    summary = f"{subject}: {outcome} over {counted(len(comparison.vectors.inputs), 'invocation')}"
+    cases = [
+        Case(subject, f"{check.role} {check.name}", "passed" if check.passed else "failure", _mismatch(check))
+        for check in comparison.checks
+    ]
+    data: Json = {"model": model, "device": comparison.device, **comparison_data(comparison, explanation)}
+    parts = list(comparison_parts(comparison, explanation))
+    title = f"Comparison of {subject}"
+    return Document(title, parts, data, Note(summary, verdict_mark(comparison.passed)), cases)
+
+
+def comparison_data(comparison: Comparison, explanation: Explanation) -> Json:
+    tensors = [
+        {
+            "role": check.role,
+            "name": check.name,
+            "against": check.against,
+            "invocation": check.invocation,
+            "wrong_invocations": check.wrong_invocations,
+            **_verdict_data(check.verdict),
+        }
+        for check in comparison.checks
+    ]
+    wrong, reproducer = explanation.layers and explanation.layers.first_wrong, None
+    if explanation.folder:
+        reproducer = {"folder": str(explanation.folder), "command": explanation.command}
+    return {
+        "ok": comparison.passed,
+        "invocations": len(comparison.vectors.inputs),
+        "tensors": tensors,
+        "first_wrong_layer": _layer_data(wrong, _culprits(wrong, explanation)) if wrong else None,
+        "reproducer": reproducer,
+    }
+
+
+def comparison_parts(comparison: Comparison, explanation: Explanation) -> Iterator[Part]:
+    yield Table(
+        ("", "tensor", "", "against", "rule", "max error"), [_check_row(check) for check in comparison.checks]
+    )
+    yield from mismatch_parts(comparison, explanation)
+    if explanation.layers and (layers := explanation.layers.layers):
+        yield _error_picture(layers)
+        columns = ("step", "operators", "", "rule", "wrong", "max error", "drift", "source")
+        yield Details("Error by layer", [Table(columns, [_layer_row(layer) for layer in layers])])
+
+
+def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator[Part]:
+    if comparison.passed:
+        return
+    yield from (Note(_mismatch(check)) for check in comparison.checks if not check.passed)
+    if explanation.layers and (wrong := explanation.layers.first_wrong):
+        operators = _culprits(wrong, explanation)
+        yield Heading(f"First wrong layer, in invocation {comparison.first_wrong_invocation}")
+        yield Facts(
+            [
+                *((operator.name, str(operator.location)) for operator in operators),
+                ("result", f"'{wrong.tensor.name}' {wrong.tensor.type_text}, at step {wrong.step}"),
+                ("error", _statistics(wrong.verdict)),
+            ]
+        )
+    elif explanation.layers:
+        yield Note(
+            "Layer by layer, the device agrees with the simulator. So the expected values are wrong,\n"
+            "or small errors add up past the tolerance, or the fault is in keeping state or is intermittent."
+        )
+    if explanation.command:
+        yield Note(f"To reproduce it: {explanation.command}")
+
+
+def _culprits(layer: Layer, explanation: Explanation) -> Sequence[Operator]:
+    return explanation.reproducer.operators if explanation.reproducer else layer.operators
+
+
+def _mismatch(check: TensorCheck) -> str:
+    others = f" and {check.wrong_invocations - 1:,} more" if check.wrong_invocations > 1 else ""
+    return (
+        f"{check.role} '{check.name}' differs from {check.against} in invocation {check.invocation}{others}: "
+        f"{_statistics(check.verdict)}"
+    )
+
+
+def _statistics(verdict: Verdict) -> str:
+    text = f"{verdict.wrong:,} of {counted(verdict.total, 'element')} wrong ({verdict.rule})"
+    if verdict.first:
+        text += f"; first at {verdict.first}" + (
+            f"; worst at {verdict.worst}" if verdict.worst != verdict.first else ""
+        )
+        text += f"; max error {verdict.max_error:.4g}, mean {verdict.mean_error:.4g}"
+    return text
+
+
+def _mark(verdict: Verdict) -> Mark:
+    return Mark("ok", "good") if verdict.passed else Mark("wrong", "bad")
+
+
+def _check_row(check: TensorCheck) -> list[Cell]:
+    verdict = check.verdict
+    return [check.role, check.name, _mark(verdict), check.against, verdict.rule, f"{verdict.max_error:.3g}"]
+
+
+def _layer_row(layer: Layer) -> list[Cell]:
+    verdict, names = layer.verdict, operator_names(layer.operators)
+    errors = (f"{verdict.max_error:.3g}", f"{layer.drift:.3g}")
+    return [
+        layer.step,
+        names,
+        _mark(verdict),
+        verdict.rule,
+        verdict.wrong,
+        *errors,
+        short_place(layer.operators),
+    ]
+
+
+def _error_picture(layers: Sequence[Layer]) -> Picture:
+    boxes = [
+        Box(
+            layer.step,
+            layer.step,
+            0,
+            layer.drift,
+            f"step {layer.step}, {operator_names(layer.operators)}: {layer.drift:.3g}",
+            bad=not layer.verdict.passed,
+        )
+        for layer in layers
+    ]
+    caption = (
+        "Drift: each step's largest difference from the simulator. A red step is wrong on its own operands."
+    )
+    return Picture(caption, chart("Error of each step", boxes, max(layer.step for layer in layers) + 1))
+
+
+def _layer_data(layer: Layer, operators: Sequence[Operator]) -> Json:
+    return {
+        "step": layer.step,
+        "operators": [{"name": operator.name, "location": str(operator.location)} for operator in operators],
+        "tensor": layer.tensor.name,
+        **_verdict_data(layer.verdict),
+    }
+
+
+def _verdict_data(verdict: Verdict) -> Json:
+    return {
+        "ok": verdict.passed,
+        "rule": verdict.rule,
+        "wrong_elements": verdict.wrong,
+        "elements": verdict.total,
+        "first": _difference_data(verdict.first),
+        "worst": _difference_data(verdict.worst),
+        "max_error": verdict.max_error,
+        "mean_error": verdict.mean_error,
+    }
+
+
+def _difference_data(difference: Difference | None) -> Json | None:
+    if difference is None:
+        return None
+    # JSON has no NaN or infinity.
+    expected, actual = (
+        one if math.isfinite(one) else str(one) for one in (difference.expected, difference.actual)
+    )
+    return {"index": list(difference.index), "expected": expected, "actual": actual}

@@ -1,0 +1,109 @@
+"""A result as it is shown, apart from the format that shows it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+from xml.etree.ElementTree import Element
+
+Tone = Literal["good", "bad", "muted"]
+Json = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Text that stands out, such as a verdict."""
+
+    text: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A number, which a page also draws as a share of the available width."""
+
+    text: str
+    share: float
+
+
+Cell = str | int | Mark | Bar
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Lines of text, with an optional mark before them."""
+
+    text: str
+    mark: Mark | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, Cell]]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], int | Bar) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    svg: Element
+
+
+@dataclass(frozen=True)
+class Details:
+    """Parts that a page folds away and a terminal leaves out."""
+
+    summary: str
+    parts: Sequence["Part"]
+    unfolded: bool = False
+
+
+Part = Heading | Note | Facts | Table | Picture | Details
+
+
+@dataclass(frozen=True)
+class Case:
+    """One line of a CI system's list of tests."""
+
+    group: str
+    name: str
+    outcome: Literal["passed", "failure", "error", "skipped"]
+    message: str = ""
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    parts: Sequence[Part]
+    data: Json
+    """What `--format json` prints. Its keys are public."""
+    verdict: Note | None = None
+    cases: Sequence[Case] = ()
+    sarif: Json = field(default_factory=dict)
+
+
+def cell_text(cell: Cell) -> str:
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return cell if isinstance(cell, str) else cell.text
+
+
+def verdict_mark(passed: bool) -> Mark:
+    return Mark("PASS", "good") if passed else Mark("FAIL", "bad")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,53 @@
+"""Findings as a SARIF 2.1.0 log, which code-scanning services show beside the source line."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from tosa_deploy.checker import CODES
+from tosa_deploy.findings import Finding, Location
+from tosa_deploy.report.document import Json
+from tosa_deploy.version import __version__
+
+
+def sarif_log(findings: Sequence[tuple[str, str, Finding]], unreadable: Mapping[str, str]) -> Json:
+    """Each finding comes with its model's path and its target's name."""
+    rules = [
+        {"id": code, "shortDescription": {"text": CODES[code].summary}, "help": {"text": CODES[code].fix}}
+        for code in sorted({finding.code for _, _, finding in findings})
+    ]
+    notifications = [
+        {"level": "error", "message": {"text": reason}, "locations": [_location(model, Location())]}
+        for model, reason in unreadable.items()
+    ]
+    run = {
+        "tool": {"driver": {"name": "tosa-deploy", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": not unreadable, "toolExecutionNotifications": notifications}],
+        "results": [_result(*one) for one in findings],
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _result(model: str, target: str, finding: Finding) -> Json:
+    return {
+        "ruleId": finding.code,
+        "level": "error",
+        "message": {"text": finding.message + (f"; fix: {finding.fix}" if finding.fix else "")},
+        "locations": [_location(model, finding.location)],
+        "properties": {
+            "kind": finding.kind,
+            "target": target,
+            "value": finding.value,
+            "limit": finding.limit,
+        },
+    }
+
+
+def _location(model: str, location: Location) -> Json:
+    path = Path(model)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    physical: Json = {"artifactLocation": {"uri": uri}}
+    if location.line:
+        physical["region"] = {"startLine": location.line, "startColumn": location.column or 1}
+    logical = [{"name": name} for name in (location.item, location.origin) if name]
+    return {"physicalLocation": physical, "logicalLocations": logical}

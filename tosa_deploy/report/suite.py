@@ -1,0 +1,117 @@
+"""A suite's outcomes: models against devices."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Literal
+
+from tosa_deploy.regression.costs import Cost
+from tosa_deploy.regression.runner import Outcome
+from tosa_deploy.report.comparison import comparison_data, comparison_parts, mismatch_parts
+from tosa_deploy.report.document import (
+    Bar,
+    Case,
+    Cell,
+    Details,
+    Document,
+    Heading,
+    Json,
+    Mark,
+    Note,
+    Part,
+    Table,
+    counted,
+    verdict_mark,
+)
+from tosa_deploy.report.profile import profile_parts
+from tosa_deploy.report.terminal import render_text
+
+
+def suite_document(suite: str, outcomes: Sequence[Outcome]) -> Document:
+    failed = [outcome for outcome in outcomes if outcome.exit_status]
+    parts: list[Part] = [_overview(outcomes), *_unmeasured(outcomes)]
+    for outcome in failed:
+        parts += [Heading(_title(outcome)), *_causes(outcome)]
+    parts += [Details(_title(outcome), list(_details(outcome))) for outcome in outcomes if outcome.comparison]
+    summary = f"{suite}: {len(outcomes) - len(failed)} of {counted(len(outcomes), 'case')} passed"
+    data: Json = {"suite": suite, "ok": not failed, "cases": list(map(_data, outcomes))}
+    return Document(
+        f"Suite {suite}", parts, data, Note(summary, verdict_mark(not failed)), list(map(_case, outcomes))
+    )
+
+
+def failure_text(outcome: Outcome) -> str:
+    return render_text(Document("", list(_causes(outcome)), {}))
+
+
+def _title(outcome: Outcome) -> str:
+    return f"{outcome.model} on {outcome.device}"
+
+
+def _causes(outcome: Outcome) -> Iterator[Part]:
+    if outcome.error:
+        yield Note(str(outcome.error))
+    if outcome.comparison:
+        yield from mismatch_parts(outcome.comparison, outcome.explanation)
+    yield from (Note(cost.problem) for cost in outcome.costs if cost.problem)
+
+
+def _overview(outcomes: Sequence[Outcome]) -> Table:
+    names = list(dict.fromkeys(cost.name for one in outcomes for cost in one.costs if cost.value is not None))
+    rows: list[list[Cell]] = []
+    for outcome in outcomes:
+        costs = {cost.name: _cost_cell(cost) for cost in outcome.costs}
+        verdict = Mark("ERROR", "bad") if outcome.exit_status > 1 else verdict_mark(not outcome.exit_status)
+        invocations = len(outcome.comparison.vectors.inputs) if outcome.comparison else ""
+        rows.append(
+            [outcome.model, outcome.device, verdict, invocations, *(costs.get(name, "") for name in names)]
+        )
+    return Table(("model", "device", "", "invocations", *names), rows)
+
+
+def _cost_cell(cost: Cost) -> Cell:
+    return "" if cost.value is None else Mark(f"{cost.value:,}", "bad") if cost.problem else cost.value
+
+
+def _unmeasured(outcomes: Sequence[Outcome]) -> list[Note]:
+    pairs = dict.fromkeys(
+        (one.device, cost.name) for one in outcomes for cost in one.costs if cost.value is None
+    )
+    return [
+        Note(f"{device} does not measure {name}, so that budget was not checked there.")
+        for device, name in pairs
+    ]
+
+
+def _details(outcome: Outcome) -> Iterator[Part]:
+    if outcome.comparison:
+        yield from comparison_parts(outcome.comparison, outcome.explanation)
+    held = [cost for cost in outcome.costs if cost.budget is not None or cost.baseline is not None]
+    yield Table(("cost", "now", "budget", "used", "baseline", "change"), [_cost_row(cost) for cost in held])
+    if outcome.profile:
+        yield from profile_parts(outcome.profile)
+
+
+def _cost_row(cost: Cost) -> list[Cell]:
+    share = cost.value / cost.budget if cost.value is not None and cost.budget else None
+    change = f"{cost.value / cost.baseline - 1:+.1%}" if cost.value is not None and cost.baseline else ""
+    used = "" if share is None else Bar(f"{share:.0%}", share)
+    return [cost.name, _cost_cell(cost), cost.budget or "", used, cost.baseline or "", change]
+
+
+def _data(outcome: Outcome) -> Json:
+    return {
+        "model": outcome.model,
+        "device": outcome.device,
+        "ok": not outcome.exit_status,
+        "error": outcome.error and str(outcome.error),
+        "comparison": outcome.comparison and comparison_data(outcome.comparison, outcome.explanation),
+        "costs": list(map(asdict, outcome.costs)),
+        "seconds": round(outcome.seconds, 3),
+    }
+
+
+def _case(outcome: Outcome) -> Case:
+    if not outcome.exit_status:
+        return Case(outcome.device, outcome.model, "passed", seconds=outcome.seconds)
+    kind: Literal["error", "failure"] = "error" if outcome.exit_status > 1 else "failure"
+    return Case(outcome.device, outcome.model, kind, failure_text(outcome), outcome.seconds)

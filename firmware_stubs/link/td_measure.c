@@ -42,10 +42,11 @@ static td_status empty_step(uint32_t index)
     return TD_OK;
 }
 
+/* A bare jump, so that nothing but the keep-alive is taken off. Nobody reads the result. */
 static td_status keep_alive_step(uint32_t index)
 {
     (void)index;
-    return td_link_keep_alive() ? TD_OK : TD_STOPPED;
+    return (td_status)td_link_keep_alive();
 }
 
 /* The least of a few tries, since caches and interrupts only ever add. */

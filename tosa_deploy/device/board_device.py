@@ -66,6 +66,7 @@ class BoardDevice(Device):
         return model
 
     def close(self) -> None:
+        self._resident = None  # its next use should say that the device is closed
         self._end_session("the device was closed")
         if self._line:
             self._line.close()

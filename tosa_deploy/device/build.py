@@ -154,7 +154,7 @@ class _Build:
         key = digest(
             *self._toolchain.link, *(path.name for path in objects), *(path.read_bytes() for path in scripts)
         )
-        command = [*self._toolchain.link, *objects, *flags]
+        command = [*self._toolchain.link, *map(str, objects), *flags]
         name = self._board.name.removeprefix("qemu:")
         return produce(
             self._cache / f"{name}-{key}.elf",

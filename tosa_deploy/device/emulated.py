@@ -14,6 +14,7 @@ from tosa_deploy.device.machine import NOMINAL_BAUD, Machine
 from tosa_deploy.device.payload import Payload
 from tosa_deploy.device.protocol import Region
 from tosa_deploy.device.session import FaultError
+from tosa_deploy.device.toolchain import find_emulator
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.findings import Location
 
@@ -35,6 +36,7 @@ class EmulatedDevice(BoardDevice):
         progress: Progress | None = None,
         log: Callable[[str], None] | None = None,
     ) -> None:
+        find_emulator(board)  # before a long build
         self._board = board
         self._options = options
         self._timeout = timeout

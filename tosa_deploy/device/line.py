@@ -106,11 +106,11 @@ class Line:
         return DeviceError(f"the device was unplugged, or its connection closed ({error})")
 
 
-def _open_port(url: str, baud: int, write_timeout: float) -> serial.Serial:
+def _open_port(url: str, baud: int, write_timeout: float) -> serial.SerialBase:
     scheme = url.lower().partition("://")[0]
     if scheme in ("socket", "rfc2217") and not ((address := urlsplit(url)).hostname and address.port):
         raise ValueError(f"write it as {scheme}://HOST:PORT")
-    port: serial.Serial
+    port: serial.SerialBase
     if scheme == "socket":
         port = _SocketPort()
         port.port = url

@@ -12,7 +12,7 @@ from typing import IO, Self
 
 from tosa_deploy.device.boards import Emulator
 from tosa_deploy.device.build import Firmware
-from tosa_deploy.device.toolchain import find_program
+from tosa_deploy.device.toolchain import find_emulator
 from tosa_deploy.errors import DeviceError
 
 # Kills the firmware when a line or the end of the file comes on standard input, so also when we are killed.
@@ -93,7 +93,7 @@ def _anonymous_file(size: int) -> IO[bytes]:
 
 
 def _qemu(emulator: Emulator, firmware: Firmware, listener: int, ram: int | None = None) -> list[object]:
-    command: list[object] = [find_program(emulator.program, emulator.package), *emulator.arguments]
+    command: list[object] = [find_emulator(firmware.board), *emulator.arguments]
     command += ["-display", "none", "-monitor", "none", "-nic", "none", "-kernel", firmware.path]
     # The multiplexer's buffer doubles the speed of uploads. No byte can be 256, its escape character.
     command += ["-chardev", f"socket,id=line,fd={listener},server=on,wait=on,nodelay=on,mux=on"]

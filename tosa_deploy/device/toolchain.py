@@ -31,10 +31,20 @@ class Toolchain:
         return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
-def find_program(name: str, package: str, alternatives: Sequence[str] = ()) -> str:
+def _find_program(name: str, package: str, alternatives: Sequence[str] = ()) -> str:
     if found := _first_installed([name, *alternatives]):
         return found
     raise DeviceError(f"{name} is not installed; install it with: sudo apt-get install {package}")
+
+
+def find_emulator(board: Board) -> str | None:
+    """If QEMU is missing, the error names the compiler too, so that one command installs all that is needed."""
+    if board.emulator is None:
+        return None
+    packages = board.emulator.package
+    if not shutil.which(board.processor.gcc):
+        packages += f" {board.processor.package}"
+    return _find_program(board.emulator.program, packages)
 
 
 def find_toolchain(board: Board, compiler: str | None = None) -> Toolchain:
@@ -45,10 +55,10 @@ def find_toolchain(board: Board, compiler: str | None = None) -> Toolchain:
         raise UsageError(f"cannot find the compiler '{compiler}'")
     flags = (*processor.flags, *_COMMON_FLAGS, *_EXACT_ARITHMETIC)
     if board.emulator is None:
-        program = chosen or find_program(processor.gcc, processor.package, _HOST_COMPILERS)
+        program = chosen or _find_program(processor.gcc, processor.package, _HOST_COMPILERS)
         return Toolchain((program, *flags, "-Dmain=td_firmware_main"), (program, "-pthread"))
 
-    gcc = find_program(processor.gcc, processor.package)
+    gcc = _find_program(processor.gcc, processor.package)
     program = chosen or (processor.prefers_clang and _first_installed(_CLANGS)) or gcc
     flags += ("-ffreestanding", "-fbuiltin")
     if "clang" in Path(program).name:

@@ -1,0 +1,73 @@
+"""The exported sources build with CMake, and the template port serves a host."""
+
+import os
+import subprocess
+import tty
+
+import pytest
+
+from tests.support.boards import FIXTURES, accumulator, ints, table_graph
+from tests.support.tools import needs_programs
+from tosa_deploy.compiler.firmware import source_files
+from tosa_deploy.compiler.steps import CORES
+from tosa_deploy.device.export import export_firmware
+from tosa_deploy.device.registry import open_device
+from tosa_deploy.errors import CheckError, UsageError
+
+PROJECT = f"""
+cmake_minimum_required(VERSION 3.13)
+project(board C)
+add_subdirectory(tosa-deploy)
+target_compile_options(tosa_deploy PRIVATE -O0 -Wall -Wextra -Werror)
+add_executable(board "{FIXTURES / "pty_board.c"}")
+target_link_libraries(board PRIVATE tosa_deploy_port)
+"""
+
+
+@needs_programs("cmake", "make")
+def test_a_new_board_needs_three_functions(tmp_path):
+    export_firmware(tmp_path / "tosa-deploy", [accumulator()])
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
+    subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build"], check=True)
+    subprocess.run(["cmake", "--build", tmp_path / "build"], check=True)
+
+    board_end, host_end = os.openpty()
+    tty.setraw(host_end)
+    with subprocess.Popen([tmp_path / "build/board"], stdin=board_end) as board:
+        try:
+            with open_device(os.ttyname(host_end)) as device:
+                assert device.description.board == "my-board"
+                model = device.load(accumulator())
+                assert [model.run({"x": ints(2)})["y"] for _ in range(2)] == [2, 4]
+                with pytest.raises(CheckError, match="GATHER"):
+                    device.load(table_graph(10)[0])
+        finally:
+            board.kill()
+            os.close(board_end)
+            os.close(host_end)
+
+
+@needs_programs("cmake", "make")
+@pytest.mark.parametrize("core", CORES)
+def test_cmake_has_the_sources_that_our_own_builds_have(core, tmp_path):
+    export_firmware(tmp_path)
+    options = [f"-DTD_CORE={core.upper()}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build", *options], check=True)
+    commands = (tmp_path / "build/compile_commands.json").read_text()
+    assert all(str(path) in commands for path in source_files(tmp_path, core))
+    assert f"-DTD_BUILD_{core.upper()}" in commands
+    assert f"td_kernel_table_{core}.c" in commands
+
+
+def test_exporting_again_keeps_the_port(tmp_path):
+    assert tmp_path / "port/td_port.c" in export_firmware(tmp_path)
+    (tmp_path / "port/td_port.c").write_text("mine")
+    export_firmware(tmp_path)
+    assert (tmp_path / "port/td_port.c").read_text() == "mine"
+
+
+def test_another_project_is_not_overwritten(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("project(mine)")
+    with pytest.raises(UsageError, match="belongs to another project"):
+        export_firmware(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["CMakeLists.txt"]

@@ -1,8 +1,7 @@
 """MLIR attributes and locations."""
 
 import re
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tosa_deploy.formats.mlir import literals
 from tosa_deploy.formats.mlir.scanner import COMMENT, NAME, STRING, Alias, Scanner, as_text
@@ -10,16 +9,14 @@ from tosa_deploy.formats.mlir.types import ElementType, Signature, Type, TypePar
 from tosa_deploy.spec.elements import Element
 
 
-@dataclass(frozen=True, slots=True)
-class Number:
+class Number(NamedTuple):
     """A number written with its type, as in `127 : i8`."""
 
     value: int | float
     of: ElementType
 
 
-@dataclass(frozen=True, slots=True)
-class Dense:
+class Dense(NamedTuple):
     """A constant, not yet decoded: the span of its literal or, for a `dense_resource`, its key."""
 
     type: Type
@@ -28,8 +25,7 @@ class Dense:
     resource: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(NamedTuple):
     """A `loc(...)`, reduced to its layer names (bytes) and the aliases (str) that may hold more."""
 
     parts: tuple[bytes | str, ...]
@@ -41,19 +37,18 @@ Value: TypeAlias = (
 """Strings and symbols are bytes. Keywords, and dialect attributes that we do not read, are str."""
 Attributes: TypeAlias = dict[str, Value]
 
-_NUMBER = re.compile(r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(\.\d*+)?([eE][-+]?\d++)?)")
-_SMALL_INTEGERS = re.compile(r"-?\d{1,18}(?:, -?\d{1,18}){0,15}+(?=[>\]])")
-_HASH_NAME = re.compile(f"#{NAME}")
-_SYMBOL = re.compile(NAME)
-_ENUM = re.compile(r"<\s*+(?:[a-z_]++\s++)?(\w++)\s*+>")
-_PARAMETERS = re.compile(r"<\s*+\w++\s*+=")
-_VERSION = re.compile(r"\d+\.\d+\.draft|8k", re.IGNORECASE)
-_LITERAL = re.compile(rf'(?:[^<>"/{{}}%]++|{STRING}|{COMMENT})*+')
-_LINE_AND_COLUMN = re.compile(r":\s*+\d++(?:\s*+:\s*+\d++)?(?:\s*+to\s*+\d*+\s*+:\s*+\d++)?")
-_KEYWORD = re.compile(r"[a-z_][a-z0-9_]*+\s*+[(<]")
+_NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(\.\d*+)?([eE][-+]?\d++)?)"
+_SMALL_INTEGERS = r"-?\d{1,18}(?:, -?\d{1,18}){0,15}+(?=[>\]])"
+_HASH_NAME = f"#{NAME}"
+_ENUM = r"<\s*+(?:[a-z_]++\s++)?(\w++)\s*+>"
+_PARAMETERS = r"<\s*+\w++\s*+="
+_VERSION = r"\d+\.\d+\.(?:draft|DRAFT)|8[kK]"
+_LITERAL = rf'(?:[^<>"/{{}}%]++|{STRING}|{COMMENT})*+'
+_LINE_AND_COLUMN = r":\s*+\d++(?:\s*+:\s*+\d++)?(?:\s*+to\s*+\d*+\s*+:\s*+\d++)?"
+_KEYWORD = r"[a-z_][a-z0-9_]*+\s*+[(<]"
 # Plain text uses no alias, so it means the same wherever it stands.
-_PLAIN_KEYWORD = re.compile(r"\w++(?:\([^()#!]{1,300}+\)|<\w++>)")
-_PLAIN_DICTIONARY = re.compile(r"\{(?:[^{}#!]{1,300}+|#tosa\.){1,8}+\}")
+_PLAIN_KEYWORD = r"\w++(?:\([^()#!]{1,300}+\)|<\w++>)"
+_PLAIN_DICTIONARY = r"\{(?:[^{}#!]{1,300}+|#tosa\.){1,8}+\}"
 _CONSTANTS = {"true": True, "false": False, "unit": True}
 
 
@@ -105,7 +100,7 @@ class AttributeParser:
     def symbol(self) -> str:
         scanner = self.scanner
         scanner.expect("@")
-        name = as_text(scanner.string()) if scanner.sees('"') else scanner.require(_SYMBOL, "a name")[0]
+        name = as_text(scanner.string()) if scanner.sees('"') else scanner.require(NAME, "a name")[0]
         while scanner.accept("::@"):
             name = scanner.name("a name")
         return name

@@ -5,11 +5,10 @@ import re
 from tosa_deploy.formats.mlir.scanner import LOOSE_STRING, NAME, USE, Scanner
 
 _RESULTS = rf"(?:%{NAME}(?::\d++)?,?\s*+){{1,16}}+=\s*+"
-_NEXT_STATEMENT = re.compile(rf'{_RESULTS}(?:"|\w++\.\w)|"?(?:tosa|func)\.\w|return\b|loc\(|\{{-#|[}})\]]|\Z')
-_STARTS_CONTINUATION = re.compile(r"[:,{(\[=]|->|(?:ins|outs|to|into|else|do)\b")
+_NEXT_STATEMENT = rf'{_RESULTS}(?:"|\w++\.\w)|"?(?:tosa|func)\.\w|return\b|loc\(|\{{-#|[}})\]]|\Z'
+_STARTS_CONTINUATION = r"[:,{(\[=]|->|(?:ins|outs|to|into|else|do)\b"
 _ASKS_CONTINUATION = (",", ":", "->", "=")
-_TOKEN = re.compile(rf"{USE}|{LOOSE_STRING}|->|[\w$.@#!^]++|.")
-_USE = re.compile(USE)
+_TOKEN = rf"{USE}|{LOOSE_STRING}|->|[\w$.@#!^]++|."
 
 
 def skip_foreign_operation(scanner: Scanner) -> list[str]:
@@ -20,7 +19,7 @@ def skip_foreign_operation(scanner: Scanner) -> list[str]:
             scanner.skip_brackets()
         else:
             scanner.require(_TOKEN, "the rest of the operator")
-    return _USE.findall(scanner.text, start, scanner.token_end)
+    return re.findall(USE, scanner.text[start : scanner.token_end])
 
 
 def _at_new_line(scanner: Scanner) -> bool:

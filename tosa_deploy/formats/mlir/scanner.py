@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from functools import cache
+from typing import Generic, NamedTuple, TypeVar
 
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
@@ -20,21 +20,25 @@ NAME = r"[A-Za-z0-9_$.\-]++"
 USE = rf"%{NAME}(?:#\d++)?"
 
 _SPACE = re.compile(rf"(?:\s++|{COMMENT})++")
-_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*+")
-_STRING = re.compile(STRING)
+_WORD = r"[A-Za-z_][A-Za-z0-9_$.]*+"
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
-_BRACKET = re.compile(rf"{LOOSE_STRING}|{COMMENT}|->|>=|<=|[<>()\[\]{{}}]")
+_BRACKET = rf"{LOOSE_STRING}|{COMMENT}|->|>=|<=|[<>()\[\]{{}}]"
 _CLOSING = {"<": ">", "(": ")", "[": "]", "{": "}"}
-_FOUND = re.compile(r"[\w$.%@#!^\-]{1,40}|.", re.DOTALL)
+_FOUND = r"[\w$.%@#!^\-]{1,40}|."
 _EXCERPT_RADIUS = 60
 _SPARE_EXPANSION = 1 << 20
 _MAX_DEPTH = MAX_NESTING + 16
 """The deepest regions still lie in a module and a function, and hold attributes and types."""
 
 
-@dataclass(frozen=True, slots=True)
-class Alias(Generic[T]):
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """On first use: compiling every pattern would take as long as reading a model."""
+    return re.compile(pattern)
+
+
+class Alias(NamedTuple, Generic[T]):
     value: T
     length: int
     """Of the text that defines it."""
@@ -78,24 +82,24 @@ class Scanner:
         if not self.accept(token):
             raise self.unexpected(f"'{token}'")
 
-    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        return pattern.match(self.text, self.position)
+    def peek(self, pattern: str) -> re.Match[str] | None:
+        return _compiled(pattern).match(self.text, self.position)
 
-    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self.position)
+    def match(self, pattern: str) -> re.Match[str] | None:
+        found = _compiled(pattern).match(self.text, self.position)
         if found:
             self.move_to(found.end())
         return found
 
-    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+    def require(self, pattern: str, what: str) -> re.Match[str]:
         found = self.match(pattern)
         if not found:
             raise self.unexpected(what)
         return found
 
-    def remembering(self, plain: re.Pattern[str], memo: dict[str, T], parse: Callable[[], T]) -> T:
+    def remembering(self, plain: str, memo: dict[str, T], parse: Callable[[], T]) -> T:
         """Models repeat a few phrases thousands of times, so text that `plain` matches is parsed once."""
-        found = plain.match(self.text, self.position)
+        found = _compiled(plain).match(self.text, self.position)
         if found and found[0] in memo:
             self.move_to(found.end())
             return memo[found[0]]
@@ -116,7 +120,7 @@ class Scanner:
 
     def string(self) -> bytes:
         start = self.position
-        data = self.require(_STRING, "a string that ends on its line")[0][1:-1].encode(errors="replace")
+        data = self.require(STRING, "a string that ends on its line")[0][1:-1].encode(errors="replace")
         try:
             return _ESCAPE.sub(_unescape, data)
         except KeyError:
@@ -138,7 +142,7 @@ class Scanner:
     def skip_brackets(self) -> None:
         """Passes the bracket at this position, and all up to its match."""
         expected: list[str] = []
-        for found in _BRACKET.finditer(self.text, self.position):
+        for found in _compiled(_BRACKET).finditer(self.text, self.position):
             token = found[0]
             if token in _CLOSING:
                 expected.append(_CLOSING[token])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from tosa_deploy.formats.limits import MAX_OPERATORS
 from tosa_deploy.formats.mlir.attributes import AttributeParser, Attributes, Place, Value
@@ -12,15 +13,13 @@ from tosa_deploy.formats.mlir.scanner import NAME, STRING, USE, Alias, Scanner
 from tosa_deploy.formats.mlir.types import Signature, Type
 
 
-@dataclass(slots=True)
-class Argument:
+class Argument(NamedTuple):
     name: str
     type: Type
     position: int
 
 
-@dataclass(slots=True)
-class Region:
+class Region(NamedTuple):
     arguments: list[Argument]
     operations: list["Operation"]
 
@@ -39,24 +38,21 @@ class Operation:
     place: Place | None = None
 
 
-@dataclass(slots=True)
-class Document:
+class Document(NamedTuple):
     """A file or, in a lit test, one part between `// -----` lines."""
 
-    operations: list[Operation] = field(default_factory=list)
-    places: dict[str, Place] = field(default_factory=dict)
-    resources: dict[str, tuple[int, int]] = field(default_factory=dict)
+    operations: list[Operation]
+    places: dict[str, Place]
+    resources: dict[str, tuple[int, int]]
     """The span of each blob's string."""
 
 
-_DEFINITION = re.compile(f"%{NAME}")
-_RESULT = re.compile(rf"(%{NAME})(?:\s*+:\s*+(\d{{1,9}}))?")
-_USE = re.compile(USE)
-_USES = re.compile(rf"{USE}(?:, {USE})*+")
-_LABEL = re.compile(rf"\^{NAME}")
-_ALIAS = re.compile(rf"([#!]{NAME})\s*+=")
-_STRING = re.compile(STRING)
-_VARIABLE_ID = re.compile(r"-?\d{1,19}(?!\d)")
+_DEFINITION = f"%{NAME}"
+_RESULT = rf"(%{NAME})(?:\s*+:\s*+(\d{{1,9}}))?"
+_USES = rf"{USE}(?:, {USE})*+"
+_LABEL = rf"\^{NAME}"
+_ALIAS = rf"([#!]{NAME})\s*+="
+_VARIABLE_ID = r"-?\d{1,19}(?!\d)"
 _SPLIT = re.compile(r"^[ \t]*+// -----[ \t\r]*+$", re.MULTILINE)
 _VISIBILITY = ("public", "private", "nested")
 _ABBREVIATIONS = {
@@ -94,11 +90,11 @@ class Parser:
         scanner = self.scanner
         # This count is a lower bound, and refuses most files that are past the limit without parsing them.
         self._limit_operators(scanner.text.count("= tosa.") + scanner.text.count('= "tosa.'))
-        document = Document()
+        document = Document([], {}, {})
         while not scanner.at_end:
             if _SPLIT.search(scanner.text, scanner.token_end, scanner.position):
                 yield document
-                document = Document()
+                document = Document([], {}, {})
             if alias := scanner.match(_ALIAS):
                 self._alias(alias[1], document)
             elif scanner.accept("{-#"):
@@ -129,7 +125,7 @@ class Parser:
         if scanner.accept("{"):
             with scanner.nested():
                 scanner.items(partial(self._metadata, document), "}")
-        elif blob := scanner.match(_STRING):
+        elif blob := scanner.match(STRING):
             document.resources[key] = blob.span()
         else:
             scanner.word("a value")
@@ -168,7 +164,7 @@ class Parser:
         return results
 
     def _use(self) -> str:
-        return self.scanner.require(_USE, "a value such as %0")[0]
+        return self.scanner.require(USE, "a value such as %0")[0]
 
     def _uses(self) -> list[str]:
         first = self.scanner.match(_USES)
@@ -181,9 +177,9 @@ class Parser:
         """`arguments` are those that the operation's syntax declared; a `^bb0(...)` replaces them."""
         scanner = self.scanner
         scanner.expect("{")
-        region = Region(arguments, [])
         if scanner.match(_LABEL):
-            region.arguments = self._block_arguments() or arguments
+            arguments = self._block_arguments() or arguments
+        region = Region(arguments, [])
         operations = region.operations
         with scanner.nested():
             while not scanner.accept("}"):

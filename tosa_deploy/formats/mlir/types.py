@@ -1,7 +1,5 @@
 """MLIR types, as far as a TOSA tensor needs them."""
 
-import re
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tosa_deploy.findings import Location
@@ -11,19 +9,17 @@ from tosa_deploy.graph import DYNAMIC, BlockScaling, Quantization, Tensor
 from tosa_deploy.spec.elements import Element
 
 
-@dataclass(frozen=True, slots=True)
-class ElementType:
+class ElementType(NamedTuple):
     element: Element
     unsigned: bool = False
     quantization: Quantization | None = None
     scaling: BlockScaling | None = None
-    scales: str | None = field(default=None, compare=False)
+    scales: str | None = None
     """The scale values that the type of a block-scaled constant lists."""
     foreign: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Type:
+class Type(NamedTuple):
     """A tensor or shape type. Any other type has the shape () and `is_scalar` set."""
 
     shape: tuple[int, ...]
@@ -81,20 +77,18 @@ def _named_elements() -> dict[str, ElementType]:
 
 
 _ELEMENTS = _named_elements()
-_BUILTIN = re.compile(
-    r"(?:[su]?i\d+|u\d+|[bt]?f\d+(?:E\d+M\d+\w*)?|mxi8|index|none|tensor|memref|vector|complex|tuple)(?![\w$.])"
-)
-_DIALECT_NAME = re.compile(f"!{NAME}")
-_PLAIN = r"(?:tensor|!tosa\.shape)<[\w?*]{1,200}>"
-_PLAIN_TYPE = re.compile(_PLAIN)
-_PLAIN_SIGNATURE = re.compile(rf"\((?:{_PLAIN}(?:, )?){{0,8}}+\) -> {_PLAIN}")
-_EXTENT = re.compile(r"(\?|\d++)\s*+x")
-_UNRANKED = re.compile(r"\*\s*+x")
-_COUNT = re.compile(r"\d{1,9}(?!\d)")
-_REAL = re.compile(r"[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?")
-_ZERO_POINT = re.compile(r"[-+]?\d{1,19}(?!\d)")
-_BLOCK_SHAPE = re.compile(r"(?:#tosa\.block_shape<)?BLOCK_SHAPE_([1-9]\d{0,8})>?")
-_FILLER = re.compile(r"[^<>(\[{\n]++")
+_NUMBER_TYPE = r"[su]?i\d+|u\d+|[bt]?f\d+(?:E\d+M\d+\w*)?|mxi8"
+_BUILTIN = rf"(?:{_NUMBER_TYPE}|index|none|tensor|memref|vector|complex|tuple)(?![\w$.])"
+_DIALECT_NAME = f"!{NAME}"
+_PLAIN_TYPE = r"(?:tensor|!tosa\.shape)<[\w?*]{1,200}>"
+_PLAIN_SIGNATURE = rf"\((?:{_PLAIN_TYPE}(?:, )?){{0,8}}+\) -> {_PLAIN_TYPE}"
+_EXTENT = r"(\?|\d++)\s*+x"
+_UNRANKED = r"\*\s*+x"
+_COUNT = r"\d{1,9}(?!\d)"
+_REAL = r"[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?"
+_ZERO_POINT = r"[-+]?\d{1,19}(?!\d)"
+_BLOCK_SHAPE = r"(?:#tosa\.block_shape<)?BLOCK_SHAPE_([1-9]\d{0,8})>?"
+_FILLER = r"[^<>(\[{\n]++"
 _MAX_EXTENT = 2**63 - 1
 _MAX_FOREIGN_TEXT = 200
 
@@ -197,7 +191,7 @@ class TypeParser:
             self.type()
         if scanner.accept(",") and (scale := scanner.match(_REAL)):
             zero_point = int(scanner.require(_ZERO_POINT, "a zero point")[0]) if scanner.accept(":") else 0
-            storage = replace(storage, quantization=Quantization(float(scale[0]), zero_point))
+            storage = storage._replace(quantization=Quantization(float(scale[0]), zero_point))
         self._skip_to_closing(start)
         scanner.expect(">")
         return storage
@@ -219,7 +213,7 @@ class TypeParser:
             scanner.skip_brackets()
             scales = scanner.text[start + 1 : scanner.token_end - 1]
         scanner.expect(">")
-        return replace(values, scaling=BlockScaling(size, scale), scales=scales)
+        return values._replace(scaling=BlockScaling(size, scale), scales=scales)
 
     def _skip_to_closing(self, start: int) -> None:
         scanner = self.scanner

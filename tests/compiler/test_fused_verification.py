@@ -9,7 +9,7 @@ from tests.support.tools import needs_programs
 from tosa_deploy.compiler import fusion
 from tosa_deploy.compiler.fusion import dsp, portable
 from tosa_deploy.device.registry import open_device
-from tosa_deploy.errors import CheckError
+from tosa_deploy.errors import DeviceError
 from tosa_deploy.graph import Tensor
 
 ORDINARY = {"kernel": (3, 3), "stride": (1, 1), "style": "usual"}
@@ -67,7 +67,7 @@ def test_each_short_operand_is_refused(monkeypatch, name, core, kernels):
                 for damaged in _damaged(call):
                     changed = [*before, replace(step, calls=[damaged, *step.calls])]
                     monkeypatch.setattr(fusion, "fuse", lambda *_, changed=changed: changed)
-                    with pytest.raises(CheckError, match="program"):
+                    with pytest.raises(DeviceError, match="bad program"):
                         device.load(graph)
             monkeypatch.undo()
             device.load(graph)

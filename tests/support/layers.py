@@ -179,6 +179,10 @@ class Network:
             self.zero_point = zero_points[1]
         return self if stride else self.clamp()
 
+    def largest(self):
+        self.tensor = self.builder.op("REDUCE_MAX", self.tensor, axis=self.between(0, 3))
+        return self.clamp()
+
     def matmul(self):
         batch, height, width, depth = self.tensor.shape
         left = self.builder.op("RESHAPE", self.tensor, [batch, height * width, depth])
@@ -224,6 +228,7 @@ RECIPES = {
     "large_pool": lambda seed, element: Network(seed, (1, 17 + seed % 3, 20, 5 + seed % 4), element).pool(
         kernel=(17, 20 - seed % 2)
     ),
+    "largest": lambda seed, element: Network(seed, None, element).largest(),
     "matmul": lambda seed, _: Network(seed).matmul(),
     "dead_channels": lambda seed, element: _kill_channels(Network(seed, None, element)),
 }

@@ -22,12 +22,17 @@ typedef enum {
     TD_ROUNDINGS
 } td_rounding;
 
+static inline int32_t td_short_offset(const td_layer *layer)
+{
+    return 2 * layer->requantizer.zero_point + 1;
+}
+
 /* Defines, for one assembly function, the macro `requantize sum, multiplier, offset, shift, spare`. It turns
  * twice a sum into an int8 value. The function ends with TD_FORGET_REQUANTIZE. */
-#define TD_DEFINE_REQUANTIZE(high_word)                                                                    \
-    ".macro requantize sum, multiplier, offset, shift, spare\n" high_word                                  \
-    "    asr    \\sum, \\spare, \\shift\n"                                                                 \
-    "    ssat   \\sum, #8, \\sum, asr #1\n"                                                                \
+#define TD_DEFINE_REQUANTIZE(high_word)                                                                      \
+    ".macro requantize sum, multiplier, offset, shift, spare\n" high_word                                    \
+    "    asr    \\sum, \\spare, \\shift\n"                                                                   \
+    "    ssat   \\sum, #8, \\sum, asr #1\n"                                                                  \
     ".endm\n"
 #define TD_FORGET_REQUANTIZE ".purgem requantize\n"
 #define TD_HIGH_WORD_SINGLE "smmla \\spare, \\sum, \\multiplier, \\offset\n"
@@ -49,41 +54,41 @@ static inline uint32_t td_add_odd_bytes(uint32_t to, uint32_t bytes)
     return result;
 }
 
-/* In each of the four signed bytes. */
-static inline uint32_t td_larger_bytes(uint32_t a, uint32_t b)
-{
-    uint32_t result;
-    __asm__("ssub8 %0, %1, %2\n\tsel %0, %1, %2" : "=&r"(result) : "r"(a), "r"(b) : "cc");
-    return result;
-}
+/* In each of the four signed bytes or, if `is_wide`, the two halfwords. `order` picks the result. */
+#define TD_DEFINE_CHOICE(name, order)                                                                        \
+    static TD_INLINE uint32_t name(bool is_wide, uint32_t a, uint32_t b)                                     \
+    {                                                                                                        \
+        uint32_t gap;                                                                                        \
+        if (is_wide) __asm__("ssub16 %1, %0, %2\n sel %0, " order : "+&r"(a), "=&r"(gap) : "r"(b) : "cc");   \
+        else __asm__("ssub8 %1, %0, %2\n sel %0, " order : "+&r"(a), "=&r"(gap) : "r"(b) : "cc");            \
+        return a;                                                                                            \
+    }
 
-static inline uint32_t td_smaller_bytes(uint32_t a, uint32_t b)
-{
-    uint32_t result;
-    __asm__("ssub8 %0, %1, %2\n\tsel %0, %2, %1" : "=&r"(result) : "r"(a), "r"(b) : "cc");
-    return result;
-}
+TD_DEFINE_CHOICE(td_maxima, "%0, %2")
+TD_DEFINE_CHOICE(td_minima, "%2, %0")
 
-static inline uint32_t td_four_of(int32_t value)
+static inline uint32_t td_word_of(bool is_wide, int32_t value)
 {
-    return (uint8_t)value * UINT32_C(0x01010101);
+    return is_wide ? (uint16_t)value * UINT32_C(0x00010001) : (uint8_t)value * UINT32_C(0x01010101);
 }
 
 /* The short forms of requantization only saturate, so a narrower clamp is a pass of its own. */
-static inline bool td_is_clamped(const td_requantizer *requantizer)
+static inline bool td_is_clamped(const td_requantizer *requantizer, uint32_t width)
 {
-    return requantizer->minimum != INT8_MIN || requantizer->maximum != INT8_MAX;
+    return requantizer->maximum - requantizer->minimum < (width == 2 ? UINT16_MAX : UINT8_MAX);
 }
 
-/* `count` is at least four. */
-static inline void td_clamp_bytes(const td_requantizer *requantizer, int8_t *values, uint32_t count)
+/* `bytes` is at least four. */
+static TD_INLINE void td_clamp_values(bool is_wide, const td_requantizer *requantizer, int8_t *values,
+                                      uint32_t bytes)
 {
-    uint32_t low = td_four_of(requantizer->minimum), high = td_four_of(requantizer->maximum);
-    int8_t *last = values + count - TD_LANES;
-    for (; values < last; values += TD_LANES) {
-        td_store_word(values, td_smaller_bytes(td_larger_bytes(td_load_word(values), low), high));
+    uint32_t low = td_word_of(is_wide, requantizer->minimum);
+    uint32_t high = td_word_of(is_wide, requantizer->maximum);
+    int8_t *last = values + bytes - 4;
+    for (; values < last; values += 4) {
+        td_store_word(values, td_minima(is_wide, td_maxima(is_wide, td_load_word(values), low), high));
     }
-    td_store_word(last, td_smaller_bytes(td_larger_bytes(td_load_word(last), low), high));
+    td_store_word(last, td_minima(is_wide, td_maxima(is_wide, td_load_word(last), low), high));
 }
 
 #endif

@@ -44,7 +44,7 @@ static void fill_tile(const td_matmul *p, const int8_t *left, uint32_t count, ui
         shares[i] = total * (uint32_t)p->right_zero_point;
         sources[i] = p->depth % TD_LANES ? td_memmove(tile + (8 + i) * quads, row, p->depth) : row;
     }
-    td_widen(sources, quads, tile, (uint16_t)-p->left_zero_point * UINT32_C(0x10001));
+    td_widen_quads(sources, quads, tile, (uint16_t)-p->left_zero_point * UINT32_C(0x10001));
 }
 
 static void multiply_tile(const td_call *call, const int8_t *left, uint32_t count, int8_t *out)

@@ -1,65 +1,102 @@
-/* Pooling of int8 data, four channels to a word. */
+/* Pooling, a word of channels at a time. The last word steps back to end with the pixel. */
 #include "fused/td_fused_pool.h"
 #include "td_dsp.h"
 
+#define WORD 4
 #define MAX_ADDENDS 256 /* int8 values whose sum fits a halfword */
 
-static uint32_t reduce_maximum(const td_pool_region *shared, int8_t *out)
+/* Two words at once share the cost of the loops. */
+static TD_INLINE void find_maxima(const td_pool_run *run, int8_t *out, bool is_wide)
 {
-    const td_pool_region region = *shared;
-    uint32_t low = td_four_of(region.layer->requantizer.minimum);
-    uint32_t high = td_four_of(region.layer->requantizer.maximum);
-    uint32_t run = region.columns * region.pixel_bytes, channel = 0;
-    for (; channel + TD_LANES <= region.pixel_bytes; channel += TD_LANES) {
-        uint32_t largest = low, rows = region.rows;
-        const int8_t *row = region.first + channel;
-        do {
-            uint32_t i = 0;
-            do largest = td_larger_bytes(largest, td_load_word(row + i));
-            while ((i += region.pixel_bytes) != run);
-            row += region.row_bytes;
-        } while (--rows);
-        td_store_word(out + channel, td_smaller_bytes(largest, high));
-    }
-    return channel;
-}
-
-static uint32_t reduce_average(const td_pool_region *region, int8_t *out)
-{
-    uint32_t pixel_bytes = region->pixel_bytes, channel = 0;
-    /* Rows that follow each other in memory are one long row. */
-    bool is_one_row = region->columns * pixel_bytes == region->row_bytes;
-    uint32_t rows = is_one_row ? 1 : region->rows;
-    uint32_t columns = is_one_row ? region->rows * region->columns : region->columns;
-    for (; channel + TD_LANES <= pixel_bytes; channel += TD_LANES) {
-        uint32_t sums[TD_LANES] = {0};
-        for (uint32_t y = 0; y < rows; y++) {
-            const int8_t *pixel = region->first + y * region->row_bytes + channel;
-            for (uint32_t done = 0; done < columns; done += MAX_ADDENDS) {
-                uint32_t even = 0, odd = 0, left = td_smaller(MAX_ADDENDS, columns - done);
+    const td_requantizer *requantizer = &run->layer->requantizer;
+    uint32_t low = td_word_of(is_wide, requantizer->minimum);
+    uint32_t high = td_word_of(is_wide, requantizer->maximum);
+    uint32_t pixel_bytes = run->pixel_bytes, length = run->columns * pixel_bytes;
+    for (uint32_t pixel = 0; pixel < run->pixels; pixel++, out += pixel_bytes) {
+        for (uint32_t done = 0; done < pixel_bytes; done += 2 * WORD) {
+            uint32_t first = td_smaller(done, pixel_bytes - WORD);
+            uint32_t gap = td_smaller(WORD, pixel_bytes - WORD - first), a = low, b = low;
+            uintptr_t at = (uintptr_t)run->first + pixel * run->step + first;
+            uint32_t rows = run->rows;
+            do {
+                uintptr_t end = at + length;
                 do {
-                    uint32_t word = td_load_word(pixel);
-                    even = td_add_even_bytes(even, word), odd = td_add_odd_bytes(odd, word);
-                    pixel += pixel_bytes;
-                } while (--left);
-                sums[0] += (uint32_t)(int16_t)even, sums[2] += (uint32_t)((int32_t)even >> 16);
-                sums[1] += (uint32_t)(int16_t)odd, sums[3] += (uint32_t)((int32_t)odd >> 16);
-            }
+                    a = td_maxima(is_wide, a, td_load_word((const void *)at));
+                    b = td_maxima(is_wide, b, td_load_word((const void *)(at + gap)));
+                } while ((at += pixel_bytes) != end);
+                at += run->row_bytes - length;
+            } while (--rows);
+            td_store_word(out + first, td_minima(is_wide, a, high));
+            td_store_word(out + first + gap, td_minima(is_wide, b, high));
         }
-        for (uint32_t i = 0; i < TD_LANES; i++) out[channel + i] = (int8_t)td_pool_average(region, sums[i]);
     }
-    return channel;
 }
 
-static bool verify(const td_call *call)
+static void find_maxima8(const td_pool_run *run, int8_t *out)
 {
-    return td_verify_pool(call) && ((const td_layer *)call->params)->window.width == 1;
+    find_maxima(run, out, false);
+}
+
+static void find_maxima16(const td_pool_run *run, int8_t *out)
+{
+    find_maxima(run, out, true);
+}
+
+/* With a shift of 30 + k: the high word of (8 * sum * multiplier), plus `offset`, shifted by k + 1. */
+static inline int8_t average(int32_t sum, int32_t bias, int32_t multiplier, int32_t offset, int32_t k)
+{
+    __asm__("smmla %0, %0, %1, %2\n asr %0, %3\n ssat %0, #8, %0, asr #1"
+            : "=&r"(sum)
+            : "r"(multiplier), "r"(offset), "r"(k), "0"(8 * sum + bias)
+            : "cc");
+    return (int8_t)sum;
+}
+
+static void find_averages8(const td_pool_run *shared, int8_t *start)
+{
+    td_pool_run run = *shared;
+    const td_requantizer *requantizer = &run.layer->requantizer;
+    if (run.rows * run.columns > MAX_ADDENDS) {
+        td_reduce_windows(shared, start);
+        return;
+    }
+    int32_t k = run.reciprocal.shift + 2, multiplier = run.reciprocal.multiplier;
+    int32_t bias = -8 * (int32_t)(run.rows * run.columns) * run.layer->input_zero_point;
+    int32_t offset = (2 * requantizer->zero_point + 1) * (1 << k);
+    uint32_t length = run.columns * run.pixel_bytes;
+    if (length == run.row_bytes) length *= run.rows, run.rows = 1; /* the rows follow each other */
+    int8_t *out = start;
+    for (uint32_t pixel = 0; pixel < run.pixels; pixel++, out += run.pixel_bytes) {
+        for (uint32_t done = 0; done < run.pixel_bytes; done += WORD) {
+            uint32_t first = td_smaller(done, run.pixel_bytes - WORD), even = 0, odd = 0, rows = run.rows;
+            uintptr_t at = (uintptr_t)run.first + pixel * run.step + first;
+            do {
+                uintptr_t end = at + length;
+                do {
+                    uint32_t word = td_load_word((const void *)at);
+                    even = td_add_even_bytes(even, word), odd = td_add_odd_bytes(odd, word);
+                } while ((at += run.pixel_bytes) != end);
+                at += run.row_bytes - length;
+            } while (--rows);
+            out[first] = average((int16_t)even, bias, multiplier, offset, k);
+            out[first + 1] = average((int16_t)odd, bias, multiplier, offset, k);
+            out[first + 2] = average((int32_t)even >> 16, bias, multiplier, offset, k);
+            out[first + 3] = average((int32_t)odd >> 16, bias, multiplier, offset, k);
+        }
+    }
+    if (td_is_clamped(requantizer, 1)) td_clamp_values(false, requantizer, start, (uint32_t)(out - start));
 }
 
 static td_status run(const td_call *call)
 {
     const td_layer *layer = call->params;
-    return td_run_pool(call, layer->option == TD_POOL_MAXIMUM ? reduce_maximum : reduce_average);
+    bool is_wide = layer->window.width == 2;
+    td_pool_reducer *reducer = td_reduce_windows;
+    if (td_pixel_bytes(&layer->window) >= WORD) {
+        if (layer->option == TD_POOL_MAXIMUM) reducer = is_wide ? find_maxima16 : find_maxima8;
+        else if (!is_wide) reducer = find_averages8;
+    }
+    return td_run_pool(call, reducer);
 }
 
-const td_kernel td_kernel_dsp_pool = {verify, run};
+const td_kernel td_kernel_dsp_pool = {td_verify_pool, run};

@@ -17,9 +17,15 @@ void td_plan_tiles(td_tiler *tiler, const td_layer *layer)
     tiler->step = columns->stride * pixel;
     tiler->row_step = rows->dilation * columns->size * pixel;
     tiler->last_y = (int32_t)rows->size - td_span(rows);
-    tiler->last_x = columns->dilation == 1 ? (int32_t)(columns->size - (tiler->row_bytes + pixel - 1) / pixel) : -1;
-    tiler->is_direct =
-        !rows->pad && !columns->pad && last_start(rows) <= tiler->last_y && last_start(columns) <= tiler->last_x;
+    uint32_t pixels_read = (tiler->row_bytes + pixel - 1) / pixel;
+    tiler->last_x = columns->dilation == 1 ? (int32_t)(columns->size - pixels_read) : -1;
+    tiler->is_direct = !rows->pad && last_start(rows) <= tiler->last_y && !columns->pad &&
+                       last_start(columns) <= tiler->last_x;
+}
+
+static int8_t *padding_row(const td_tiler *tiler)
+{
+    return tiler->copies + TD_LANES * tiler->row_bytes;
 }
 
 void td_start_tiles(td_tiler *tiler, void *scratch)
@@ -27,7 +33,7 @@ void td_start_tiles(td_tiler *tiler, void *scratch)
     tiler->tile = scratch;
     tiler->copies = (int8_t *)(tiler->tile + 2 * TD_LANES * tiler->quads);
     if (tiler->is_direct) return;
-    td_fill_bytes(tiler->copies + TD_LANES * tiler->row_bytes, tiler->layer->input_zero_point, tiler->row_bytes);
+    td_fill_bytes(padding_row(tiler), tiler->layer->input_zero_point, tiler->row_bytes);
 }
 
 /* int16 values need no widening. */
@@ -71,7 +77,7 @@ static inline const int8_t *next_row(const td_tiler *tiler, lane *at, int8_t *co
     uint32_t offset = at->offset;
     at->y += (int32_t)window->rows.dilation;
     at->offset += tiler->row_step;
-    if ((uint32_t)y >= window->rows.size) return tiler->copies + TD_LANES * tiler->row_bytes;
+    if ((uint32_t)y >= window->rows.size) return padding_row(tiler);
     if (!at->is_copied) return at->image + offset;
     if (window->columns.dilation == 1) td_copy_bytes(copy + at->left, at->image + offset, at->count);
     else td_gather_row(tiler->layer, at->image, y, at->x, copy);
@@ -94,7 +100,7 @@ static TD_APART void fill_by_lane(const td_tiler *shared, td_cursor *cursor)
         rows[1] = next_row(&tiler, &lanes[1], tiler.copies + bytes);
         rows[2] = next_row(&tiler, &lanes[2], tiler.copies + 2 * bytes);
         rows[3] = next_row(&tiler, &lanes[3], tiler.copies + 3 * bytes);
-        tile = window->width == 1 ? td_widen(rows, tiler.row_quads, tile, 0)
+        tile = window->width == 1 ? td_widen_quads(rows, tiler.row_quads, tile, 0)
                                   : interleave(rows[0], rows[1], rows[2], rows[3], bytes, tile);
     }
 }
@@ -113,7 +119,7 @@ void td_fill_tile(const td_tiler *tiler, td_cursor *cursor)
     for (uint32_t *tile = tiler->tile;; corner += tiler->row_step) {
         uint32_t step = tiler->step;
         const int8_t *rows[TD_LANES] = {corner, corner + step, corner + 2 * step, corner + 3 * step};
-        tile = window->width == 1 ? td_widen(rows, tiler->row_quads, tile, 0)
+        tile = window->width == 1 ? td_widen_quads(rows, tiler->row_quads, tile, 0)
                                   : interleave(rows[0], rows[1], rows[2], rows[3], tiler->row_bytes, tile);
         if ((int8_t *)tile == tiler->copies) return;
     }

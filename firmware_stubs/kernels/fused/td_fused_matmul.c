@@ -25,7 +25,8 @@ static inline void dot(const td_matmul *p, const int8_t *left, const int8_t *rig
         int32_t x = left[k] - left_zero_point;
         total += (uint32_t)x;
         a += (uint32_t)(x * row[0]);
-        if (count == GROUP) b += (uint32_t)(x * row[1]), c += (uint32_t)(x * row[2]), d += (uint32_t)(x * row[3]);
+        if (count < GROUP) continue;
+        b += (uint32_t)(x * row[1]), c += (uint32_t)(x * row[2]), d += (uint32_t)(x * row[3]);
     }
     total *= (uint32_t)p->right_zero_point;
     sums[0] = a - total, sums[1] = b - total, sums[2] = c - total, sums[3] = d - total;
@@ -39,7 +40,8 @@ static void multiply_row(const td_call *call, const int8_t *left, const int8_t *
         if (count == GROUP) dot(p, left, right + column, GROUP, sums);
         else dot(p, left, right + column, 1, sums);
         for (uint32_t i = 0; i < count; i++, column++) {
-            out[column] = (int8_t)td_requantize(&p->requantizer, td_column_factor(call, column), (int32_t)sums[i]);
+            const td_factor *factor = td_column_factor(call, column);
+            out[column] = (int8_t)td_requantize(&p->requantizer, factor, (int32_t)sums[i]);
         }
     }
 }

@@ -11,10 +11,10 @@ typedef struct {
 static bool verify(const td_call *call)
 {
     const spread_params *p = call->params;
-    if (!td_has(call, 3, 1, sizeof *p) || !td_holds(&call->inputs[0], td_times(p->pixels, p->in_channels), 1) ||
+    if (!td_has(call, 3, 1, sizeof *p) || !td_is_constant(&call->inputs[2]) ||
+        !td_holds(&call->inputs[0], td_times(p->pixels, p->in_channels), 1) ||
         !td_holds(&call->outputs[0], td_times(p->pixels, p->out_channels), 1) ||
-        !td_holds(&call->inputs[1], p->out_channels, 1) || !td_holds(&call->inputs[2], p->in_channels, 4) ||
-        !td_is_constant(&call->inputs[2])) {
+        !td_holds(&call->inputs[1], p->out_channels, 1) || !td_holds(&call->inputs[2], p->in_channels, 4)) {
         return false;
     }
     const uint32_t *places = td_in(call, 2);

@@ -35,6 +35,15 @@ bool td_reads_single_pixels(const td_window *window)
     return reads_single_positions(&window->rows) && reads_single_positions(&window->columns);
 }
 
+uint32_t td_count_inside(const td_window *window, const td_cursor *cursor)
+{
+    const td_axis *columns = &window->columns;
+    int32_t below = (int32_t)window->rows.size - td_span(&window->rows) - cursor->y;
+    int32_t beside = (int32_t)columns->size - td_span(columns) - cursor->x;
+    if ((cursor->y | cursor->x | below | beside) < 0) return 0;
+    return td_smaller((uint32_t)beside / columns->stride + 1, columns->out - cursor->column);
+}
+
 void td_fill_bytes(int8_t *to, int32_t value, uint32_t count)
 {
     uint32_t word = (uint8_t)value * UINT32_C(0x01010101);
@@ -64,26 +73,21 @@ void td_gather_row(const td_layer *layer, const int8_t *image, int32_t y, int32_
     }
 }
 
-void td_gather(const td_layer *layer, const td_cursor *cursor, int8_t *patch, uint32_t pitch)
+const int8_t *td_window_bytes(const td_layer *layer, const td_cursor *cursor, int8_t *patch, uint32_t pitch)
 {
+    if (!patch) return td_pixel_at(&layer->window, cursor->image, cursor->y, cursor->x);
     const td_axis *rows = &layer->window.rows;
-    for (uint32_t k = 0; k < rows->kernel; k++, patch += pitch) {
-        td_gather_row(layer, cursor->image, cursor->y + (int32_t)(k * rows->dilation), cursor->x, patch);
+    for (uint32_t k = 0; k < rows->kernel; k++) {
+        int32_t y = cursor->y + (int32_t)(k * rows->dilation);
+        td_gather_row(layer, cursor->image, y, cursor->x, patch + k * pitch);
     }
+    return patch;
 }
 
-int32_t td_scale_wide(int64_t sum, const td_factor *factor, int32_t nudge)
+int32_t td_scale_any(int32_t sum, const td_factor *factor, int32_t nudge)
 {
     uint32_t shift = ((uint32_t)factor->shift + 32) & 63;
-    uint64_t product = (uint64_t)sum * (uint64_t)factor->multiplier + (UINT64_C(1) << shift >> 1);
-    if (shift > 31) product += (uint64_t)(sum < 0 ? -(int64_t)nudge : nudge);
-    return (int32_t)((int64_t)product >> shift);
-}
-
-int16_t td_finish16(const td_requantizer *requantizer, const int32_t *record, int64_t sum)
-{
-    const td_factor *factor = requantizer->per_channel ? (const td_factor *)(record + 2) : &requantizer->factor;
-    uint64_t bias = (uint64_t)(uint32_t)record[1] << 32 | (uint32_t)record[0];
-    int32_t scaled = td_scale_wide((int64_t)((uint64_t)sum + bias), factor, 0);
-    return (int16_t)td_offset_and_clamp(requantizer, scaled);
+    int64_t product = (int64_t)sum * factor->multiplier;
+    if (shift > 31) product += sum < 0 ? -(int64_t)nudge : nudge;
+    return (int32_t)((int64_t)((uint64_t)product + (UINT64_C(1) << shift >> 1)) >> shift);
 }

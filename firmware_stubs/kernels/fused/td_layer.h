@@ -4,11 +4,24 @@
 
 #include "td_kernel.h"
 
-/* Keeps a hot loop out of its caller, where it would have to share the registers. */
+/* TD_APART keeps a hot loop out of its caller, where it would have to share the registers. TD_INLINE has a
+ * function compiled anew for each caller's constant arguments. */
 #if defined(__GNUC__)
 #define TD_APART __attribute__((noinline))
+#define TD_INLINE inline __attribute__((always_inline))
 #else
 #define TD_APART
+#define TD_INLINE inline
+#endif
+
+/* Portable inner loops go in blocks of a known length. With vector registers, compilers vectorize those
+ * even at -O2. Without, they are best unrolled, and short enough to fit the registers. */
+#if defined(__SSE2__) || defined(__ARM_NEON) || !defined(__GNUC__) || (__GNUC__ < 8 && !defined(__clang__))
+#define TD_BLOCK 16
+#define TD_UNROLLED
+#else
+#define TD_BLOCK 4
+#define TD_UNROLLED _Pragma("GCC unroll 4")
 #endif
 
 /* Output position o reads the input at o * stride - pad + k * dilation, for each k below `kernel`. */
@@ -33,8 +46,9 @@ typedef struct {
     int16_t zero_point, minimum, maximum, per_channel;
 } td_requantizer;
 
-/* A convolution of either kind. Each output channel has a record: its bias, in one word for each byte of
- * an element, then a td_factor if `per_channel`. */
+/* A convolution of either kind. Each output channel has a record: a bias, then a td_factor if `per_channel`.
+ * For int8 data the bias is an int32. For int16 data it is two words, low first: the bias times the
+ * multiplier, plus the rounding constant. */
 typedef struct {
     td_window window;
     td_requantizer requantizer;
@@ -108,11 +122,14 @@ static inline const int8_t *td_pixel_at(const td_window *window, const int8_t *i
     return image + ((uint32_t)y * window->columns.size + (uint32_t)x) * td_pixel_bytes(window);
 }
 
+/* How many windows, from this one on in its row, have no padding. */
+uint32_t td_count_inside(const td_window *window, const td_cursor *cursor);
+
 /* Copies the row of a window that starts at (y, x), with the input's zero point for padding. */
 void td_gather_row(const td_layer *layer, const int8_t *image, int32_t y, int32_t x, int8_t *row);
 
-/* Copies a whole window, with its rows `pitch` bytes apart. */
-void td_gather(const td_layer *layer, const td_cursor *cursor, int8_t *patch, uint32_t pitch);
+/* A whole window, copied to `patch` with its rows `pitch` bytes apart. With no patch, it is read in place. */
+const int8_t *td_window_bytes(const td_layer *layer, const td_cursor *cursor, int8_t *patch, uint32_t pitch);
 
 /* Words at any address. */
 static inline uint32_t td_load_word(const void *from)
@@ -154,8 +171,8 @@ static inline int32_t td_limit(int32_t value, int32_t minimum, int32_t maximum)
     return value < minimum ? minimum : value > maximum ? maximum : value;
 }
 
-/* The specification's apply_scale_32 and apply_scale_16. */
-int32_t td_scale_wide(int64_t sum, const td_factor *factor, int32_t nudge);
+/* The specification's apply_scale_32, for any shift. */
+int32_t td_scale_any(int32_t sum, const td_factor *factor, int32_t nudge);
 
 static inline int32_t td_offset_and_clamp(const td_requantizer *requantizer, int32_t scaled)
 {
@@ -166,19 +183,32 @@ static inline int32_t td_offset_and_clamp(const td_requantizer *requantizer, int
 static inline int32_t td_requantize(const td_requantizer *requantizer, const td_factor *factor, int32_t sum)
 {
     uint32_t shift = (uint32_t)factor->shift - 1;
-    if (shift > 30) return td_offset_and_clamp(requantizer, td_scale_wide(sum, factor, requantizer->nudge));
+    if (shift > 30) return td_offset_and_clamp(requantizer, td_scale_any(sum, factor, requantizer->nudge));
     int64_t nudge = sum < 0 ? -(int64_t)requantizer->nudge : requantizer->nudge;
     int32_t high = (int32_t)(((int64_t)sum * factor->multiplier + nudge) >> 32);
     return td_offset_and_clamp(requantizer, ((high >> shift) + 1) >> 1);
 }
 
+static inline const td_factor *td_factor_at(const td_requantizer *requantizer, const int32_t *after_bias)
+{
+    return requantizer->per_channel ? (const td_factor *)after_bias : &requantizer->factor;
+}
+
 /* The int8 output of the channel that has this record. */
 static inline int8_t td_finish8(const td_requantizer *requantizer, const int32_t *record, uint32_t sum)
 {
-    const td_factor *factor = requantizer->per_channel ? (const td_factor *)(record + 1) : &requantizer->factor;
+    const td_factor *factor = td_factor_at(requantizer, record + 1);
     return (int8_t)td_requantize(requantizer, factor, (int32_t)(sum + (uint32_t)record[0]));
 }
 
-int16_t td_finish16(const td_requantizer *requantizer, const int32_t *record, int64_t sum);
+static inline int16_t td_finish16(const td_requantizer *requantizer, const int32_t *record, int64_t sum)
+{
+    const td_factor *factor = td_factor_at(requantizer, record + 2);
+    uint64_t bias = (uint64_t)(uint32_t)record[1] << 32 | (uint32_t)record[0];
+    int64_t product = (int64_t)((uint64_t)sum * (uint32_t)factor->multiplier + bias);
+    uint32_t shift = (uint32_t)factor->shift;
+    int32_t scaled = shift < 32 ? (int32_t)(product >> 32) >> shift : (int32_t)(product >> (shift & 31));
+    return (int16_t)td_limit(scaled, requantizer->minimum, requantizer->maximum);
+}
 
 #endif

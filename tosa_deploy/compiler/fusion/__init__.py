@@ -32,6 +32,7 @@ PATTERNS: tuple[Callable[[Dataflow, Operator, Core], Step | Alias | None], ...] 
 )
 """Each is tried in turn on the operators that layers leave, from the block's last to its first."""
 
+_TUNED: dict[Core, Callable[[Layer, int], list[Call] | None]] = {"dsp": dsp.lower, "helium": helium.lower}
 _FREE_SCRATCH: dict[Core, int] = {"portable": 0, "dsp": 2048, "helium": 512}
 
 
@@ -77,22 +78,14 @@ def _lower_layers(flow: Dataflow, core: Core, optimize: Optimize) -> Iterator[St
         layer = match.layer
         if isinstance(layer, Weighted):
             layer = simplify(settle_constant_channels(layer))
-        calls = _lower(layer, core, allowance - _largest_bytes(layer) if optimize == "speed" else 0)
+        spare_bytes = allowance - _largest_bytes(layer) if optimize == "speed" else 0
+        calls = (_TUNED[core](layer, spare_bytes) if core in _TUNED else None) or portable.lower(layer)
         yield Step(flow.ordered(match.operators), [*calls, *match.after], match.macs)
 
 
 def _largest_bytes(layer: Layer) -> int:
     operands = (layer.left, layer.right) if isinstance(layer, Matmul) else (layer.input,)
     return max(tensor.size for tensor in (*operands, layer.output)) * layer.output.element.dtype.itemsize
-
-
-def _lower(layer: Layer, core: Core, spare_bytes: int) -> list[Call]:
-    if core == "helium" and (calls := helium.lower(layer, spare_bytes)):
-        return calls
-    if core == "dsp" and (calls := dsp.lower(layer, "speed")):
-        fits = spare_bytes > 0 and max(call.scratch for call in calls) <= spare_bytes
-        return calls if fits else dsp.lower(layer, "memory") or portable.lower(layer)
-    return portable.lower(layer)
 
 
 def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step | Alias]:

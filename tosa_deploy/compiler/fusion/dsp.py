@@ -7,8 +7,8 @@ import numpy as np
 from tosa_deploy.compiler.fusion import params, portable
 from tosa_deploy.compiler.fusion.geometry import as_dense, simplify
 from tosa_deploy.compiler.fusion.layers import Convolution, Depthwise, Layer, Matmul, Pool, Weighted
-from tosa_deploy.compiler.fusion.ranges import sum_range
-from tosa_deploy.compiler.steps import Call, Kernel, Optimize
+from tosa_deploy.compiler.fusion.ranges import product_range, sum_range
+from tosa_deploy.compiler.steps import Call, Kernel
 from tosa_deploy.spec.elements import Array
 
 CONVOLUTION = Kernel(136, "dsp_convolution", portable.CONVOLUTIONS, ("dsp",))
@@ -32,17 +32,21 @@ class _Rounding(IntEnum):
     RECTIFIED = 3
 
 
-def lower(layer: Layer, optimize: Optimize) -> list[Call] | None:
-    """None leaves the layer to the portable kernel."""
+def lower(layer: Layer, spare_bytes: int) -> list[Call] | None:
+    """Buys speed with up to `spare_bytes` of scratch memory. None leaves the layer to the portable kernel."""
+    if isinstance(layer, Depthwise) and layer.window.channels < _LANES:
+        layer = simplify(as_dense(layer))
     if isinstance(layer, Pool):
-        return [portable.pool(layer, POOL)] if params.width(layer) == 1 else None
+        return [portable.pool(layer, POOL)]
     if isinstance(layer, Matmul):
-        return _matmul(layer) if optimize == "speed" else None
+        return _matmul(layer, spare_bytes)
     if isinstance(layer, Convolution):
-        return _convolution(layer, optimize)
-    if layer.window.channels < _LANES:
-        return lower(simplify(as_dense(layer)), optimize)
-    return _depthwise(layer)
+        return _convolution(layer, spare_bytes)
+    rounding = _rounding(layer)
+    if params.width(layer) == 1:
+        return [_depthwise(layer, rounding)]
+    # The general loop serves int16 data, but only where its sums and shifts are as a short form needs them.
+    return None if rounding is _Rounding.GENERAL else [_depthwise(layer, _Rounding.GENERAL)]
 
 
 def _rounded_up(count: int, unit: int) -> int:
@@ -50,14 +54,14 @@ def _rounded_up(count: int, unit: int) -> int:
 
 
 def _rounding(layer: Weighted) -> _Rounding:
-    """The short forms double each sum and add the zero point before the shift: neither may overflow."""
+    """The int8 forms double each sum and add the zero point before the shift: neither may overflow."""
     requantize = layer.requantize
-    is_short = (
-        params.width(layer) == 1
-        and 32 <= requantize.shifts.min() <= requantize.shifts.max() <= 54
-        and sum_range(layer).magnitude < 1 << 30
-    )
-    if not is_short:
+    shifts = params.factors(requantize)[:, 1] + 32
+    if params.width(layer) == 1:
+        is_short = shifts.max() <= 54 and sum_range(layer).magnitude < 1 << 30
+    else:
+        is_short = product_range(layer).magnitude < 1 << 31
+    if not is_short or shifts.min() < 32:
         return _Rounding.GENERAL
     if not requantize.double_round:
         return _Rounding.SINGLE
@@ -87,16 +91,17 @@ def _convolution_scratch(layer: Convolution, is_tiled: bool) -> int:
     return 0 if is_direct and window.rows.kernel == 1 else row_bytes * window.rows.kernel
 
 
-def _convolution(layer: Convolution, optimize: Optimize) -> list[Call] | None:
+def _convolution(layer: Convolution, spare_bytes: int) -> list[Call] | None:
     if layer.weights.min() < -128 or layer.weights.max() > 127:
         return None
     window, pairs, width = layer.window, _weight_pairs(layer), params.width(layer)
     even, odd = pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32)
     is_packed = width == 1 and (256 * odd + even).min() >= -(1 << 15)
     halfwords = 256 * odd + (even if is_packed else even & 0xFF)
-    is_tiled = optimize == "speed" and window.pixels >= _LANES
+    is_tiled = window.pixels >= _LANES and _convolution_scratch(layer, is_tiled=True) <= spare_bytes
     unpacks_at_once = is_packed and 128 * np.abs(odd).sum(axis=1).max() < 1 << 23
-    rounding = _rounding(layer) if unpacks_at_once else _Rounding.GENERAL
+    has_short_form = unpacks_at_once if width == 1 else is_tiled
+    rounding = _rounding(layer) if has_short_form else _Rounding.GENERAL
     per_channel = (is_tiled and rounding is not _Rounding.GENERAL) or not layer.requantize.is_uniform
 
     records = params.records(layer, params.folded_bias(layer), per_channel)
@@ -111,37 +116,33 @@ def _convolution(layer: Convolution, optimize: Optimize) -> list[Call] | None:
     return [Call(CONVOLUTION, inputs, [layer.output], blob, scratch, [overlap])]
 
 
-def _depthwise(layer: Depthwise) -> list[Call] | None:
-    rounding, window = _rounding(layer), layer.window
-    if rounding is _Rounding.GENERAL:
-        return None
-    multiplier, taps = layer.weights.shape[3], window.taps | 1
+def _depthwise(layer: Depthwise, rounding: _Rounding) -> Call:
+    window, is_short = layer.window, rounding is not _Rounding.GENERAL
+    taps = window.taps | 1 if is_short else _rounded_up(window.taps, 2)
     # For each multiplier, groups of four channels. The last group steps back to end with the channels.
+    multiplier = layer.weights.shape[3]
     starts = np.minimum(np.arange(0, window.channels, _LANES), window.channels - _LANES)
     channels = (starts[:, None] + np.arange(_LANES)) * multiplier
     groups = (channels + np.arange(multiplier)[:, None, None]).reshape(-1, _LANES)
 
-    weights = np.pad(2 * layer.weights.reshape(window.taps, -1), ((0, taps - window.taps), (0, 0))).T[groups]
-    paired = weights[..., 1:].reshape(len(groups), _LANES, taps // 2, 2).transpose(0, 2, 1, 3)
-    parts = (
-        (2 * params.folded_bias(layer))[groups].astype("<i4"),
-        weights[:, [0, 2, 1, 3], 0].astype("<i2"),
-        paired.astype("<i2"),
-        params.factors(layer.requantize)[groups],
-    )
+    weights = np.pad(layer.weights.reshape(window.taps, -1), ((0, taps - window.taps), (0, 0))).T[groups]
+    weights = (weights * (1 + is_short)).astype("<i2")
+    paired = weights[..., taps % 2 :].reshape(len(groups), _LANES, taps // 2, 2).transpose(0, 2, 1, 3)
+    records = params.records(layer, params.folded_bias(layer) * (1 + is_short), True)[groups]
+    parts = [paired, records]
+    if is_short:
+        parts = [records[..., 0], weights[:, [0, 2, 1, 3], 0], paired, records[..., 1:]]
     filters = np.hstack(
         [np.ascontiguousarray(part).view(np.uint8).reshape(len(groups), -1) for part in parts]
     )
 
     is_one_pass = multiplier == 1 and window.channels % _LANES == 0
     overlap = params.overlap(layer, layer.out_channels, 1 if is_one_pass else window.columns.out)
-    scratch = 4 * taps + window.channels
+    scratch = 4 * taps + window.channels * params.width(layer)
     blob = params.layer_params(layer, True, rounding)
-    return [Call(DEPTHWISE, [layer.input, filters.tobytes()], [layer.output], blob, scratch, [overlap])]
+    return Call(DEPTHWISE, [layer.input, filters.tobytes()], [layer.output], blob, scratch, [overlap])
 
 
-def _matmul(layer: Matmul) -> list[Call] | None:
-    if layer.rows < 2:
-        return None
-    depth = _rounded_up(layer.depth, _LANES)
-    return [portable.matmul(layer, MATMUL, depth * (3 * _LANES + _rounded_up(layer.columns, 2)))]
+def _matmul(layer: Matmul, spare_bytes: int) -> list[Call] | None:
+    scratch = _rounded_up(layer.depth, _LANES) * (3 * _LANES + _rounded_up(layer.columns, 2))
+    return [portable.matmul(layer, MATMUL, scratch)] if layer.rows > 1 and scratch <= spare_bytes else None

@@ -247,6 +247,17 @@ def _pool(group: _Group) -> Match:
     return Match(layer, group.operators, 0)
 
 
+def _largest(group: _Group) -> Match:
+    """REDUCE_MAX is a pool whose window is the whole axis."""
+    shape, axis = group.input.shape, group.operator.attrs["axis"]
+    if not shape:
+        raise _MismatchError
+    outer, count = prod(shape[:axis]), shape[axis]
+    window = Window(1, Axis(1, 1), Axis(outer * count, outer, count, count), prod(shape[axis + 1 :]))
+    bounds = group.take_clamps()
+    return Match(Pool(group.input, group.output, window, "maximum", 0, 0, *bounds), group.operators, 0)
+
+
 _MATCHERS: dict[str, Callable[[_Group], Match]] = {
     "CONV2D": _weighted,
     "DEPTHWISE_CONV2D": _weighted,
@@ -254,4 +265,5 @@ _MATCHERS: dict[str, Callable[[_Group], Match]] = {
     "MATMUL": _matmul,
     "AVG_POOL2D": _pool,
     "MAX_POOL2D": _pool,
+    "REDUCE_MAX": _largest,
 }

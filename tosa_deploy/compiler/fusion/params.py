@@ -11,6 +11,8 @@ from tosa_deploy.compiler.steps import Overlap
 from tosa_deploy.spec.elements import Array
 
 _NUDGE = 1 << 30
+_MAX_PIXELS = 1 << 22
+"""Working out an overlap takes memory for each pixel, so a larger output gets none."""
 
 
 def width(layer: Weighted | Pool) -> int:
@@ -19,8 +21,11 @@ def width(layer: Weighted | Pool) -> int:
 
 
 def factors(requantize: Requantize) -> Array:
-    """A td_factor for each channel."""
-    return np.stack([requantize.multipliers, requantize.shifts - 32], axis=1).astype("<i4")
+    """A td_factor for each channel. Where it can, a small shift becomes 32, which costs nothing to apply."""
+    multipliers, shifts = requantize.multipliers, requantize.shifts
+    gain = (32 - shifts).clip(0) * (not requantize.double_round)
+    gain = np.where(multipliers << gain < 1 << 31, gain, 0)
+    return np.ascontiguousarray(np.array([multipliers << gain, shifts + gain - 32]).T, "<i4")
 
 
 def _requantizer(requantize: Requantize, per_channel: bool) -> bytes:
@@ -41,7 +46,7 @@ def layer_params(layer: Weighted, per_channel: bool, option: int = 0) -> bytes:
 
 
 def pool_params(layer: Pool) -> bytes:
-    unused = np.zeros(1, np.int64)
+    unused = np.array([32])
     requantize = Requantize(unused, unused, False, layer.output_zero_point, layer.minimum, layer.maximum)
     return _layer(layer, _requantizer(requantize, False), layer.window.channels, layer.kind == "maximum")
 
@@ -54,13 +59,19 @@ def matmul_params(layer: Matmul) -> bytes:
 
 def folded_bias(layer: Weighted) -> Array:
     """For a kernel that multiplies the input as it is, and pads it with its zero point."""
-    return layer.bias - layer.input_zero_point * weight_sums(layer)
+    return np.asarray(layer.bias - layer.input_zero_point * weight_sums(layer))
 
 
 def records(layer: Weighted, bias: Array, per_channel: bool) -> Array:
     """A row of int32 words for each output channel. A bias wraps, as the kernels' sums do."""
-    words = bias.astype(f"<i{4 * width(layer)}").view("<i4").reshape(len(bias), -1)
-    return np.hstack([words, factors(layer.requantize)]) if per_channel else words
+    scaling = factors(layer.requantize)
+    if width(layer) == 1:
+        words = bias.astype("<i4")
+    else:
+        multipliers, shifts = scaling.T.astype(np.int64)
+        words = (bias * multipliers + (1 << (shifts + 31))).astype("<i8").view("<i4")
+    biases = words.reshape(len(bias), -1)
+    return np.hstack([biases, scaling] if per_channel else [biases])
 
 
 def overlap(layer: Weighted | Pool, out_channels: int, group: int = 1, buffered: bool = False) -> Overlap:
@@ -70,6 +81,8 @@ def overlap(layer: Weighted | Pool, out_channels: int, group: int = 1, buffered:
     has read all that a whole group needs before it writes.
     """
     window = layer.window
+    if window.pixels > _MAX_PIXELS:
+        return Overlap(0, window.pixels * out_channels * width(layer))
     first = window.first_needed() * window.channels
     grouped = window.pixels - window.pixels % group
     starts = np.concatenate([np.arange(0, grouped, group), np.arange(grouped, window.pixels)])

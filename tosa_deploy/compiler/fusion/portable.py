@@ -12,7 +12,7 @@ from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array
 
 CONVOLUTIONS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL")
-POOLS = ("AVG_POOL2D", "MAX_POOL2D")
+POOLS = ("AVG_POOL2D", "MAX_POOL2D", "REDUCE_MAX")
 
 CONVOLUTION = Kernel(128, "fused_convolution", CONVOLUTIONS)
 DEPTHWISE = Kernel(129, "fused_depthwise", ("DEPTHWISE_CONV2D",))

@@ -155,6 +155,12 @@ def test_too_many_operators_are_refused():
         function("%0 = tosa.abs\n" * (MAX_OPERATORS + 1))
 
 
+def test_a_fused_location_cannot_grow_without_bound():
+    aliases = "".join(f'#l{n + 1} = loc(fused[#l{n}, #l{n}, "{n}"])\n' for n in range(200))
+    graph = read_mlir(f'#l0 = loc("{"a" * 100_000}")\n{aliases}func.func @f() {{ a.b loc(#l200) }}')
+    assert len(graph.main.operators[0].location.origin) < 1000
+
+
 def test_aliases_cannot_expand_without_bound():
     with pytest.raises(ReadError, match="aliases expand past the limit"):
         read_mlir(f"#a = {list(range(5_000))}\n#b = [{'#a, ' * 5_000}]")

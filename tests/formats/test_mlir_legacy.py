@@ -151,6 +151,7 @@ def test_an_upgrade_is_noted(caplog):
     "body",
     [
         f"%0 = tosa.fully_connected %x, %x, %x : ({T}, {T}, {T}) -> {T}",
+        f"%0 = tosa.negate %image {{quantization_info = #other.form<1>}} : ({IMAGE}) -> {IMAGE}",
         f"%0 = tosa.transpose %x, %x : ({T}, {T}) -> {T}",
         f"%0 = tosa.negate %image {{input1_zp = 128 : i32}} : ({IMAGE}) -> {IMAGE}",
     ],

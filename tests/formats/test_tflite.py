@@ -54,6 +54,17 @@ def test_a_name_with_a_comma_is_kept():
     assert graph.inputs[0].quantization.zero_point == -128
 
 
+def test_an_operator_that_the_converter_leaves_behind_is_named():
+    leaky_relu, log_softmax = bytes([98, 0, 0, 0]), bytes([50, 0, 0, 0])
+    model = (MODELS / "seanet_leaky_relu0_16x8" / "model.tflite").read_bytes()
+    # The opcode is stored twice: as an int32, and as the last byte of the same table.
+    at = model.index(leaky_relu)
+    table = model[at : at + 12].replace(leaky_relu[:1], log_softmax[:1])
+    (finding,) = check(prepare(read_tflite("m.tflite", model[:at] + table + model[at + 12 :]))).findings
+    assert finding.message == "tfl.log_softmax is not a TOSA operator"
+    assert finding.location.origin.endswith("LeakyRelu")
+
+
 def test_a_truncated_model_is_refused():
     with pytest.raises(ReadError, match=r"m\.tflite: .*truncated"):
         read_tflite("m.tflite", HELLO.read_bytes()[:500])

@@ -16,7 +16,8 @@ from tosa_deploy.graph import DYNAMIC, Tensor
 from tosa_deploy.spec.elements import Array, Element
 
 _MAX_LAYER_NAMES = 16
-"""Of one fused location. Aliases that fuse aliases could otherwise grow without bound."""
+_MAX_LAYER_NAME_LENGTH = 500
+"""Both are for one fused location. Aliases that fuse aliases could otherwise grow without bound."""
 _ALIGNMENT_BYTES = 4
 """A resource's blob starts with its alignment."""
 
@@ -44,7 +45,7 @@ class Context:
     def location(self, operation: Operation) -> Location:
         place = operation.place
         if place and place not in self._origins:
-            self._origins[place] = ";".join(self._names(place)) or None
+            self._origins[place] = _joined(self._names(place))
         line, column = self.scanner.line_and_column(operation.position)
         return Location(self.scanner.source, line, column, None, self._origins[place] if place else None)
 
@@ -128,6 +129,12 @@ class Context:
             if name
         )
         return tuple(islice(names, _MAX_LAYER_NAMES))
+
+
+def _joined(names: tuple[str, ...]) -> str | None:
+    if len(names) == 1:
+        return names[0]
+    return ";".join(name[:_MAX_LAYER_NAME_LENGTH] for name in names) or None
 
 
 def _stored_element(values: Dense) -> Element:

@@ -63,8 +63,8 @@ class _Upgrade:
 
     def add_scalar(self, name: str, element: Element, unsigned: bool = False) -> None:
         """An integer attribute, perhaps inside `quantization_info`, as an operand. It is 0 if left out."""
-        info = self.attributes.get("quantization_info")
-        given = info.get(name, 0) if isinstance(info, dict) else 0
+        info = self.attributes.get("quantization_info", {})
+        given = info.get(name, 0) if isinstance(info, dict) else None
         value = as_integer(self.attributes.get(name, given))
         self.inputs.append(self.constant(name, None if value is None else (value,), element, unsigned))
 
@@ -221,17 +221,17 @@ class Upgrader:
         if old.changed:
             self._context.upgraded.add(operator.name)
             self._replaced |= set(before).difference(operator.inputs)
-        return [
-            Operator(
-                "CONST_SHAPE" if new.element is Element.SHAPE else "CONST", [], [new], location=new.location
-            )
-            for new in old.constants
-        ]
+        return [_constant_operator(tensor) for tensor in old.constants]
 
     def finish(self, function: Block) -> Block:
         if self._replaced:
             _drop_unused(function, self._replaced)
         return _with_explicit_operands(function)
+
+
+def _constant_operator(tensor: Tensor) -> Operator:
+    name = "CONST_SHAPE" if tensor.element is Element.SHAPE else "CONST"
+    return Operator(name, [], [tensor], location=tensor.location)
 
 
 def _drop_unused(function: Block, constants: set[Tensor]) -> None:

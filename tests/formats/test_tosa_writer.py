@@ -231,6 +231,7 @@ def test_the_reference_model_runs_block_scaled_products(tmp_path, operator, elem
         builder.constant(values, element),
         builder.constant(np.full((*shape[:-1], 1), 2.0), "fp8ue8m0"),
     )
-    builder.output(builder.op(operator, data, scale, data, scale))
+    window = {"pad": [0] * 4, "stride": [1, 1], "dilation": [1, 1]} if len(shape) == 4 else {}
+    builder.output(builder.op(operator, data, scale, data, scale, **window))
     (result,) = run_on_peers(builder.build(), tmp_path)
     assert np.ravel(result).tolist() == [((2 * values) ** 2).sum()]

@@ -8,7 +8,7 @@
 cmake_minimum_required(VERSION 3.13)
 project(tosa_deploy LANGUAGES C)
 
-set(TD_CORE portable CACHE STRING "The kernels to build: portable, dsp (Cortex-M4, M7, M33) or helium (M55, M85)")
+set(TD_CORE portable CACHE STRING "The kernels: portable, dsp (Cortex-M4, M7, M33) or helium (M55, M85)")
 string(TOLOWER "${TD_CORE}" core)
 string(TOUPPER "${TD_CORE}" CORE)
 if(NOT core MATCHES "^(portable|dsp|helium)$")
@@ -16,7 +16,8 @@ if(NOT core MATCHES "^(portable|dsp|helium)$")
 endif()
 
 file(GLOB link_sources CONFIGURE_DEPENDS link/*.c)
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c kernels/portable/*.c kernels/fused/*.c kernels/${core}/*.c)
+file(GLOB runtime_sources CONFIGURE_DEPENDS
+    runtime/*.c kernels/portable/*.c kernels/fused/*.c kernels/${core}/*.c)
 
 add_library(tosa_deploy STATIC ${link_sources} ${runtime_sources} tables/td_kernel_table_${core}.c)
 set_target_properties(tosa_deploy PROPERTIES C_STANDARD 99)

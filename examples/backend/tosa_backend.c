@@ -15,7 +15,7 @@ static const uint8_t *file;
 static uint32_t file_bytes, block, tensor_count;
 static td_tensor tensors[MOST_TENSORS];
 
-/* ---- Reading a flatbuffer. Places are offsets in the file; what is absent or out of range reads as 0. ---- */
+/* ---- The flatbuffer. Places are offsets in the file; what is absent or out of range reads as 0. ---- */
 
 static uint32_t number(uint32_t place, uint32_t bytes)
 {

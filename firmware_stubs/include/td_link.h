@@ -25,7 +25,7 @@ typedef enum { TD_TICKS_CYCLES = 0, TD_TICKS_INSTRUCTIONS = 1, TD_TICKS_NANOSECO
 typedef struct {
     const void *start; /* the start of a sector */
     uint32_t bytes;
-    uint32_t write_bytes; /* the programming unit: a power of two that fits in a frame */
+    uint32_t write_bytes; /* the programming unit: a power of two, 20 or more below frame_bytes */
     /* Erases the sector that starts at `offset`. Returns that sector's size, or 0 if it failed. */
     uint32_t (*erase)(uint32_t offset);
     /* `offset` and `size` are multiples of `write_bytes`. No unit is written twice between erases. */
@@ -51,7 +51,7 @@ typedef struct {
     const char *board;
     const char *core;
     td_tick_unit tick_unit;
-    /* Bytes that can arrive without loss while nothing calls `read`. At 0 the host sends one frame at a time. */
+    /* Bytes that can arrive unread without loss. At 0 the host sends one frame at a time. */
     uint32_t receive_buffer_bytes;
     /* The longest frame, at least TD_MIN_FRAME_BYTES. */
     uint32_t frame_bytes;
@@ -77,7 +77,7 @@ typedef struct {
     uint32_t backend_count;
 } td_port;
 
-/* `port` must outlive the link. Returns false if `ram` cannot hold a frame. */
+/* `port` must outlive the link. Returns false if `ram` cannot hold a frame, or a size breaks its rule. */
 bool td_link_init(const td_port *port);
 
 /* Serves requests until `read` gives nothing. */

@@ -1,7 +1,6 @@
 /* What each request does. All but INVOKE can safely be done twice. */
 #include "td_protocol.h"
 
-#define ADDRESS_BYTES 9 /* region, key, offset */
 #define HASH_BATCH 16384u
 
 static struct {
@@ -61,11 +60,10 @@ static uint8_t ping(td_exchange *exchange)
 static uint8_t locate(const uint8_t *address, uint32_t size, uint8_t **found)
 {
     uint8_t region = address[0];
-    uint32_t offset = td_get32(address + 5);
+    uint32_t key = td_get32(address + 1), offset = td_get32(address + 5);
     if (region < TD_REGION_ARENA || region > TD_ROLE_VARIABLE) return TD_BAD_REQUEST;
     if (!model.backend) return TD_NOT_LOADED;
-    td_tensor tensor =
-        region == TD_REGION_ARENA ? model.arena : model.backend->tensor((td_role)region, td_get32(address + 1));
+    td_tensor tensor = region == TD_REGION_ARENA ? model.arena : model.backend->tensor((td_role)region, key);
     if (!tensor.data || !within(offset, size, tensor.size)) return TD_BAD_REQUEST;
     *found = (uint8_t *)tensor.data + offset;
     return TD_OK;
@@ -74,7 +72,7 @@ static uint8_t locate(const uint8_t *address, uint32_t size, uint8_t **found)
 static uint8_t read_memory(td_exchange *exchange)
 {
     const uint8_t *address = exchange->request;
-    uint32_t offset = td_get32(address + 5), size = td_get32(address + ADDRESS_BYTES);
+    uint32_t offset = td_get32(address + 5), size = td_get32(address + TD_ADDRESS_BYTES);
     if (size > exchange->reply_capacity) return TD_BAD_REQUEST;
     if (address[0] == TD_REGION_DESCRIPTION) {
         if (!within(offset, size, td_read_description(exchange->reply, offset, size))) return TD_BAD_REQUEST;
@@ -101,8 +99,8 @@ static uint8_t write_flash(uint32_t offset, const uint8_t *data, uint32_t size)
 
 static uint8_t write_memory(td_exchange *exchange)
 {
-    const uint8_t *address = exchange->request, *data = address + ADDRESS_BYTES;
-    uint32_t offset = td_get32(address + 5), size = exchange->request_bytes - ADDRESS_BYTES;
+    const uint8_t *address = exchange->request, *data = address + TD_ADDRESS_BYTES;
+    uint32_t offset = td_get32(address + 5), size = exchange->request_bytes - TD_ADDRESS_BYTES;
     uint8_t region = address[0], *destination;
     if (region == TD_REGION_RAM || region == TD_REGION_FLASH) {
         model.backend = NULL; /* what has been verified must not change */
@@ -216,7 +214,8 @@ static uint8_t invoke(td_exchange *exchange)
     if (!model.backend) return TD_NOT_LOADED;
     if (id == 0) return TD_BAD_REQUEST;
     if (id != invocation.id) {
-        if ((first != 0 && first != model.next_step) || !within(first, count, model.steps)) return TD_BAD_REQUEST;
+        bool in_order = first == 0 || first == model.next_step;
+        if (!in_order || !within(first, count, model.steps)) return TD_BAD_REQUEST;
         invocation.id = id;
         invocation.ticks = 0;
         invocation.status = run_steps(first, count);
@@ -246,8 +245,8 @@ uint8_t td_run_command(uint8_t command, td_exchange *exchange)
     } commands[] = {
         [TD_HELLO] = {hello, 1},
         [TD_PING] = {ping, 0},
-        [TD_READ] = {read_memory, ADDRESS_BYTES + 4},
-        [TD_WRITE] = {write_memory, ADDRESS_BYTES},
+        [TD_READ] = {read_memory, TD_ADDRESS_BYTES + 4},
+        [TD_WRITE] = {write_memory, TD_ADDRESS_BYTES},
         [TD_ERASE] = {erase, 4},
         [TD_LOAD] = {load, 13},
         [TD_INVOKE] = {invoke, 12},

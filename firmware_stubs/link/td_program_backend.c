@@ -80,4 +80,13 @@ static void describe(void)
     }
 }
 
-const td_backend td_program_backend = {"tosa-deploy", "program", load, tensor, step, describe, begin, variable};
+const td_backend td_program_backend = {
+    .name = "tosa-deploy",
+    .payload = "program",
+    .load = load,
+    .tensor = tensor,
+    .step = step,
+    .describe = describe,
+    .begin = begin,
+    .variable = variable,
+};

@@ -7,6 +7,7 @@
 
 #define TD_REQUEST_HEADER 7 /* command, session, sequence number */
 #define TD_REPLY_HEADER 8   /* the same, then a status */
+#define TD_ADDRESS_BYTES 9  /* region, key, offset */
 #define TD_REPLY_FLAG 0x80
 
 enum {

@@ -67,7 +67,7 @@ def test_a_profile_has_every_step_and_the_memory(device):
 
 @pytest.mark.parametrize("board", boards(*QEMU_BOARDS))
 def test_instruction_counts_are_exact_and_leave_out_the_link(board):
-    """Each round of the kernel is a loop of 2,000 instructions, and a keep-alive that now and then sends BUSY."""
+    """Each round is a loop of 2,000 instructions, and a keep-alive that now and then sends BUSY."""
     with open_device(board, firmware=MISHAPS) as device:
         model = device.load(mishap_graph("count"))
         once, again, twice, thrice = (

@@ -98,7 +98,7 @@ def test_a_missing_compiler_gives_the_command_that_installs_it(board, package, t
 @needs_board("qemu:cortex-m4")
 def test_a_missing_emulator_gives_the_command_that_installs_it(tmp_path, monkeypatch):
     only_on_path(tmp_path, monkeypatch, "arm-none-eabi-gcc")
-    with pytest.raises(DeviceError, match="apt-get install qemu-system-arm$"):
+    with pytest.raises(DeviceError, match=r"apt-get install qemu-system-arm$"):
         open_device("qemu:cortex-m4")
 
 

@@ -6,6 +6,7 @@ import random
 import select
 import socket
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -103,6 +104,16 @@ def test_what_is_heard_instead_of_a_device(answer, message):
         proxy.to_device.filter = lambda data: proxy.to_host.put(answer(data)) or b""
         with pytest.raises(DeviceError, match=message):
             open_device(proxy.path, baud=9600, timeout=1)
+
+
+def test_a_banner_from_before_the_port_was_opened_is_logged():
+    lines = []
+    with cable() as proxy:
+        proxy.to_host.put(b"ROM 1.0\n")
+        while proxy.to_host.queue:
+            time.sleep(0.01)
+        open_device(proxy.path, log=lines.append).close()
+    assert lines == ["ROM 1.0"]
 
 
 def test_another_protocol_version():

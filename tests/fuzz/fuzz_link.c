@@ -42,8 +42,8 @@ static void check_reply(const uint8_t *data, size_t size)
 {
     for (; size--; data++) {
         uint32_t body_size = td_frame_decode(&replies, *data);
-        if (*data == TD_DELIMITER && reply_size && (body_size < TD_REPLY_HEADER || !(replies.body[0] & TD_REPLY_FLAG)))
-            abort();
+        bool is_reply = body_size >= TD_REPLY_HEADER && replies.body[0] & TD_REPLY_FLAG;
+        if (*data == TD_DELIMITER && reply_size && !is_reply) abort();
         reply_size = *data == TD_DELIMITER ? 0 : reply_size + 1;
     }
 }

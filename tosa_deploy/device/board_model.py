@@ -176,7 +176,7 @@ def _read_tensors(
 
 
 def _get_variable(client: Client, variable: Variable) -> Array | None:
-    if not client.variable(VariableAction.QUERY, variable.uid):
+    if variable.initial is None and not client.variable(VariableAction.QUERY, variable.uid):
         return None
     return _read_tensors(client, "state", [variable.as_tensor()], [(Region.VARIABLE, variable.uid, 0)])[0]
 

@@ -1,16 +1,19 @@
 """The boards that tosa-deploy can build firmware for and start by itself."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from tosa_deploy.compiler.steps import Core
 from tosa_deploy.errors import UsageError
+
+if TYPE_CHECKING:
+    from tosa_deploy.compiler.steps import Core
 
 
 @dataclass(frozen=True)
 class Processor:
     """How to compile for a core."""
 
-    core: Core
+    core: "Core"
     gcc: str
     package: str
     """The Debian package that has that compiler."""
@@ -48,7 +51,7 @@ class Board:
     """Room for a linked-in program beside a full build."""
 
 
-def _cortex_m(core: Core, *flags: str) -> Processor:
+def _cortex_m(core: "Core", *flags: str) -> Processor:
     return Processor(
         core,
         "arm-none-eabi-gcc",

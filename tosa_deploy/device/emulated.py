@@ -66,7 +66,7 @@ class EmulatedDevice(BoardDevice):
         return super()._install(payload, location)
 
     def _explain(self, error: DeviceError) -> str:
-        if isinstance(error, FaultError):
+        if isinstance(error, FaultError) and error.pc:
             return f"{error}; to find the line, run: addr2line -e {self.machine.firmware.path} {error.pc:#x}"
         try:
             self.machine.wait(0.1)

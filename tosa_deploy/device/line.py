@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 from urllib.parse import urlsplit
 
 import serial
@@ -37,6 +37,11 @@ def list_ports() -> list[PortInfo]:
         PortInfo(port.device, "; ".join(text for text in (port.description, port.hwid) if text != "n/a"))
         for port in sorted(comports(), key=lambda port: port.device)
     ]
+
+
+class _NativePort(serial.Serial):
+    def _reset_input_buffer(self) -> None:
+        """pyserial would drop the boot output that waits in a pty."""
 
 
 class _SocketPort(protocol_socket.Serial):
@@ -106,16 +111,15 @@ class Line:
         return DeviceError(f"the device was unplugged, or its connection closed ({error})")
 
 
-def _open_port(url: str, baud: int, write_timeout: float) -> serial.SerialBase:
+def _open_port(url: str, baud: int, write_timeout: float) -> serial.Serial:
     scheme = url.lower().partition("://")[0]
     if scheme in ("socket", "rfc2217") and not ((address := urlsplit(url)).hostname and address.port):
         raise ValueError(f"write it as {scheme}://HOST:PORT")
-    port: serial.SerialBase
-    if scheme == "socket":
-        port = _SocketPort()
-        port.port = url
-    else:
+    if "://" in url and scheme != "socket":
         port = serial.serial_for_url(url, do_not_open=True, exclusive=True)
+    else:
+        port = cast(serial.Serial, _SocketPort() if scheme == "socket" else _NativePort(exclusive=True))
+        port.port = url
     port.baudrate = baud
     # Changing the timeout later costs a round trip on some ports, so those that `select` cannot wait on poll.
     port.timeout = _POLL_SECONDS if type(port).fileno is io.RawIOBase.fileno else 0

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from tosa_deploy.device.base import Device
@@ -62,7 +61,7 @@ def open_device(
             from tosa_deploy.device.emulated import EmulatedDevice
 
             return EmulatedDevice(board, firmware or BuildOptions(), timeout, backend, progress, log)
-    if not _PORT.search(name.strip()) and not Path(name).is_char_device():
+    if not _PORT.search(name.strip()):
         raise UsageError(
             f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
             "or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT"

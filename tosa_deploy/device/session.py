@@ -41,7 +41,8 @@ class SessionLostError(DeviceError):
 
 class FaultError(DeviceError):
     def __init__(self, pc: int, cause: int) -> None:
-        super().__init__(f"hard fault at PC {pc:#010x} (cause {cause:#x})")
+        place = f"at PC {pc:#010x}" if pc else "with PC 0: a null pointer was called, or the stack overflowed"
+        super().__init__(f"hard fault {place} (cause {cause:#x})")
         self.pc = pc
 
 

@@ -38,7 +38,7 @@ def _find_program(name: str, package: str, alternatives: Sequence[str] = ()) -> 
 
 
 def find_emulator(board: Board) -> str | None:
-    """If QEMU is missing, the error names the compiler too, so that one command installs all that is needed."""
+    """If QEMU is missing, the error gives one command that installs it and any missing compiler."""
     if board.emulator is None:
         return None
     packages = board.emulator.package

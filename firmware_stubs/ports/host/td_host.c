@@ -165,7 +165,8 @@ int main(int count, char **values)
     signal(SIGPIPE, SIG_IGN);
     setvbuf(stdout, output, _IOFBF, sizeof output);
     /* Pages cost nothing until they are touched, but the address space may be limited. */
-    for (td_board.ram_bytes = MOST_RAM_BYTES; !(td_board.ram = malloc(td_board.ram_bytes));) td_board.ram_bytes /= 2;
+    td_board.ram_bytes = MOST_RAM_BYTES;
+    while (!(td_board.ram = malloc(td_board.ram_bytes))) td_board.ram_bytes /= 2;
     connected = getpeername(STDOUT_FILENO, (struct sockaddr *)&peer, &peer_size) == 0;
     if (!connected) accept_client();
     return run_on_own_stack();

@@ -11,7 +11,8 @@
 #define PLIC_CLAIM TD_REGISTER(0x0C200004)
 #define TEST_FINISHER TD_REGISTER(0x00100000)
 
-enum { IER_RECEIVED = 1, LSR_DATA_READY = 1, LSR_TX_EMPTY = 0x20, MIE_EXTERNAL = 1 << 11, FINISHER_RESET = 0x7777 };
+enum { IER_RECEIVED = 1, LSR_DATA_READY = 1, LSR_TX_EMPTY = 0x20 };
+enum { MIE_EXTERNAL = 1 << 11, FINISHER_RESET = 0x7777 };
 
 /* The assembler wants Zicsr named, but with it in -march gcc finds no libgcc. */
 #define CSR(instructions) ".option push\n .option arch, +zicsr\n" instructions "\n .option pop\n"

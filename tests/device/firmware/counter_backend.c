@@ -38,7 +38,8 @@ static td_status variable(td_variable_action action, uint32_t uid)
 }
 
 const td_backend counter_backend = {
-    .name = "counter", .payload = "int32", .load = load, .tensor = tensor, .step = step, .variable = variable};
+    .name = "counter", .payload = "int32", .load = load, .tensor = tensor, .step = step,
+    .variable = variable};
 
 static uint32_t stopped_clock(void)
 {

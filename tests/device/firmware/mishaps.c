@@ -33,7 +33,8 @@ static bool fail(const td_call *call)
 static bool spin(uint32_t milliseconds, bool keep_alive)
 {
     for (; milliseconds; milliseconds--) {
-        for (uint32_t start = td_board.ticks(); td_board.ticks() - start < td_board.ticks_per_second / 1000;) continue;
+        uint32_t start = td_board.ticks();
+        while (td_board.ticks() - start < td_board.ticks_per_second / 1000) continue;
         if (keep_alive && !td_link_keep_alive()) return false;
     }
     return true;

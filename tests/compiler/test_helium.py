@@ -58,6 +58,13 @@ RECIPES = {
             (3, 16, 256, 257, 520, 13, 264, 31)[seed], **USUAL
         ),
     ),
+    "wide_sums": (
+        "helium_convolve_wide",
+        4,
+        lambda seed, _: Network(seed, (2, 3, 5, 70 + seed), "int16").convolution(
+            3 + seed, (3, 3), style="extreme"
+        ),
+    ),
     "large_depthwise": (
         "helium_depthwise",
         10,
@@ -114,10 +121,10 @@ def test_layers_past_the_size_of_a_tile(m55, recipe):
         assert_matches_the_simulator(m55, graph, seed, "memory" if seed % 3 == 2 else "speed")
 
 
-@pytest.mark.parametrize(("depth", "is_tuned"), [(400, True), (600, False)])
-def test_int16_sums_take_32_bits_only_where_they_provably_fit(m55, depth, is_tuned):
-    graph = Network(0, (1, 1, 2, depth), "int16").convolution(3, (1, 1), (1, 1), style="extreme").graph()
-    assert ("helium_convolve" in kernel_names(graph)) == is_tuned
+@pytest.mark.parametrize(("depth", "kernel"), [(400, "helium_convolve"), (603, "helium_convolve_wide")])
+def test_int16_sums_take_32_bits_only_where_they_provably_fit(m55, depth, kernel):
+    graph = Network(0, (1, 1, 2, depth), "int16").convolution(5, (1, 1), (1, 1), style="extreme").graph()
+    assert kernel_names(graph) == {kernel}
     weights = next(op.inputs[1].data for op in graph.main.operators if op.name == "CONV2D")
     worst = np.where(weights[:2, 0, 0] > 0, -32768, 32767).astype(np.int16).reshape(1, 1, 2, depth)
     np.testing.assert_equal(*(device.load(graph).run({"x": worst}) for device in (m55, SimulatorDevice())))

@@ -5,7 +5,7 @@
 #include "td_board.h"
 #include "td_kernel.h"
 
-#define MAX_WORDS 40
+#define MAX_WORDS 48
 #define MAX_OPERANDS 5
 #define MAX_BYTES 8192
 #define SLOTS ((uint8_t *)0x60000000)

@@ -57,21 +57,51 @@ static inline uint32_t combine(uint32_t operation, int32_t a, int32_t b)
     return (uint32_t)((a > b) == (operation == TD_BINARY_MAXIMUM) ? a : b);
 }
 
-static inline void any_row(const td_binary *restrict p, const int8_t *a, const int8_t *b, int8_t *out, uint32_t count,
-                           uint32_t width)
+/* What a loop knows when it is compiled. */
+typedef struct {
+    uint32_t width, operation;
+    bool scales_first, scales_second, saturates;
+} variant;
+
+static TD_INLINE void binary_loop(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out,
+                                  uint32_t count, variant v)
 {
-    const uint32_t a_step = p->axes[0].strides[0] * width, b_step = p->axes[0].strides[1] * width;
-    for (const int8_t *end = out + count * width; out != end; a += a_step, b += b_step, out += width) {
-        int32_t left = td_widen(&p->inputs[0], td_read_element(a, width));
-        int32_t right = td_widen(&p->inputs[1], td_read_element(b, width));
-        td_write_element(out, width, td_narrow(&p->output, combine(p->operation, left, right)));
+    const uint32_t a_step = p->axes[0].strides[0] * v.width, b_step = p->axes[0].strides[1] * v.width;
+    td_widening first = p->inputs[0], second = p->inputs[1];
+    td_narrowing last = p->output;
+    first.scaled = v.scales_first;
+    second.scaled = v.scales_second;
+    if (v.saturates) {
+        last.minimum = v.width == 1 ? INT8_MIN : INT16_MIN;
+        last.maximum = v.width == 1 ? INT8_MAX : INT16_MAX;
+    }
+    for (const int8_t *end = out + count * v.width; out != end; a += a_step, b += b_step, out += v.width) {
+        int32_t left = td_widen(&first, td_read_element(a, v.width));
+        int32_t right = td_widen(&second, td_read_element(b, v.width));
+        td_write_element(out, v.width, td_narrow(&last, combine(v.operation, left, right)));
+    }
+}
+
+/* Products, and sums with one scale, are how converters spell MUL and ADD. They get loops of their own. */
+static TD_INLINE void choose_loop(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out,
+                                  uint32_t count, uint32_t width)
+{
+    const bool first = p->inputs[0].scaled, second = p->inputs[1].scaled;
+    const int32_t most = width == 1 ? INT8_MAX : INT16_MAX;
+    const bool is_usual = !second && p->output.minimum == -most - 1 && p->output.maximum == most;
+    if (is_usual && !first && p->operation == TD_BINARY_MUL) {
+        binary_loop(p, a, b, out, count, (variant){width, TD_BINARY_MUL, false, false, true});
+    } else if (is_usual && first && p->operation == TD_BINARY_ADD) {
+        binary_loop(p, a, b, out, count, (variant){width, TD_BINARY_ADD, true, false, true});
+    } else {
+        binary_loop(p, a, b, out, count, (variant){width, p->operation, first, second, false});
     }
 }
 
 static void general_row(const td_binary *p, const void *a, const void *b, void *out, uint32_t count)
 {
-    if (p->width == 1) any_row(p, a, b, out, count, 1);
-    else any_row(p, a, b, out, count, 2);
+    if (p->width == 1) choose_loop(p, a, b, out, count, 1);
+    else choose_loop(p, a, b, out, count, 2);
 }
 
 static td_status run_binary(const td_call *call)
@@ -84,10 +114,11 @@ const td_kernel td_kernel_fused_binary = {td_binary_verify, run_binary};
 /* ---- int8 addition, where the compiler has found that (a * factor + b * factor + offset) >> right, clamped,
  * equals the three rescales for every pair of inputs ---- */
 
-static inline void clamped_line(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out, uint32_t count,
-                                uint32_t b_step, int32_t minimum, int32_t maximum)
+static inline void clamped_line(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out,
+                                uint32_t count, uint32_t b_step, int32_t minimum, int32_t maximum)
 {
-    const uint32_t a_factor = p->inputs[0].factor, b_factor = p->inputs[1].factor, offset = p->inputs[0].offset;
+    const uint32_t a_factor = p->inputs[0].factor, b_factor = p->inputs[1].factor,
+                   offset = p->inputs[0].offset;
     const uint32_t right = p->output.scale.right;
     for (const int8_t *end = out + count; out != end; b += b_step) {
         int32_t sum = (int32_t)((uint32_t)*a++ * a_factor + ((uint32_t)*b * b_factor + offset));
@@ -98,7 +129,8 @@ static inline void clamped_line(const td_binary *p, const int8_t *a, const int8_
 static void linear_row(const td_binary *p, const void *a, const void *b, void *out, uint32_t count)
 {
     if (p->axes[0].strides[1] && p->output.minimum == INT8_MIN && p->output.maximum == INT8_MAX) {
-        clamped_line(p, a, b, out, count, 1, INT8_MIN, INT8_MAX); /* constants, so that the core can saturate */
+        clamped_line(p, a, b, out, count, 1, INT8_MIN,
+                     INT8_MAX); /* constants, so that the core can saturate */
     } else {
         clamped_line(p, a, b, out, count, p->axes[0].strides[1], p->output.minimum, p->output.maximum);
     }

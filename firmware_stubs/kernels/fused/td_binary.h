@@ -9,7 +9,8 @@
 typedef struct {
     int32_t multiplier;
     uint32_t right;
-    uint32_t doubled; /* 1 for DOUBLE_ROUND */
+    uint32_t doubled;     /* 1 for DOUBLE_ROUND */
+    uint32_t rounding[2]; /* what is added to a product that is not negative, low word first */
 } td_scale;
 
 /* Takes x to scale(x * factor + offset), or, where `scaled` is 0, to just x * factor + offset. */
@@ -65,12 +66,13 @@ static inline bool td_narrowing_fits(const td_narrowing *narrowing)
     return narrowing->left <= 31 && td_scale_fits(&narrowing->scale);
 }
 
-/* Exact for a `right` of at least 1. Double rounding adds 2^30 to a product, or takes it from a negative one. */
+/* Exact for a `right` of at least 1. Double rounding adds 2^31 less to a negative product. */
 static inline int32_t td_apply_scale(const td_scale *scale, int32_t value)
 {
-    uint32_t high = (uint32_t)(((int64_t)value * scale->multiplier + (scale->doubled << 30)) >> 31);
-    high -= scale->doubled & (uint32_t)value >> 31;
-    return (int32_t)((uint32_t)((int32_t)high >> ((scale->right - 1) & 31)) + 1) >> 1;
+    uint64_t sum = (uint64_t)scale->rounding[1] << 32 | scale->rounding[0];
+    sum += (uint64_t)(int32_t)((uint32_t)value & scale->doubled << 31);
+    sum += (uint64_t)((int64_t)value * scale->multiplier);
+    return (int32_t)(sum >> 32) >> ((scale->right - 1) & 31);
 }
 
 static inline int32_t td_widen(const td_widening *widening, int32_t x)
@@ -82,7 +84,8 @@ static inline int32_t td_widen(const td_widening *widening, int32_t x)
 static inline int32_t td_narrow(const td_narrowing *narrowing, uint32_t value)
 {
     uint32_t scaled = (uint32_t)td_apply_scale(&narrowing->scale, (int32_t)(value << narrowing->left));
-    return td_limit((int32_t)(scaled + (uint32_t)narrowing->zero_point), narrowing->minimum, narrowing->maximum);
+    return td_limit((int32_t)(scaled + (uint32_t)narrowing->zero_point), narrowing->minimum,
+                    narrowing->maximum);
 }
 
 static inline int32_t td_read_element(const void *from, uint32_t width)

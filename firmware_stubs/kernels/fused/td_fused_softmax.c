@@ -4,7 +4,7 @@
  * holds the pattern, with the same constants. */
 #include "td_layer.h"
 
-#define SUM_SHIFT 12   /* leaves room for the sum of the exponentials */
+#define SUM_SHIFT 12 /* leaves room for the sum of the exponentials */
 #define OUTPUT_SHIFT 35
 #define NEWTON_STEPS 3
 
@@ -36,17 +36,20 @@ static uint32_t reciprocal(uint32_t x)
     return estimate;
 }
 
-static void softmax_row(const int8_t *in, int8_t *out, uint32_t length, const uint32_t *exponentials, int32_t zero_point)
+static void softmax_row(const int8_t *in, int8_t *out, uint32_t length, const uint32_t *exponentials,
+                        int32_t zero_point)
 {
     int32_t maximum = INT8_MIN;
     for (uint32_t i = 0; i < length; i++) maximum = in[i] > maximum ? in[i] : maximum;
     uint32_t sum = 0;
     for (uint32_t i = 0; i < length; i++) sum += shift_right(exponentials[maximum - in[i]], SUM_SHIFT);
     uint32_t zeros = 0;
-    for (; zeros < 32 && !(sum << zeros >> 31); zeros++) {}
+    for (; zeros < 32 && !(sum << zeros >> 31); zeros++) {
+    }
     const uint32_t scale = reciprocal(sum << ((zeros - 1) & 31));
     for (uint32_t i = 0; i < length; i++) {
-        uint32_t share = shift_right(multiply(exponentials[(uint8_t)(maximum - in[i])], scale, 30), OUTPUT_SHIFT - zeros);
+        uint32_t share =
+            shift_right(multiply(exponentials[(uint8_t)(maximum - in[i])], scale, 30), OUTPUT_SHIFT - zeros);
         out[i] = (int8_t)td_limit((int32_t)(share + (uint32_t)zero_point), INT8_MIN, INT8_MAX);
     }
 }

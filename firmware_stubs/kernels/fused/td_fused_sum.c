@@ -11,7 +11,8 @@ typedef struct {
 static inline uint32_t plain_sum(const int8_t *in, uint32_t count, uint32_t step, uint32_t width)
 {
     uint32_t sum = 0;
-    for (uint32_t at = 0, end = count * step; at != end; at += step) sum += (uint32_t)td_read_element(in + at, width);
+    for (uint32_t at = 0, end = count * step; at != end; at += step)
+        sum += (uint32_t)td_read_element(in + at, width);
     return sum;
 }
 
@@ -23,7 +24,8 @@ static uint32_t widened_sum(const sum_params *p, const int8_t *in)
         return sum * p->input.factor + p->count * p->input.offset;
     }
     uint32_t sum = 0;
-    for (uint32_t i = 0; i < p->count; i++) sum += (uint32_t)td_widen(&p->input, td_read_element(in + i * step, p->width));
+    for (uint32_t i = 0; i < p->count; i++)
+        sum += (uint32_t)td_widen(&p->input, td_read_element(in + i * step, p->width));
     return sum;
 }
 
@@ -44,8 +46,9 @@ static td_status run(const td_call *call)
 static bool verify(const td_call *call)
 {
     const sum_params *p = call->params;
-    return td_has(call, 1, 1, sizeof *p) && (p->width == 1 || p->width == 2) && td_scale_fits(&p->input.scale) &&
-           td_narrowing_fits(&p->output) && td_holds(&call->inputs[0], td_times4(p->outer, p->count, p->inner, 1), p->width) &&
+    return td_has(call, 1, 1, sizeof *p) && (p->width == 1 || p->width == 2) &&
+           td_scale_fits(&p->input.scale) && td_narrowing_fits(&p->output) &&
+           td_holds(&call->inputs[0], td_times4(p->outer, p->count, p->inner, 1), p->width) &&
            td_holds(&call->outputs[0], p->outer * p->inner, p->width);
 }
 

@@ -1,7 +1,8 @@
 /* A fully connected layer on one vector, with its rescale and clamp.
  *
- * Inputs: the vector, weights, scales. Whole blocks of channels are in td_mve_dot.h's layout. The channels left over
- * follow one by one, each a bias and its padded weights, since a block's padding could double a narrow layer. */
+ * Inputs: the vector, weights, scales. Whole blocks of channels are in td_mve_dot.h's layout. The channels
+ * left over follow one by one, each a bias and its padded weights, since a block's padding could double a
+ * narrow layer. */
 #include "td_mve_dot.h"
 
 typedef struct {
@@ -49,8 +50,9 @@ static td_status run(const td_call *call)
         for (uint32_t channel = 0; channel < rest; channel++, weights += dot.group_bytes / 4) {
             const int32_t *bias = (const void *)weights;
             const int8_t *row = weights + sizeof *bias;
-            sums[channel % 2 * 4 + channel / 2] = p->width == 1 ? dot_int8(in, row, (int32_t)p->depth, *bias)
-                                                                : dot_int16(in, row, (int32_t)p->depth, *bias);
+            sums[channel % 2 * 4 + channel / 2] = p->width == 1
+                                                      ? dot_int8(in, row, (int32_t)p->depth, *bias)
+                                                      : dot_int16(in, row, (int32_t)p->depth, *bias);
         }
         td_mve_write_row(&p->rescale, scales + blocks * p->rescale.per_channel, sums,
                          out + blocks * TD_MVE_BLOCK * p->rescale.width, rest);

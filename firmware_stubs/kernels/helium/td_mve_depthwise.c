@@ -69,21 +69,22 @@ static void find_strip(tile *t, uint32_t index)
     uint32_t y = (uint32_t)td_mve_origin(&w->y, t->y) + index * t->p->strip_rows * w->y.dilation;
     for (int row = 0; row < PATCH; row++, y += w->y.dilation) {
         uint32_t mask = y < w->y.size ? UINT32_MAX : 0;
-        t->strip.start[row] = mask ? t->image + (y * w->x.size + t->columns.first) * w->in_channels : t->padding;
+        t->strip.start[row] =
+            mask ? t->image + (y * w->x.size + t->columns.first) * w->in_channels : t->padding;
         t->strip.step[row] = mask & (w->x.dilation * w->in_channels);
         t->strip.mask[row] = mask;
     }
 }
 
-TD_MVE_INLINE uint16x8_t load(const int8_t *from, mve_pred16_t lanes, uint16x8_t offsets, load_kind kind)
+static TD_INLINE uint16x8_t load(const int8_t *from, mve_pred16_t lanes, uint16x8_t offsets, load_kind kind)
 {
     const uint8_t *bytes = (const uint8_t *)from;
     if (kind == LOAD_REPEATED) return vldrbq_gather_offset_z_u16(bytes, offsets, lanes);
     return kind == LOAD_SOME ? vldrbq_z_u16(bytes, lanes) : vldrbq_u16(bytes);
 }
 
-TD_MVE_INLINE void transpose(const tile *t, uint32_t channel, mve_pred16_t lanes, uint16x8_t offsets, load_kind kind,
-                             uint32_t rows)
+static TD_INLINE void transpose(const tile *t, uint32_t channel, mve_pred16_t lanes, uint16x8_t offsets,
+                                load_kind kind, uint32_t rows)
 {
     const strip *s = &t->strip;
     const int8_t *a = s->start[0] + (channel & s->mask[0]), *b = s->start[1] + (channel & s->mask[1]);
@@ -102,18 +103,18 @@ TD_MVE_INLINE void transpose(const tile *t, uint32_t channel, mve_pred16_t lanes
     }
 }
 
-__attribute__((noinline)) static void transpose_three(const tile *t, uint32_t channel)
+static TD_APART void transpose_three(const tile *t, uint32_t channel)
 {
     transpose(t, channel, 0, vdupq_n_u16(0), LOAD_WHOLE, PATCH - 1);
 }
 
-__attribute__((noinline)) static void transpose_four(const tile *t, uint32_t channel)
+static TD_APART void transpose_four(const tile *t, uint32_t channel)
 {
     transpose(t, channel, 0, vdupq_n_u16(0), LOAD_WHOLE, PATCH);
 }
 
 /* For the last few channels, and for a depth multiplier, which gives several of them the same input. */
-__attribute__((noinline)) static void transpose_any(const tile *t, uint32_t channel)
+static TD_APART void transpose_any(const tile *t, uint32_t channel)
 {
     const td_mve_window *w = &t->p->window;
     const mve_pred16_t lanes = vctp16q(w->out_channels - channel);
@@ -131,28 +132,28 @@ __attribute__((noinline)) static void transpose_any(const tile *t, uint32_t chan
 
 /* Adds one patch of four channels to `start`, for each pixel. In assembly, because compilers move the
  * four sums one by one. */
-#define ACCUMULATE(start, ...)                                                                                \
-    __asm__ volatile("dls lr, %[pixels]\n"                                                                    \
-                     "1: vld40.32 {q0, q1, q2, q3}, [%[columns]]\n"                                           \
-                     "vld41.32 {q0, q1, q2, q3}, [%[columns]]\n"                                              \
-                     "vld42.32 {q0, q1, q2, q3}, [%[columns]]\n"                                              \
-                     "vld43.32 {q0, q1, q2, q3}, [%[columns]]\n"                                              \
-                     "ldm %[" start "], {r0, r2, r4, r8}\n"                                                   \
-                     "vmladava.s8 r0, q0, %q[a]\n"                                                            \
-                     "vmladava.s8 r2, q1, %q[b]\n"                                                            \
-                     "add %[columns], %[step]\n"                                                              \
-                     "vmladava.s8 r4, q2, %q[c]\n"                                                            \
-                     "vmladava.s8 r8, q3, %q[d]\n"                                                            \
-                     "stm %[sums]!, {r0, r2, r4, r8}\n"                                                       \
-                     "le lr, 1b\n"                                                                            \
-                     : [columns] "+&r"(columns), [sums] "+&r"(sums)                                           \
-                     : [pixels] "r"(pixels), [step] "r"(step), [a] "w"(taps.val[0]), [b] "w"(taps.val[1]),    \
-                       [c] "w"(taps.val[2]), [d] "w"(taps.val[3]) __VA_ARGS__                                 \
+#define ACCUMULATE(start, ...)                                                                               \
+    __asm__ volatile("dls lr, %[pixels]\n"                                                                   \
+                     "1: vld40.32 {q0, q1, q2, q3}, [%[columns]]\n"                                          \
+                     "vld41.32 {q0, q1, q2, q3}, [%[columns]]\n"                                             \
+                     "vld42.32 {q0, q1, q2, q3}, [%[columns]]\n"                                             \
+                     "vld43.32 {q0, q1, q2, q3}, [%[columns]]\n"                                             \
+                     "ldm %[" start "], {r0, r2, r4, r8}\n"                                                  \
+                     "vmladava.s8 r0, q0, %q[a]\n"                                                           \
+                     "vmladava.s8 r2, q1, %q[b]\n"                                                           \
+                     "add %[columns], %[step]\n"                                                             \
+                     "vmladava.s8 r4, q2, %q[c]\n"                                                           \
+                     "vmladava.s8 r8, q3, %q[d]\n"                                                           \
+                     "stm %[sums]!, {r0, r2, r4, r8}\n"                                                      \
+                     "le lr, 1b\n"                                                                           \
+                     : [columns] "+&r"(columns), [sums] "+&r"(sums)                                          \
+                     : [pixels] "r"(pixels), [step] "r"(step), [a] "w"(taps.val[0]), [b] "w"(taps.val[1]),   \
+                       [c] "w"(taps.val[2]), [d] "w"(taps.val[3])__VA_ARGS__                                 \
                      : "r0", "r2", "r4", "r8", "lr", "q0", "q1", "q2", "q3", "memory")
 
 /* Starts from the biases if there are any, else from the sums so far. */
-TD_MVE_INLINE void accumulate(int32_t *sums, const int32_t *columns, uint32_t step, uint32_t pixels, int32x4x4_t taps,
-                              const int32_t *biases, bool first)
+static TD_INLINE void accumulate(int32_t *sums, const int32_t *columns, uint32_t step, uint32_t pixels,
+                                 int32x4x4_t taps, const int32_t *biases, bool first)
 {
     if (first) {
         ACCUMULATE("biases", , [biases] "r"(biases));
@@ -161,12 +162,13 @@ TD_MVE_INLINE void accumulate(int32_t *sums, const int32_t *columns, uint32_t st
     }
 }
 
-TD_MVE_INLINE void apply_patch(tile *t, int32_t *sums, const int32_t *columns, const int32_t *weights,
-                               const int32_t *biases, bool first)
+static TD_INLINE void apply_patch(tile *t, int32_t *sums, const int32_t *columns, const int32_t *weights,
+                                  const int32_t *biases, bool first)
 {
     const uint32_t pixels = t->column.pixels;
     const uint32_t step = t->p->window.x.stride * COLUMN_WORDS * sizeof *columns;
-    int32x4x4_t taps = {{vldrwq_s32(weights), vldrwq_s32(weights + 4), vldrwq_s32(weights + 8), vldrwq_s32(weights + 12)}};
+    int32x4x4_t taps = {
+        {vldrwq_s32(weights), vldrwq_s32(weights + 4), vldrwq_s32(weights + 8), vldrwq_s32(weights + 12)}};
     accumulate(sums, columns, step, pixels, taps, biases, first);
     if (t->rows == 2) {
         /* The next output row has the same taps one row lower. */
@@ -177,7 +179,8 @@ TD_MVE_INLINE void apply_patch(tile *t, int32_t *sums, const int32_t *columns, c
 }
 
 /* Gives the weights that follow the strip's. `biases` is null after the first strip. */
-TD_MVE_INLINE const int32_t *apply_strip(tile *t, const int32_t *weights, const int32_t *biases, uint32_t patches)
+static TD_INLINE const int32_t *apply_strip(tile *t, const int32_t *weights, const int32_t *biases,
+                                            uint32_t patches)
 {
     for (uint32_t half = 0; half < 2; half++) {
         int32_t *sums = t->sums + half * COLUMN_WORDS * t->column.pixels;
@@ -188,15 +191,16 @@ TD_MVE_INLINE const int32_t *apply_strip(tile *t, const int32_t *weights, const 
             patch++;
         }
         for (; patch < patches; patch++) {
-            apply_patch(t, sums, columns + patch * PATCH * COLUMN_WORDS, weights + patch * PATCH_BYTES / 4, 0, false);
+            apply_patch(t, sums, columns + patch * PATCH * COLUMN_WORDS, weights + patch * PATCH_BYTES / 4, 0,
+                        false);
         }
         weights += patches * PATCH_BYTES / 4;
     }
     return weights;
 }
 
-__attribute__((noinline)) static const int32_t *apply_any_kernel(tile *t, const int32_t *biases, uint32_t channel,
-                                                                 void (*transposer)(const tile *, uint32_t))
+static TD_APART const int32_t *apply_any_kernel(tile *t, const int32_t *biases, uint32_t channel,
+                                                void (*transposer)(const tile *, uint32_t))
 {
     const int32_t *weights = biases + TD_MVE_BLOCK;
     for (uint32_t index = 0; index < t->strips; index++, biases = 0) {
@@ -207,7 +211,7 @@ __attribute__((noinline)) static const int32_t *apply_any_kernel(tile *t, const 
     return weights;
 }
 
-__attribute__((noinline)) static void compute_tile(tile *t, const int32_t *weights, const td_mve_scales *scales, int8_t *out)
+static TD_APART void compute_tile(tile *t, const int32_t *weights, const td_mve_scales *scales, int8_t *out)
 {
     const td_mve_window *w = &t->p->window;
     const uint32_t channels = w->out_channels;
@@ -234,7 +238,8 @@ __attribute__((noinline)) static void compute_tile(tile *t, const int32_t *weigh
         }
         writer(&t->column, scales, t->sums, out + channel);
         if (t->rows == 2) {
-            writer(&t->column, scales, t->sums + TD_MVE_BLOCK * t->column.pixels, out + channel + w->x.outputs * channels);
+            writer(&t->column, scales, t->sums + TD_MVE_BLOCK * t->column.pixels,
+                   out + channel + w->x.outputs * channels);
         }
         scales += t->column.rescale.per_channel;
     }
@@ -254,10 +259,11 @@ static void pad_columns(const tile *t, uint32_t from, uint32_t to)
 static void compute_rows(const td_call *call, tile *t, int8_t *out)
 {
     const td_mve_axis *axis = &t->p->window.x;
-    for (uint32_t phase = 0; phase < td_mve_min(axis->dilation, axis->outputs); phase++) {
+    for (uint32_t phase = 0; phase < td_smaller(axis->dilation, axis->outputs); phase++) {
         uint32_t x = phase;
-        for (uint32_t left = td_mve_divide_up(axis->outputs - phase, axis->dilation); left; left -= t->column.pixels) {
-            t->column.pixels = td_mve_min(left, t->p->tile);
+        for (uint32_t left = td_mve_divide_up(axis->outputs - phase, axis->dilation); left;
+             left -= t->column.pixels) {
+            t->column.pixels = td_smaller(left, t->p->tile);
             const uint32_t columns = (t->column.pixels - 1) * axis->stride + axis->kernel;
             t->columns = td_mve_clip(axis, td_mve_origin(axis, x), columns);
             pad_columns(t, 0, t->columns.skip);
@@ -286,7 +292,7 @@ static td_status run(const td_call *call)
     vstrbq_s16(t.padding, vdupq_n_s16((int16_t)w->pad_value));
     for (uint32_t image = 0; image < w->batch; image++, t.image += w->y.size * w->x.size * w->in_channels) {
         for (t.y = 0; t.y < w->y.outputs; t.y += t.rows, out += t.rows * row_bytes) {
-            t.rows = pairs_rows(p) ? td_mve_min(2, w->y.outputs - t.y) : 1;
+            t.rows = pairs_rows(p) ? td_smaller(2, w->y.outputs - t.y) : 1;
             compute_rows(call, &t, out);
             if (!td_spend(call, t.rows * row_bytes * w->y.kernel * w->x.kernel)) return TD_STOPPED;
         }
@@ -299,11 +305,12 @@ static bool verify(const td_call *call)
     const parameters *p = call->params;
     if (!td_has(call, 3, 2, sizeof *p)) return false;
     const td_mve_window *w = &p->window;
-    return p->rescale.width == 1 && td_mve_window_fits(call, w, 1, 1) && w->out_channels % w->in_channels == 0 &&
+    return p->rescale.width == 1 && td_mve_window_fits(call, w, 1) && w->out_channels % w->in_channels == 0 &&
            td_mve_rescale_fits(&p->rescale, &call->inputs[2], w->out_channels) &&
-           (p->strip_rows == PATCH - 1 || p->strip_rows == PATCH) && p->tile >= 1 && p->tile <= w->x.outputs &&
-           p->tile <= TD_MVE_SUMS / (pairs_rows(p) ? 2 : 1) &&
-           td_holds(&call->inputs[1], td_times(td_mve_divide_up(w->out_channels, TD_MVE_BLOCK), block_bytes(p)), 1) &&
+           (p->strip_rows == PATCH - 1 || p->strip_rows == PATCH) && p->tile >= 1 &&
+           p->tile <= w->x.outputs && p->tile <= TD_MVE_SUMS / (pairs_rows(p) ? 2 : 1) &&
+           td_holds(&call->inputs[1],
+                    td_times(td_mve_divide_up(w->out_channels, TD_MVE_BLOCK), block_bytes(p)), 1) &&
            td_holds(&call->outputs[1], td_times(plane_columns(p), 2 * COLUMN_WORDS), 4);
 }
 

@@ -10,14 +10,15 @@ typedef struct {
     td_mve_rescale rescale; /* its width is the input's too */
 } parameters;
 
-TD_MVE_INLINE void sum_block(const parameters *p, const td_mve_view *view, const int8_t *row, const int8_t *weights,
-                             mve_pred16_t lanes, int32_t *sums, uint32_t width)
+static TD_INLINE void sum_block(const parameters *p, const td_mve_view *view, const int8_t *row,
+                                const int8_t *weights, mve_pred16_t lanes, int32_t *sums, uint32_t width)
 {
     const int16_t zero_point = (int16_t)p->window.pad_value;
     int32x4_t even = vldrwq_s32((const int32_t *)(const void *)weights);
     int32x4_t odd = vldrwq_s32((const int32_t *)(const void *)weights + 4);
     weights += TD_MVE_BLOCK * (sizeof(int32_t) + view->rows.skip * p->window.x.kernel + view->columns.skip);
-    for (uint32_t y = view->rows.count; y; y--, row += view->row_step, weights += TD_MVE_BLOCK * p->window.x.kernel) {
+    for (uint32_t y = view->rows.count; y;
+         y--, row += view->row_step, weights += TD_MVE_BLOCK * p->window.x.kernel) {
         const int8_t *in = row, *taps = weights;
         for (uint32_t x = view->columns.count; x; x--, in += view->column_step, taps += TD_MVE_BLOCK) {
             int16x8_t values = td_mve_load(in, lanes, width);
@@ -31,7 +32,7 @@ TD_MVE_INLINE void sum_block(const parameters *p, const td_mve_view *view, const
     vstrwq_s32(sums + 4, odd);
 }
 
-TD_MVE_INLINE void compute(const td_call *call, const td_mve_view *shared, int8_t *out, uint32_t width)
+static TD_INLINE void compute(const td_call *call, const td_mve_view *shared, int8_t *out, uint32_t width)
 {
     const parameters *p = call->params;
     const uint32_t channels = p->window.out_channels;
@@ -41,7 +42,7 @@ TD_MVE_INLINE void compute(const td_call *call, const td_mve_view *shared, int8_
         const int8_t *weights = td_in(call, 1);
         const td_mve_scales *scales = td_in(call, 2);
         for (uint32_t first = 0, count; first < channels; first += count, out += count * width) {
-            count = td_mve_min(channels - first, TD_MVE_CHANNELS);
+            count = td_smaller(channels - first, TD_MVE_CHANNELS);
             for (uint32_t done = 0; done < count; done += TD_MVE_BLOCK, weights += stride) {
                 const int8_t *in = view.first + (first + done) * width;
                 sum_block(p, &view, in, weights, vctp16q(count - done), sums + done, width);
@@ -65,7 +66,8 @@ static void compute_int16(const td_call *call, const td_mve_view *view, int8_t *
 static td_status run(const td_call *call)
 {
     const parameters *p = call->params;
-    return td_mve_each_view(call, &p->window, p->rescale.width, p->rescale.width == 1 ? compute_int8 : compute_int16);
+    return td_mve_each_view(call, &p->window, p->rescale.width,
+                            p->rescale.width == 1 ? compute_int8 : compute_int16);
 }
 
 static bool verify(const td_call *call)
@@ -75,10 +77,12 @@ static bool verify(const td_call *call)
     const td_mve_window *w = &p->window;
     const uint32_t taps = td_times(w->y.kernel, w->x.kernel);
     return td_mve_rescale_fits(&p->rescale, &call->inputs[2], w->out_channels) &&
-           td_mve_window_fits(call, w, p->rescale.width, p->rescale.width) && w->in_channels == w->out_channels &&
+           td_mve_window_fits(call, w, p->rescale.width) && w->in_channels == w->out_channels &&
            taps <= INT32_MAX &&
            td_holds(&call->inputs[1],
-                    td_times4(td_mve_divide_up(w->out_channels, TD_MVE_BLOCK), TD_MVE_BLOCK, sizeof(int32_t) + taps, 1), 1);
+                    td_times4(td_mve_divide_up(w->out_channels, TD_MVE_BLOCK), TD_MVE_BLOCK,
+                              sizeof(int32_t) + taps, 1),
+                    1);
 }
 
 const td_kernel td_kernel_helium_depthwise_direct = {verify, run};

@@ -135,9 +135,9 @@ __asm__(".syntax unified\n"
         "    .endr\n"
         ".endr\n");
 
-#define VARIANTS(bits)                                                                                        \
-    td_mve_pairs##bits##_short0, td_mve_pairs##bits##_short1, td_mve_pairs##bits##_short2,                    \
-        td_mve_pairs##bits##_short3, td_mve_pairs##bits##_long0, td_mve_pairs##bits##_long1,                  \
+#define VARIANTS(bits)                                                                                       \
+    td_mve_pairs##bits##_short0, td_mve_pairs##bits##_short1, td_mve_pairs##bits##_short2,                   \
+        td_mve_pairs##bits##_short3, td_mve_pairs##bits##_long0, td_mve_pairs##bits##_long1,                 \
         td_mve_pairs##bits##_long2, td_mve_pairs##bits##_long3
 
 td_mve_dot_function VARIANTS(8), VARIANTS(16), td_mve_blocks8, td_mve_blocks16;
@@ -147,7 +147,8 @@ static td_mve_dot_function *const pair_functions[2][8] = {{VARIANTS(8)}, {VARIAN
 uint32_t td_mve_group_bytes(uint32_t depth, uint32_t width)
 {
     uint32_t lanes = 16 / width;
-    return depth - 1 < (1u << 28) ? 4 * (sizeof(int32_t) + td_mve_divide_up(depth, lanes) * lanes) : UINT32_MAX;
+    return depth - 1 < (1u << 28) ? 4 * (sizeof(int32_t) + td_mve_divide_up(depth, lanes) * lanes)
+                                  : UINT32_MAX;
 }
 
 void td_mve_open_dot(td_mve_dot *dot, uint32_t depth, uint32_t width)
@@ -164,7 +165,7 @@ void td_mve_dot_row(td_mve_dot *dot, const void *patch, const int8_t *weights, c
                     const td_mve_scales *scales, int32_t *sums, int8_t *out, uint32_t channels)
 {
     for (;;) {
-        uint32_t count = td_mve_min(channels, TD_MVE_CHANNELS);
+        uint32_t count = td_smaller(channels, TD_MVE_CHANNELS);
         dot->count = td_mve_divide_up(count, TD_MVE_BLOCK);
         dot->blocks(patch, weights, sums, dot);
         td_mve_write_row(rescale, scales, sums, out, count);

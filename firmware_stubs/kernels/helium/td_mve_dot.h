@@ -2,20 +2,21 @@
  *
  * Weights come in groups of four channels: four int32 biases, then, for each vector of the patch, the four
  * channels' weights. The last vector is padded. A block is a group of even channels, then one of odd ones. */
-#ifndef TD_HELIUM_DOT_H
-#define TD_HELIUM_DOT_H
+#ifndef TD_MVE_DOT_H
+#define TD_MVE_DOT_H
 
 #include "td_mve_rescale.h"
 
 typedef struct td_mve_dot td_mve_dot;
 
-typedef void td_mve_dot_function(const void *patches, const int8_t *weights, int32_t *sums, const td_mve_dot *dot);
+typedef void td_mve_dot_function(const void *patches, const int8_t *weights, int32_t *sums,
+                                 const td_mve_dot *dot);
 
 /* The assembly reads the first five fields, in this order. */
 struct td_mve_dot {
-    uint32_t stride;      /* bytes from a patch to the next */
-    uint32_t count;       /* at least 1: pairs of patches for `pairs`, blocks for `blocks` */
-    uint32_t last_bytes;  /* of a patch's last vector; nothing past them is read */
+    uint32_t stride;     /* bytes from a patch to the next */
+    uint32_t count;      /* at least 1: pairs of patches for `pairs`, blocks for `blocks` */
+    uint32_t last_bytes; /* of a patch's last vector; nothing past them is read */
     uint32_t full_vectors;
     uint32_t group_bytes;
     td_mve_dot_function *pairs;  /* one group, for an even number of patches: four sums for each */
@@ -29,8 +30,8 @@ uint32_t td_mve_group_bytes(uint32_t depth, uint32_t width);
 void td_mve_open_dot(td_mve_dot *dot, uint32_t depth, uint32_t width);
 
 /* One block for `dot->count` pairs of patches, laid out for a td_mve_column_writer. */
-TD_MVE_INLINE void td_mve_dot_column(const td_mve_dot *dot, const void *patches, const int8_t *weights,
-                                     int32_t *sums)
+static TD_INLINE void td_mve_dot_column(const td_mve_dot *dot, const void *patches, const int8_t *weights,
+                                        int32_t *sums)
 {
     dot->pairs(patches, weights, sums, dot);
     dot->pairs(patches, weights + dot->group_bytes, sums + TD_MVE_BLOCK * dot->count, dot);

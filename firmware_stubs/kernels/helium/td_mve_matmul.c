@@ -29,7 +29,8 @@ static void copy_column(const parameters *p, const int8_t *b, int8_t *group, uin
         sum = vaddvaq_s16(sum, values);
         vstrbq_s16(to + done / 16 * 64 + done % 16, values);
     }
-    ((uint32_t *)(void *)group)[lane] = (p->depth * (uint32_t)p->b_zero_point - (uint32_t)sum) * (uint32_t)p->a_zero_point;
+    ((uint32_t *)(void *)group)[lane] =
+        (p->depth * (uint32_t)p->b_zero_point - (uint32_t)sum) * (uint32_t)p->a_zero_point;
 }
 
 static void find_row_terms(const parameters *p, const int8_t *a, int32_t *terms)
@@ -70,13 +71,14 @@ static td_status run(const td_call *call)
     for (uint32_t batch = 0; batch < p->batch; batch++) {
         const td_mve_scales *scales = td_in(call, 2);
         if (p->b_zero_point) find_row_terms(p, a, terms);
-        for (uint32_t first = 0; first < p->columns; first += TD_MVE_BLOCK, scales += p->rescale.per_channel) {
-            const uint32_t count = td_mve_min(p->columns - first, TD_MVE_BLOCK);
+        for (uint32_t first = 0; first < p->columns;
+             first += TD_MVE_BLOCK, scales += p->rescale.per_channel) {
+            const uint32_t count = td_smaller(p->columns - first, TD_MVE_BLOCK);
             for (uint32_t i = 0; i < count; i++) {
                 copy_column(p, b + first + i, weights + i % 2 * dot.group_bytes, i / 2);
             }
             for (uint32_t row = 0; row < p->rows; row += column.pixels) {
-                const uint32_t paired = td_mve_min(p->rows - row, TD_MVE_SUMS) & ~1u;
+                const uint32_t paired = td_smaller(p->rows - row, TD_MVE_SUMS) & ~1u;
                 column.pixels = paired ? paired : 1;
                 dot.count = paired ? paired / 2 : 1;
                 if (paired) {
@@ -85,7 +87,8 @@ static td_status run(const td_call *call)
                     dot.blocks(a + row * p->depth, weights, sums, &dot);
                 }
                 if (p->b_zero_point) add_row_terms(sums, terms + row, column.pixels);
-                (count == TD_MVE_BLOCK ? writers.full : writers.last)(&column, scales, sums, out + row * p->columns + first);
+                (count == TD_MVE_BLOCK ? writers.full : writers.last)(&column, scales, sums,
+                                                                      out + row * p->columns + first);
             }
             if (!td_spend(call, p->rows * p->depth * count)) return TD_STOPPED;
         }

@@ -5,12 +5,13 @@
 #define NARROW_TAPS 256
 
 typedef struct {
-    td_mve_window window; /* pad_value is the input's zero point */
+    td_mve_window window;   /* pad_value is the input's zero point */
     td_mve_rescale rescale; /* its width is the input's too; its rounding is worked out for each window */
 } parameters;
 
-/* The specification's reciprocal_scale, for every lane. The division is in two steps to stay within 32 bits. */
-TD_MVE_INLINE void find_reciprocal(td_mve_scales *scales, uint32_t count)
+/* The specification's reciprocal_scale, for every lane. The division is in two steps to stay within 32 bits.
+ */
+static TD_INLINE void find_reciprocal(td_mve_scales *scales, uint32_t count)
 {
     const uint32_t bits = count > 1 ? 32 - (uint32_t)__builtin_clz(count - 1) : 0;
     const uint32_t one = (1u << 30) + 1;
@@ -21,8 +22,8 @@ TD_MVE_INLINE void find_reciprocal(td_mve_scales *scales, uint32_t count)
     vstrbq_s16(scales->exponent, vdupq_n_s16((int16_t)(1 - (int32_t)bits)));
 }
 
-TD_MVE_INLINE void sum_block(const td_mve_view *view, const int8_t *row, mve_pred16_t lanes, int32_t start,
-                             int32_t *sums, uint32_t width, bool narrow)
+static TD_INLINE void sum_block(const td_mve_view *view, const int8_t *row, mve_pred16_t lanes, int32_t start,
+                                int32_t *sums, uint32_t width, bool narrow)
 {
     int32x4_t even = vdupq_n_s32(start), odd = even;
     int16x8_t both = vdupq_n_s16(0);
@@ -46,7 +47,7 @@ TD_MVE_INLINE void sum_block(const td_mve_view *view, const int8_t *row, mve_pre
     vstrwq_s32(sums + 4, narrow ? vaddq_s32(odd, vmovltq_s16(both)) : odd);
 }
 
-TD_MVE_INLINE void average(const td_call *call, td_mve_view view, int8_t *out, uint32_t width, bool narrow)
+static TD_INLINE void average(const td_call *call, td_mve_view view, int8_t *out, uint32_t width, bool narrow)
 {
     const parameters *p = call->params;
     const uint32_t channels = p->window.out_channels, taps = view.rows.count * view.columns.count;
@@ -59,7 +60,7 @@ TD_MVE_INLINE void average(const td_call *call, td_mve_view view, int8_t *out, u
     find_reciprocal(&scales, taps);
     for (; view.pixels; view.pixels--, view.first += view.pixel_step) {
         for (uint32_t first = 0, count; first < channels; first += count, out += count * width) {
-            count = td_mve_min(channels - first, TD_MVE_CHANNELS);
+            count = td_smaller(channels - first, TD_MVE_CHANNELS);
             for (uint32_t done = 0; done < count; done += TD_MVE_BLOCK) {
                 const int8_t *in = view.first + (first + done) * width;
                 sum_block(&view, in, vctp16q(count - done), start, sums + done, width, narrow);
@@ -80,23 +81,25 @@ static void average_int16(const td_call *call, const td_mve_view *view, int8_t *
     average(call, *view, out, 2, false);
 }
 
-TD_MVE_INLINE int8x16_t larger(int8x16_t a, int8x16_t b, uint32_t width)
+static TD_INLINE int8x16_t larger(int8x16_t a, int8x16_t b, uint32_t width)
 {
-    return width == 1 ? vmaxq_s8(a, b) : vreinterpretq_s8_s16(vmaxq_s16(vreinterpretq_s16_s8(a), vreinterpretq_s16_s8(b)));
+    return width == 1 ? vmaxq_s8(a, b)
+                      : vreinterpretq_s8_s16(vmaxq_s16(vreinterpretq_s16_s8(a), vreinterpretq_s16_s8(b)));
 }
 
-TD_MVE_INLINE int8x16_t smaller(int8x16_t a, int8x16_t b, uint32_t width)
+static TD_INLINE int8x16_t smaller(int8x16_t a, int8x16_t b, uint32_t width)
 {
-    return width == 1 ? vminq_s8(a, b) : vreinterpretq_s8_s16(vminq_s16(vreinterpretq_s16_s8(a), vreinterpretq_s16_s8(b)));
+    return width == 1 ? vminq_s8(a, b)
+                      : vreinterpretq_s8_s16(vminq_s16(vreinterpretq_s16_s8(a), vreinterpretq_s16_s8(b)));
 }
 
-TD_MVE_INLINE int8x16_t splat(int32_t value, uint32_t width)
+static TD_INLINE int8x16_t splat(int32_t value, uint32_t width)
 {
     return width == 1 ? vdupq_n_s8((int8_t)value) : vreinterpretq_s8_s16(vdupq_n_s16((int16_t)value));
 }
 
-TD_MVE_INLINE int8x16_t window_maximum(const td_mve_view *view, const int8_t *row, mve_pred16_t lanes,
-                                       int8x16_t best, uint32_t width)
+static TD_INLINE int8x16_t window_maximum(const td_mve_view *view, const int8_t *row, mve_pred16_t lanes,
+                                          int8x16_t best, uint32_t width)
 {
     uint32_t y = view->rows.count;
     do {
@@ -111,7 +114,7 @@ TD_MVE_INLINE int8x16_t window_maximum(const td_mve_view *view, const int8_t *ro
     return best;
 }
 
-TD_MVE_INLINE void maximum(const td_call *call, td_mve_view view, int8_t *out, uint32_t width)
+static TD_INLINE void maximum(const td_call *call, td_mve_view view, int8_t *out, uint32_t width)
 {
     const parameters *p = call->params;
     const int8x16_t min = splat(p->rescale.min, width), max = splat(p->rescale.max, width);
@@ -140,20 +143,22 @@ static void maximum_int16(const td_call *call, const td_mve_view *view, int8_t *
 static td_status run_average(const td_call *call)
 {
     const parameters *p = call->params;
-    return td_mve_each_view(call, &p->window, p->rescale.width, p->rescale.width == 1 ? average_int8 : average_int16);
+    return td_mve_each_view(call, &p->window, p->rescale.width,
+                            p->rescale.width == 1 ? average_int8 : average_int16);
 }
 
 static td_status run_maximum(const td_call *call)
 {
     const parameters *p = call->params;
-    return td_mve_each_view(call, &p->window, p->rescale.width, p->rescale.width == 1 ? maximum_int8 : maximum_int16);
+    return td_mve_each_view(call, &p->window, p->rescale.width,
+                            p->rescale.width == 1 ? maximum_int8 : maximum_int16);
 }
 
 static bool verify(const td_call *call)
 {
     const parameters *p = call->params;
     return td_has(call, 1, 1, sizeof *p) && (p->rescale.width == 1 || p->rescale.width == 2) &&
-           p->rescale.per_channel == 0 && td_mve_window_fits(call, &p->window, p->rescale.width, p->rescale.width) &&
+           p->rescale.per_channel == 0 && td_mve_window_fits(call, &p->window, p->rescale.width) &&
            p->window.in_channels == p->window.out_channels;
 }
 

@@ -14,21 +14,21 @@ typedef struct {
     int32x4_t odd_exponent;
 } block_scales;
 
-TD_MVE_INLINE bool is_saturation(const td_mve_rescale *rescale)
+static TD_INLINE bool is_saturation(const td_mve_rescale *rescale)
 {
     return rescale->min == INT8_MIN && rescale->max == INT8_MAX;
 }
 
-TD_MVE_INLINE block_scales load_scales(const td_mve_scales *scales)
+static TD_INLINE block_scales load_scales(const td_mve_scales *scales)
 {
     block_scales loaded = {vldrwq_s32(scales->multiplier), vldrwq_s32(scales->multiplier + 4),
                            vldrbq_s32(scales->exponent), vldrbq_s32(scales->exponent + 4)};
     return loaded;
 }
 
-TD_MVE_INLINE void write_block(const td_mve_rescale *rescale, const block_scales *scales, const int32_t *even,
-                               const int32_t *odd, int8_t *out, mve_pred16_t lanes, td_mve_rounding rounding,
-                               store_kind store)
+static TD_INLINE void write_block(const td_mve_rescale *rescale, const block_scales *scales,
+                                  const int32_t *even, const int32_t *odd, int8_t *out, mve_pred16_t lanes,
+                                  td_mve_rounding rounding, store_kind store)
 {
     int32x4_t low = td_mve_scale(vldrwq_s32(even), scales->even_multiplier, scales->even_exponent, rounding);
     int32x4_t high = td_mve_scale(vldrwq_s32(odd), scales->odd_multiplier, scales->odd_exponent, rounding);
@@ -40,7 +40,8 @@ TD_MVE_INLINE void write_block(const td_mve_rescale *rescale, const block_scales
         vstrbq_s16(out, vreinterpretq_s16_s8(vqmovnbq_s16(vreinterpretq_s8_s16(block), block)));
         return;
     }
-    block = vminq_s16(vmaxq_s16(block, vdupq_n_s16((int16_t)rescale->min)), vdupq_n_s16((int16_t)rescale->max));
+    block =
+        vminq_s16(vmaxq_s16(block, vdupq_n_s16((int16_t)rescale->min)), vdupq_n_s16((int16_t)rescale->max));
     if (store == STORE_INT8) {
         vstrbq_p_s16(out, block, lanes);
     } else {
@@ -48,8 +49,9 @@ TD_MVE_INLINE void write_block(const td_mve_rescale *rescale, const block_scales
     }
 }
 
-TD_MVE_INLINE void write_column(const td_mve_column *shared, const td_mve_scales *scales, const int32_t *even,
-                                int8_t *out, uint32_t channels, td_mve_rounding rounding, store_kind store)
+static TD_INLINE void write_column(const td_mve_column *shared, const td_mve_scales *scales,
+                                   const int32_t *even, int8_t *out, uint32_t channels,
+                                   td_mve_rounding rounding, store_kind store)
 {
     const td_mve_column column = *shared; /* a copy, which the stores cannot change */
     const block_scales loaded = load_scales(scales);
@@ -63,8 +65,9 @@ TD_MVE_INLINE void write_column(const td_mve_column *shared, const td_mve_scales
     } while (--pixels);
 }
 
-TD_MVE_INLINE void write_row(const td_mve_rescale *shared, const td_mve_scales *scales, const int32_t *sums,
-                             int8_t *out, uint32_t channels, td_mve_rounding rounding, store_kind store)
+static TD_INLINE void write_row(const td_mve_rescale *shared, const td_mve_scales *scales,
+                                const int32_t *sums, int8_t *out, uint32_t channels, td_mve_rounding rounding,
+                                store_kind store)
 {
     const td_mve_rescale rescale = *shared;
     for (int32_t left = (int32_t)channels; left > 0; left -= TD_MVE_BLOCK) {
@@ -76,15 +79,16 @@ TD_MVE_INLINE void write_row(const td_mve_rescale *shared, const td_mve_scales *
     }
 }
 
-#define COLUMN_WRITER(name, channels, rounding, store)                                                        \
-    static void name(const td_mve_column *column, const td_mve_scales *scales, const int32_t *sums, int8_t *out) \
-    {                                                                                                         \
-        write_column(column, scales, sums, out, channels, rounding, store);                                   \
+#define COLUMN_WRITER(name, channels, rounding, store)                                                       \
+    static void name(const td_mve_column *column, const td_mve_scales *scales, const int32_t *sums,          \
+                     int8_t *out)                                                                            \
+    {                                                                                                        \
+        write_column(column, scales, sums, out, channels, rounding, store);                                  \
     }
 
-#define COLUMN_WRITERS(name, rounding)                                                                        \
-    COLUMN_WRITER(name##_saturated, TD_MVE_BLOCK, rounding, STORE_SATURATED)                                  \
-    COLUMN_WRITER(name##_int8, TD_MVE_BLOCK, rounding, STORE_INT8)                                            \
+#define COLUMN_WRITERS(name, rounding)                                                                       \
+    COLUMN_WRITER(name##_saturated, TD_MVE_BLOCK, rounding, STORE_SATURATED)                                 \
+    COLUMN_WRITER(name##_int8, TD_MVE_BLOCK, rounding, STORE_INT8)                                           \
     COLUMN_WRITER(name##_int8_last, column->last_channels, rounding, STORE_INT8)
 
 COLUMN_WRITERS(relu, TD_MVE_RELU)
@@ -114,7 +118,8 @@ bool td_mve_rescale_fits(const td_mve_rescale *rescale, const td_operand *scales
     return known && rescale->per_channel <= 1 && td_holds(scales, td_times(blocks, sizeof(td_mve_scales)), 1);
 }
 
-td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_rescale *rescale, uint32_t channels)
+td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_rescale *rescale,
+                                         uint32_t channels)
 {
     td_mve_column_writers writers = {once_int16, once_int16_last};
     column->rescale = *rescale;
@@ -131,8 +136,9 @@ td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_res
     return writers;
 }
 
-TD_MVE_INLINE void write_int8_row(const td_mve_rescale *rescale, const td_mve_scales *scales,
-                                  const int32_t *sums, int8_t *out, uint32_t channels, td_mve_rounding rounding)
+static TD_INLINE void write_int8_row(const td_mve_rescale *rescale, const td_mve_scales *scales,
+                                     const int32_t *sums, int8_t *out, uint32_t channels,
+                                     td_mve_rounding rounding)
 {
     if (channels % TD_MVE_BLOCK == 0 && is_saturation(rescale)) {
         write_row(rescale, scales, sums, out, channels, rounding, STORE_SATURATED);

@@ -2,8 +2,8 @@
  *
  * Everywhere in these kernels a block is held as its four even channels, then its four odd ones, because
  * that is what the narrowing instructions interleave. */
-#ifndef TD_HELIUM_RESCALE_H
-#define TD_HELIUM_RESCALE_H
+#ifndef TD_MVE_RESCALE_H
+#define TD_MVE_RESCALE_H
 
 #include <arm_mve.h>
 
@@ -48,8 +48,8 @@ typedef struct {
 } td_mve_column;
 
 /* `sums` holds the even channels of every pixel, then the odd ones. */
-typedef void td_mve_column_writer(const td_mve_column *column, const td_mve_scales *scales, const int32_t *sums,
-                                  int8_t *out);
+typedef void td_mve_column_writer(const td_mve_column *column, const td_mve_scales *scales,
+                                  const int32_t *sums, int8_t *out);
 
 typedef struct {
     td_mve_column_writer *full; /* for every block but the last */
@@ -60,14 +60,15 @@ typedef struct {
 bool td_mve_rescale_fits(const td_mve_rescale *rescale, const td_operand *scales, uint32_t channels);
 
 /* Sets `column` up, but for its pixels and stride, and gives the quickest code that suits it. */
-td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_rescale *rescale, uint32_t channels);
+td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_rescale *rescale,
+                                         uint32_t channels);
 
 /* Consecutive channels of one pixel, from consecutive blocks of sums. */
 void td_mve_write_row(const td_mve_rescale *rescale, const td_mve_scales *scales, const int32_t *sums,
                       int8_t *out, uint32_t channels);
 
 /* Up to eight int8 or int16 elements, and zeros in the other lanes. */
-TD_MVE_INLINE int16x8_t td_mve_load(const int8_t *from, mve_pred16_t lanes, uint32_t width)
+static TD_INLINE int16x8_t td_mve_load(const int8_t *from, mve_pred16_t lanes, uint32_t width)
 {
     return width == 1 ? vldrbq_z_s16(from, lanes) : vldrhq_z_s16((const int16_t *)(const void *)from, lanes);
 }
@@ -77,8 +78,8 @@ TD_MVE_INLINE int16x8_t td_mve_load(const int8_t *from, mve_pred16_t lanes, uint
  * Above a shift of 31 its second rounding is VRSHL's. Its first adds 2^30 to a positive product, as VQRDMULH
  * does, but takes 2^30 from a negative one, which leaves the high half less by one: VQDMLAH by 1 adds
  * that. Up to 31, the value fits in `shift` bits, so it can be shifted left first. */
-TD_MVE_INLINE int32x4_t td_mve_scale(int32x4_t value, int32x4_t multiplier, int32x4_t exponent,
-                                     td_mve_rounding rounding)
+static TD_INLINE int32x4_t td_mve_scale(int32x4_t value, int32x4_t multiplier, int32x4_t exponent,
+                                        td_mve_rounding rounding)
 {
     switch (rounding) {
     case TD_MVE_RELU:

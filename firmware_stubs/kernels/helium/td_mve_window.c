@@ -9,13 +9,12 @@ static bool axis_fits(const td_mve_axis *axis)
            axis->size < LIMIT && axis->pad > -LIMIT && axis->pad < LIMIT;
 }
 
-bool td_mve_window_fits(const td_call *call, const td_mve_window *window, uint32_t in_width,
-                        uint32_t out_width)
+bool td_mve_window_fits(const td_call *call, const td_mve_window *window, uint32_t width)
 {
     uint32_t inputs = td_times4(window->batch, window->y.size, window->x.size, window->in_channels);
     uint32_t outputs = td_times4(window->batch, window->y.outputs, window->x.outputs, window->out_channels);
-    return axis_fits(&window->y) && axis_fits(&window->x) && td_holds(&call->inputs[0], inputs, in_width) &&
-           td_holds(&call->outputs[0], outputs, out_width);
+    return axis_fits(&window->y) && axis_fits(&window->x) && td_holds(&call->inputs[0], inputs, width) &&
+           td_holds(&call->outputs[0], outputs, width);
 }
 
 td_status td_mve_each_view(const td_call *call, const td_mve_window *window, uint32_t width,
@@ -38,7 +37,8 @@ td_status td_mve_each_view(const td_call *call, const td_mve_window *window, uin
                 view.first = image + view.rows.first * row_bytes + view.columns.first * pixel_bytes;
                 compute(call, &view, out);
             }
-            if (!td_spend(call, window->x.outputs * window->out_channels * view.rows.count * window->x.kernel)) {
+            if (!td_spend(call,
+                          window->x.outputs * window->out_channels * view.rows.count * window->x.kernel)) {
                 return TD_STOPPED;
             }
         }

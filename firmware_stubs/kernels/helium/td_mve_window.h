@@ -1,10 +1,8 @@
 /* The geometry of a sliding window over an NHWC tensor. */
-#ifndef TD_HELIUM_WINDOW_H
-#define TD_HELIUM_WINDOW_H
+#ifndef TD_MVE_WINDOW_H
+#define TD_MVE_WINDOW_H
 
-#include "td_kernel.h"
-
-#define TD_MVE_INLINE static inline __attribute__((always_inline))
+#include "fused/td_layer.h"
 
 typedef struct {
     uint32_t size;
@@ -31,53 +29,48 @@ typedef struct {
     uint32_t first; /* the position of the first that does */
 } td_mve_span;
 
-/* True if input 0 and output 0 hold the window's tensors, and every position fits an int32_t. */
-bool td_mve_window_fits(const td_call *call, const td_mve_window *window, uint32_t in_width,
-                        uint32_t out_width);
-
-TD_MVE_INLINE uint32_t td_mve_min(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
+/* True if input 0 and output 0 hold the window's elements of `width` bytes, and every position fits an
+ * int32_t. */
+bool td_mve_window_fits(const td_call *call, const td_mve_window *window, uint32_t width);
 
 /* `a` is not 0. */
-TD_MVE_INLINE uint32_t td_mve_divide_up(uint32_t a, uint32_t b)
+static TD_INLINE uint32_t td_mve_divide_up(uint32_t a, uint32_t b)
 {
     return (a - 1) / b + 1;
 }
 
 /* Where the window of an output starts. */
-TD_MVE_INLINE int32_t td_mve_origin(const td_mve_axis *axis, uint32_t output)
+static TD_INLINE int32_t td_mve_origin(const td_mve_axis *axis, uint32_t output)
 {
     return (int32_t)(output * axis->stride) - axis->pad;
 }
 
 /* Clips `count` positions, from `start` and a dilation apart, to the tensor. */
-TD_MVE_INLINE td_mve_span td_mve_clip(const td_mve_axis *axis, int32_t start, uint32_t count)
+static TD_INLINE td_mve_span td_mve_clip(const td_mve_axis *axis, int32_t start, uint32_t count)
 {
     td_mve_span span = {0, 0, (uint32_t)start};
     if (start < 0) {
-        span.skip = td_mve_min(td_mve_divide_up(0u - span.first, axis->dilation), count);
+        span.skip = td_smaller(td_mve_divide_up(0u - span.first, axis->dilation), count);
         span.first += span.skip * axis->dilation;
     }
     if (span.first < axis->size) {
-        span.count = td_mve_min(td_mve_divide_up(axis->size - span.first, axis->dilation), count - span.skip);
+        span.count = td_smaller(td_mve_divide_up(axis->size - span.first, axis->dilation), count - span.skip);
     }
     return span;
 }
 
 /* The taps of an output's window that lie inside the tensor. */
-TD_MVE_INLINE td_mve_span td_mve_taps(const td_mve_axis *axis, uint32_t output)
+static TD_INLINE td_mve_span td_mve_taps(const td_mve_axis *axis, uint32_t output)
 {
     return td_mve_clip(axis, td_mve_origin(axis, output), axis->kernel);
 }
 
 /* How many outputs in a row, of `wanted`, have the same taps inside the tensor as the one that has `taps`. */
-TD_MVE_INLINE uint32_t td_mve_alike(const td_mve_axis *axis, td_mve_span taps, uint32_t wanted)
+static TD_INLINE uint32_t td_mve_alike(const td_mve_axis *axis, td_mve_span taps, uint32_t wanted)
 {
     if (taps.count != axis->kernel) return 1;
     uint32_t room = axis->size - 1 - taps.first - (axis->kernel - 1) * axis->dilation;
-    return td_mve_min(wanted, room / axis->stride + 1);
+    return td_smaller(wanted, room / axis->stride + 1);
 }
 
 /* What some output pixels in a row see of the input. Steps are in bytes. */

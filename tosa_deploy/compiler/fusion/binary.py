@@ -46,6 +46,10 @@ class _Binary:
         first, second = self.first.raised(least_shift), self.second.raised(least_shift)
         return replace(self, first=first, second=second, output=self.output.raised(least_shift))
 
+    def swapped(self) -> "_Binary":
+        axes: list[Axis] = [(extent, strides[::-1]) for extent, strides in self.axes]
+        return replace(self, first=self.second, second=self.first, axes=axes)
+
 
 def match_binary(flow: Dataflow, last: Operator, core: Core) -> Step | None:
     output = find_narrowing(flow, last)
@@ -94,6 +98,8 @@ def _lower(binary: _Binary, core: Core) -> Call:
         return _call(helium.LINEAR_ADD if core == "helium" else LINEAR_ADD, line)
     if core == "helium" and (vectors := _for_helium(binary)):
         return _call(helium.BINARY, vectors)
+    if binary.operation == "ADD" and not binary.first.scale:
+        binary = binary.swapped()  # the kernel has a quicker loop for a scale on the first input alone
     return _call(BINARY, binary.raised(PORTABLE_SHIFT))
 
 
@@ -144,10 +150,14 @@ def _as_line(binary: _Binary) -> _Binary | None:
     line = fit_line(binary.output.apply(sums), slopes, binary.output.minimum, binary.output.maximum)
     if line is None:
         return None
-    inputs = [Widening(binary.first.source, line.slopes[0]), Widening(binary.second.source, line.slopes[1])]
-    # The kernel broadcasts only its second input along the innermost axis.
-    order = (0, 1) if binary.axes[0][1][0] else (1, 0)
-    axes: list[Axis] = [(extent, tuple(strides[side] for side in order)) for extent, strides in binary.axes]
+    first, second = (
+        Widening(binary.first.source, line.slopes[0]),
+        Widening(binary.second.source, line.slopes[1]),
+    )
     output = replace(binary.output, scale=Scale(0, 31 + line.shift, False))
-    first, second = replace(inputs[order[0]], offset=line.offset), inputs[order[1]]
-    return _Binary("ADD", first, second, output, axes) if axes[0][1][0] else None
+    linear = _Binary("ADD", first, second, output, binary.axes)
+    # The kernel broadcasts only its second input along the innermost axis.
+    for choice in (linear, linear.swapped()):
+        if choice.axes[0][1][0]:
+            return replace(choice, first=replace(choice.first, offset=line.offset))
+    return None

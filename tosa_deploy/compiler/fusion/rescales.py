@@ -48,7 +48,8 @@ class Scale:
         return left, Scale(self.multiplier, self.shift + left, self.rounds_twice)
 
     def pack(self) -> bytes:
-        return wrapped_words(self.multiplier, self.shift - 31, self.rounds_twice)
+        rounding = (1 << (self.shift - 1)) + (self.rounds_twice << 30)
+        return wrapped_words(self.multiplier, self.shift - 31, self.rounds_twice, rounding, rounding >> 32)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,8 @@ def match_chain(flow: Dataflow, operator: Operator, core: Core) -> Step | Alias 
 
 def find_chain(flow: Dataflow, result: Tensor, is_source: Callable[[Tensor], bool]) -> Chain | None:
     """The longest chain to `result`. It starts at the first source met that other operators need too."""
-    pending, links, best = {result}, [], None
+    pending, best = {result}, None
+    links: list[Operator] = []
     while len(links) < _LONGEST_CHAIN:
         makers = flow.ordered(filter(None, map(flow.producer, pending)))
         if not makers or not _is_link(flow, makers[-1]):

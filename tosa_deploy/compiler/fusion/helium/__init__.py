@@ -6,7 +6,6 @@ from tosa_deploy.compiler.fusion.helium.layout import (
     KERNELS,
     LINEAR_ADD,
     TABLE,
-    sums_fit,
     window_fits,
 )
 from tosa_deploy.compiler.fusion.helium.per_channel import lower_depthwise, lower_pool
@@ -27,7 +26,7 @@ def lower(layer: Layer, spare_bytes: int) -> list[Call] | None:
         call = None
     elif isinstance(layer, Pool):
         call = lower_pool(layer)
-    elif not sums_fit(layer):
+    elif layer.weights.min() < -128 or layer.weights.max() > 127:
         call = None
     elif isinstance(layer, Convolution):
         call = lower_convolution(layer, spare_bytes)

@@ -10,13 +10,14 @@ from tosa_deploy.compiler.steps import Call, Overlap
 from tosa_deploy.spec.elements import Array
 
 _VECTOR = 16
+_GROUP = 4
 _MAX_MATMUL_COLUMNS = 0xFFFF // 7
 
 
 def lower_convolution(layer: Convolution, spare_bytes: int) -> Call:
     window = layout.along_rows(layer.window)
-    in_place = _reads_in_place(window)
-    if window.pixels == 1 and in_place and window.rows.pad == window.columns.pad == 0:
+    in_place, is_wide = _reads_in_place(window), not layout.sums_fit(layer)
+    if window.pixels == 1 and in_place and not is_wide and window.rows.pad == window.columns.pad == 0:
         return _dense(layer)
     size = width(layer.input)
     patch = divide_up(window.taps * window.channels * size, 4) * 4
@@ -25,12 +26,16 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call:
     chunk = _chunk(line, spare_bytes // 2 // (layer.out_channels * size if in_place else patch))
     starts, ends = layout.pieces(window.pixels, line, chunk)
     rescale, scales = layout.pack_rescale(layer.requantize, size)
+    if is_wide:
+        constants = _wide_constants(layer)
+    else:
+        constants = _blocks(layout.channel_weights(layer), layout.folded_bias(layer), size), scales
     geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
-        layout.CONVOLVE,
-        [layer.input, _blocks(layout.channel_weights(layer), layout.folded_bias(layer), size), scales],
+        layout.CONVOLVE_WIDE if is_wide else layout.CONVOLVE,
+        [layer.input, *constants],
         [layer.output],
-        geometry + rescale + words(size, chunk),
+        geometry + rescale + words(chunk),
         scratch=0 if in_place else chunk * patch,
         overlaps=layout.overlap(
             window, window.channels * size, layer.out_channels * size, ends, starts if in_place else ends
@@ -73,6 +78,16 @@ def _blocks(weights: Array, bias: Array, size: int) -> bytes:
     return layout.interleave(
         groups, (layout.in_blocks(bias), "<i4"), (layout.in_blocks(vectors).swapaxes(2, 3), "i1")
     )
+
+
+def _wide_constants(layer: Convolution) -> tuple[bytes, bytes]:
+    """The weights and the endings of td_mve_convolve_wide.c."""
+    weights = layout.pad_axis(layout.pad_axis(layout.channel_weights(layer), 0, _GROUP), 1, _VECTOR // 2)
+    groups = weights.reshape(len(weights) // _GROUP, _GROUP, -1, _VECTOR // 2).swapaxes(1, 2)
+    multipliers, shifts = layer.requantize.multipliers, layer.requantize.shifts
+    offsets = layer.bias * multipliers + (1 << (shifts - 1))
+    endings = layout.interleave(len(shifts), (offsets, "<i8"), (multipliers, "<i4"), (shifts, "<i4"))
+    return groups.astype(np.int8).tobytes(), endings
 
 
 def _dense(layer: Convolution) -> Call:

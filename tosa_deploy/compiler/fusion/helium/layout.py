@@ -25,8 +25,10 @@ BINARY = Kernel(
 )
 LINEAR_ADD = Kernel(200, "helium_linear_add", ("ADD", "SUB", "RESCALE", "CLAMP"), ("helium",))
 TABLE = Kernel(201, "helium_table", ("TABLE",), ("helium",))
+CONVOLVE_WIDE = Kernel(202, "helium_convolve_wide", _PRODUCTS, ("helium",))
 KERNELS = (
     CONVOLVE,
+    CONVOLVE_WIDE,
     DENSE,
     DEPTHWISE,
     DEPTHWISE_DIRECT,
@@ -64,13 +66,11 @@ def window_fits(window: Window) -> bool:
 
 
 def sums_fit(layer: Weighted) -> bool:
-    """Whether int8 weights and 32-bit sums are exact.
+    """Whether 32-bit sums are exact.
 
     The specification's int48 sums of int16 inputs must be proved to fit, and their rescale to round
     in the upper half of a 64-bit product.
     """
-    if layer.weights.min() < -128 or layer.weights.max() > 127:
-        return False
     if width(layer.input) == 1:
         return True
     largest = np.abs(channel_weights(layer)).sum(axis=1, dtype=np.int64) * 32768 + np.abs(layer.bias)

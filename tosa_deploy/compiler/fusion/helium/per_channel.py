@@ -14,6 +14,8 @@ _LEAST_TILE = 8
 
 
 def lower_depthwise(layer: Depthwise, spare_bytes: int) -> Call | None:
+    if not layout.sums_fit(layer):
+        return None
     window = layout.along_rows(layer.window)
     is_short = divide_up(window.columns.out, window.columns.dilation) < 2
     if layer.out_channels == window.channels and (is_short or width(layer.input) == 2):

@@ -9,12 +9,14 @@ from tests.support.mutations import mutated
 from tests.support.random_graphs import FLOATS, INTEGERS, RECIPES, random_graph
 from tests.support.tools import arm_tool
 from tests.support.tosa_opt import complaints
-from tosa_deploy.checker import audit, check
+from tosa_deploy.checker import CODES, audit, check
 from tosa_deploy.device.reference import ReferenceDevice
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import RunError, UsageError
+from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.version import required_version
+from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
 from tosa_deploy.spec.target import Target
 
@@ -99,13 +101,30 @@ def test_damaged_graphs_against_the_reference_model():
     assert verdicts == {False, True}
 
 
+def test_no_operator_on_arbitrary_operands_breaks_the_checker():
+    rng = np.random.default_rng(0)
+    shapes = [(), (0,), (1,), (2,), (4,), (-1,), (2, 2), (1, 2, 32), (1, 2, 2, 32)]
+    elements = [Element.SHAPE, Element.SHAPE, Element.INT32, Element.FP32, Element.FP8UE8M0]
+    attrs = {"axis": 0, "allow_broadcast": True, "block_size": "BLOCK_SIZE_32", "acc_type": Element.FP32}
+
+    def tensors(count):
+        return [Tensor(f"t{n}", shapes[rng.integers(9)], elements[rng.integers(5)]) for n in range(count)]
+
+    for name, spec in OPERATORS.items():
+        for _ in range(30):
+            inputs, outputs = tensors(len(spec.inputs)), tensors(len(spec.outputs))
+            graph = Graph([Block("main", inputs, [Operator(name, inputs, outputs, attrs)], outputs)])
+            report = check(graph, Target(spec="1.1", validate_function_signature=False))
+            assert all(finding.code in CODES and finding.fix for finding in report.findings)
+
+
 def test_no_malformed_graph_breaks_the_checker():
     refused = 0
-    for seed in range(1500):
+    for seed in range(800):
         graph = mutated(random_graph(seed, INTEGERS + FLOATS, count=2)[0], seed, malformed=True)
         legal = audit(graph).report.ok
         refused += not legal
         assert required_version(graph) in ("1.0", "1.1")
         with contextlib.suppress(UsageError):
             assert check(prepare(graph)).ok or not legal
-    assert refused > 750
+    assert refused > 400

@@ -84,6 +84,12 @@ def test_a_refused_operator_leaves_nothing_behind():
     assert builder.build().main.operators == []
 
 
+def test_a_number_takes_the_rank_of_the_tensor_on_either_side():
+    builder = Builder()
+    x = builder.input("x", (2, 3), "int32")
+    assert builder.op("SUB", 5, x).shape == builder.op("SUB", x, 5).shape == (2, 3)
+
+
 def test_missing_uids_avoid_the_given_ones():
     assert assign_uids([None, 0, None, 2, None]) == [1, 0, 3, 2, 4]
 

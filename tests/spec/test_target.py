@@ -105,6 +105,8 @@ def test_a_file_can_add_to_a_preset(tmp_path):
         ("level = '9k'", "unknown level '9k'"),
         ("strict = 'no'", "strict must be true or false"),
         ("format = 2\nnew_key = 1", "has format 2"),
+        ("format = '1'", "format must be a whole number"),
+        ("", "sets nothing"),
         ("base = 'nothing'", "unknown preset"),
         ("[limits]\nmax_rank = '4'", "max_rank is '4'"),
         ("level = ", "Invalid value"),

@@ -178,13 +178,14 @@ class Builder:
         named: dict[str, Any],
     ) -> list[Tensor]:
         types = choose_types(spec, given, result, named)
+        tensors = [value for values in given.values() for value in values if isinstance(value, Tensor)]
+        rank = len(tensors[0].shape) if tensors else 0
         inputs: dict[str, list[Tensor]] = {}
         for operand in spec.inputs:
             values = given.get(operand.name)
             values = [default_operand(operand)] if values is None else values
             inputs[operand.name] = [
-                self._operand(operand, position, value, types, inputs)
-                for position, value in enumerate(values)
+                self._operand(operand, position, value, types, rank) for position, value in enumerate(values)
             ]
         attrs = complete_attributes(spec, inputs, types, named)
         operator = Operator(spec.name, [tensor for group in inputs.values() for tensor in group], [], attrs)
@@ -202,22 +203,16 @@ class Builder:
         return self._append(operator)
 
     def _operand(
-        self,
-        operand: Operand,
-        position: int,
-        value: Value,
-        types: dict[str, str],
-        earlier: dict[str, list[Tensor]],
+        self, operand: Operand, position: int, value: Value, types: dict[str, str], rank: int
     ) -> Tensor:
+        """A lone number takes the rank that its operand declares, or else the operator's `rank`."""
         if isinstance(value, Tensor):
             return value
         column = operand.type_at(position) or ""
         name = types.get(column, column)
         array, element = as_array(value, zero_point_type(name) if operand.zero_point else name)
         if array.ndim == 0:
-            ranks = [len(tensors[0].shape) for tensors in earlier.values() if tensors]
-            rank = len(operand.dims) if operand.dims else 1 if name == "shape" else max(ranks, default=0)
-            array = array.reshape((1,) * rank)
+            array = array.reshape((1,) * (len(operand.dims or ()) or (1 if name == "shape" else rank)))
         return self.constant(array, element)
 
     def _region(self, name: str, operands: Sequence[Tensor], fill: Region) -> Block:

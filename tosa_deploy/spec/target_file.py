@@ -34,10 +34,10 @@ def read_target_file(path: PathLike) -> dict[str, Any]:
         raise ReadError(f"{path}: {error}") from None
     except RecursionError:
         raise ReadError(f"{path}: values are nested too deeply") from None
-    if (version := table.pop("format", FORMAT)) != FORMAT:
-        raise ReadError(
-            f"{path}: the file has format {version!r}, but this tosa-deploy reads format {FORMAT}"
-        )
+    if not table:
+        raise ReadError(f"{path}: the file sets nothing")
+    if isinstance(version := table.get("format"), int) and version != FORMAT:
+        raise ReadError(f"{path}: the file has format {version}, but this tosa-deploy reads format {FORMAT}")
     for key, value in table.items():
         if key not in _KEYS:
             raise ReadError(f"{path}: unknown key '{key}'; choose from {', '.join(_KEYS)}")
@@ -46,4 +46,4 @@ def read_target_file(path: PathLike) -> dict[str, Any]:
             raise ReadError(f"{path}: {key} must be {description}")
         if _KEYS[key] is _NAMES and isinstance(value, str):
             table[key] = [value]
-    return table
+    return {key: value for key, value in table.items() if key != "format"}

@@ -22,12 +22,17 @@ RULES: dict[str, Rule] = {
 
 
 def infer_shapes(site: Site) -> list[Shape] | None:
-    """None where no rule applies or an operand has no rank. The attributes must have been checked."""
+    """None where no rule applies, or an operand has no rank or is a tensor where a shape belongs.
+
+    The attributes must have been checked.
+    """
     if site.spec.shape_rule is None or not all(tensor.ranked for tensor in site.operator.inputs):
         return None
     setters: dict[str, str] = {}
     for operand in site.spec.inputs:
         for tensor in site.inputs[operand.name]:
+            if operand.types == ("shape",) and tensor.element is not Element.SHAPE:
+                return None
             _bind_dims(site, operand, tensor, setters)
     return RULES[site.spec.shape_rule](site)
 

@@ -2,6 +2,15 @@
 
 from tosa_deploy.package.c_source import write_c
 from tosa_deploy.package.contents import Golden, Package, read_package
-from tosa_deploy.package.packing import budget_findings, pack, program_core
+from tosa_deploy.package.packing import budget_findings, cpu_side, pack, program_core
 
-__all__ = ["Golden", "Package", "budget_findings", "pack", "program_core", "read_package", "write_c"]
+__all__ = [
+    "Golden",
+    "Package",
+    "budget_findings",
+    "cpu_side",
+    "pack",
+    "program_core",
+    "read_package",
+    "write_c",
+]

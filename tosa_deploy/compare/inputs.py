@@ -19,6 +19,7 @@ MAX_RANDOM_BYTES = 2**31
 _INVOCATION_OVERHEAD = 512
 _CORNER_SHARE = 1 / 16
 # Full-range integers overflow sums and miss the bounds of indices, so narrower ranges are tried in turn.
+# POW needs positive floats, which come with the ranges that hold no negative integer.
 _INTEGER_RANGES = ((-(2**63), 2**63 - 1), (-(2**15), 2**15 - 1), (-128, 127), (1, 7), (0, 1), (0, 0))
 
 
@@ -42,13 +43,17 @@ def random_inputs(graph: Graph, count: int, seed: int = 0) -> list[Invocation]:
             }
             for index in range(count)
         ]
-        if not any(tensor.element.is_integer for tensor in tensors) or _is_predictable(graph, invocations):
+        if _is_predictable(graph, invocations):
             if attempt:
                 log.info(
-                    "random integers stay within %d..%d: wider ones make the result unpredictable", *bounds
+                    "random inputs are kept to %s: others make the result unpredictable", _range_text(bounds)
                 )
             break
     return invocations
+
+
+def _range_text(bounds: tuple[int, int]) -> str:
+    return f"integers from {bounds[0]} to {bounds[1]}" + (" and positive floats" if bounds[0] >= 0 else "")
 
 
 def _is_predictable(graph: Graph, invocations: list[Invocation]) -> bool:
@@ -69,7 +74,11 @@ def _draw(rng: np.random.Generator, tensor: Tensor, bounds: tuple[int, int], cor
         return np.asarray(np.exp2(rng.integers(-4, 5, tensor.shape))).astype(element.dtype)
     if element.is_float:
         values = rng.standard_normal(tensor.shape)
-        corners = [0.0, -0.0, 1.0, -1.0, 2.0 ** -float_format(element).fraction_bits]
+        corners = [1.0, 2.0 ** -float_format(element).fraction_bits]
+        if bounds[0] < 0:
+            corners += [0.0, -0.0, -1.0]
+        else:
+            values = np.abs(values)
     else:
         low, high = max(bounds[0], -(2 ** (element.bits - 1))), min(bounds[1], 2 ** (element.bits - 1) - 1)
         values = rng.integers(low, high, tensor.shape, endpoint=True)

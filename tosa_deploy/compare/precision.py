@@ -202,7 +202,8 @@ def _cast(site: _Site, actual: Array) -> Array:
 def _dot_product(site: _Site, actual: Array) -> Array:
     form, attrs = float_format(site.element), site.operator.attrs
     magnitudes, length, has_bias = _dot_magnitudes(site)
-    spare_bits = float_format(attrs.get("acc_type", site.element)).fraction_bits - form.fraction_bits
+    accumulator = attrs.get("acc_type", Element.FP32 if site.element is Element.BF16 else site.element)
+    spare_bits = float_format(accumulator).fraction_bits - form.fraction_bits
     roundings = ceil(length / 2 ** (spare_bits / 2)) + has_bias
     half_ulp = 2.0 ** (-1 - form.fraction_bits)
     # Where the sum of magnitudes may overflow, any result is allowed.
@@ -229,7 +230,7 @@ def _dot_magnitudes(site: _Site) -> tuple[Array, int, bool]:
         inputs = 2 if name == "FFT2D" else 1
         operands[:inputs] = [np.full(site.x.shape, np.max(operands[:inputs]))] * inputs
     if name.endswith("FFT2D"):
-        # Every coefficient is taken as 1, since each may be off by its own rounding.
+        # Each coefficient is taken as 1: their true magnitudes would cost a transform in quadratic time.
         return sum(operands, np.zeros(())).sum((1, 2), keepdims=True), count * prod(site.x.shape[1:]), False
     magnitudes = site.compute([*operands, *site.operands[count:]])
     if "CONV" in name:
@@ -240,7 +241,11 @@ def _dot_magnitudes(site: _Site) -> tuple[Array, int, bool]:
             else weights.reshape(len(weights), -1)
         )
         # A device may multiply the padding's zeros by an infinite weight.
-        return np.where(np.isfinite(weights).all(1), magnitudes, np.nan), weights.shape[1], True
+        return (
+            np.where(np.isfinite(weights).all(1), magnitudes, np.nan),
+            weights.shape[1],
+            bool(site.operands[2].any()),
+        )
     if name.startswith("AVG_POOL2D"):
         return magnitudes, prod(operator.attrs.get("kernel") or site.operands[3].tolist()), False
     return magnitudes, site.x.shape[operator.attrs.get("axis", -1)], False

@@ -27,6 +27,18 @@ _LONGEST_TIMEOUT = 1_000_000
 _PORT = re.compile(r"[/\\]|^COM\d+$", re.IGNORECASE)
 
 
+def canonical_name(name: str) -> str:
+    """A built-in device's name in lower case, or a port or URL as it is."""
+    if name.strip().lower() in BUILT_IN:
+        return name.strip().lower()
+    if not _PORT.search(name.strip()):
+        raise UsageError(
+            f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
+            "or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT"
+        )
+    return name.strip()
+
+
 def open_device(
     name: str,
     *,
@@ -44,7 +56,7 @@ def open_device(
     first. `firmware` says how to build `host` or a QEMU board. `log` gets each line that the device prints.
     """
     signal = _check_options(baud, timeout, reset)
-    key = name.strip().lower()
+    key = canonical_name(name)
     # Each kind of device is imported only when it is used, to keep start-up short.
     if key == "sim":
         from tosa_deploy.device.simulator import SimulatorDevice
@@ -61,16 +73,9 @@ def open_device(
             from tosa_deploy.device.emulated import EmulatedDevice
 
             return EmulatedDevice(board, firmware or BuildOptions(), timeout, backend, progress, log)
-    if not _PORT.search(name.strip()):
-        raise UsageError(
-            f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
-            "or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT"
-        )
     from tosa_deploy.device.board_device import BoardDevice
 
-    return BoardDevice(
-        name.strip(), Line(name.strip(), baud, timeout, signal), timeout, backend, progress, log
-    )
+    return BoardDevice(key, Line(key, baud, timeout, signal), timeout, backend, progress, log)
 
 
 def _check_options(baud: int, timeout: float | None, reset: str) -> Reset:

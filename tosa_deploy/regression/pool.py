@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from tosa_deploy.device.base import Device
 from tosa_deploy.device.build_cache import cache_folder, digest
-from tosa_deploy.device.registry import BUILT_IN
+from tosa_deploy.device.registry import BUILT_IN, canonical_name
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.files import write_file
 
@@ -50,7 +50,7 @@ class BoardPool:
     @contextmanager
     def lease(self, names: Sequence[str]) -> Iterator[Device]:
         """Whichever of these devices is alive and comes free first. Raises DeviceError if all are dead."""
-        name = self._acquire(names)
+        name = self._acquire(list(map(canonical_name, names)))
         keep = self._keep_open or self._held[name].lock is None
         try:
             yield self._held[name].device
@@ -85,11 +85,7 @@ class BoardPool:
         raise DeviceError("\n".join(str(self._cause_of_death(name)) for name in names))
 
     def _try_to_hold(self, name: str) -> bool:
-        lock = (
-            None
-            if name.strip().lower() in BUILT_IN
-            else FileLock(cache_folder() / f"board-{_identity(name)}.lock")
-        )
+        lock = None if name in BUILT_IN else FileLock(cache_folder() / f"board-{_identity(name)}.lock")
         try:
             if lock:
                 lock.acquire(blocking=False)

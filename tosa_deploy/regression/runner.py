@@ -13,6 +13,7 @@ from tosa_deploy.compare.comparison import Comparison, compare
 from tosa_deploy.compare.vectors import Vectors, execute, set_state
 from tosa_deploy.device.base import Device, Profile
 from tosa_deploy.device.board_device import BoardDevice
+from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.files import PathLike, file_name
@@ -71,6 +72,7 @@ class SuiteRunner:
 
     def run_all(self, opener: Opener, devices: Sequence[str] = ()) -> list[Outcome]:
         """`devices` take the place of the suite's own. What goes wrong with one case stops no other."""
+        devices = list(map(canonical_name, devices))
         cases = [
             (entry, name) for entry in self._suite.entries for name in dict.fromkeys(devices or entry.devices)
         ]
@@ -98,9 +100,7 @@ class SuiteRunner:
                 with pool.lease(others) as device:
                     return self._run(job, device)
             except DeviceError as error:
-                remaining = [
-                    name for name in others if device and name.strip().lower() != device.name.lower()
-                ]
+                remaining = [name for name in others if device and canonical_name(name) != device.name]
                 if not 0 < len(remaining) < len(others):
                     raise
                 log.warning("%s; trying another device", error)

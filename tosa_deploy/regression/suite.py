@@ -2,13 +2,14 @@
 
 import math
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
 from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.device.base import Optimize, optimize_mode
+from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.errors import ReadError, UsageError
 from tosa_deploy.files import PathLike, decode_text, file_name, read_bytes
 from tosa_deploy.model_file import model_name
@@ -62,10 +63,10 @@ class Entry:
     stimulus: Stimulus
     tolerance: Tolerance
     budgets: Mapping[str | None, Mapping[str, int]]
-    """By device in lower case; those under None hold for all."""
+    """By device; those under None hold for all."""
 
     def budget(self, device: str) -> dict[str, int]:
-        return {**self.budgets.get(None, {}), **self.budgets.get(device.lower(), {})}
+        return {**self.budgets.get(None, {}), **self.budgets.get(device, {})}
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def read_suite(path: PathLike) -> Suite:
     if (version := top.get("version", int)) not in (None, SUITE_VERSION):
         top.fail(f"it is a suite of version {version}, and this release reads version {SUITE_VERSION}")
     top.allow(_SUITE_KEYS)
-    devices = top.strings("devices") or ["host"]
+    devices = top.devices() or ["host"]
     entries: dict[str, Entry] = {}
     for number, content in enumerate(top.get("model", list) or top.fail("it has no [[model]]"), start=1):
         table = top.nested(content, f"model {number}")
@@ -113,10 +114,7 @@ def _read_entry(table: "_Table", devices: Sequence[str]) -> Entry:
     )
     if stimulus.random == 0 or (stimulus.random and stimulus.inputs):
         table.fail("give either `inputs`, or `random` of 1 or more")
-    try:
-        optimize = optimize_mode(mode) if (mode := table.get("optimize", str)) else None
-    except UsageError as error:
-        table.fail(str(error))
+    optimize = table.parsed(optimize_mode, mode) if (mode := table.get("optimize", str)) else None
     shapes = table.get("shape", dict) or {}
     if not all(
         isinstance(shape, list) and all(type(extent) is int for extent in shape) for shape in shapes.values()
@@ -128,7 +126,7 @@ def _read_entry(table: "_Table", devices: Sequence[str]) -> Entry:
         table.get("entry", str),
         shapes,
         optimize,
-        table.strings("devices") or devices,
+        table.devices() or devices,
         stimulus,
         Tolerance(table.get("atol", float), table.get("rtol", float)),
         _read_budgets(table.nested(table.get("budget", dict) or {}, "budget")),
@@ -138,7 +136,8 @@ def _read_entry(table: "_Table", devices: Sequence[str]) -> Entry:
 def _read_budgets(table: "_Table") -> dict[str | None, dict[str, int]]:
     by_device = {device: content for device, content in table.content.items() if isinstance(content, dict)}
     tables: dict[str | None, _Table] = {
-        device.lower(): table.nested(content, device) for device, content in by_device.items()
+        table.parsed(canonical_name, device): table.nested(content, device)
+        for device, content in by_device.items()
     }
     table.allow(COSTS, besides=list(by_device))
     for one in tables.values():
@@ -177,6 +176,15 @@ class _Table:
         if isinstance(value, int | float) and not 0 <= value < math.inf:
             self.fail(f"`{key}` must be 0 or more, not {value!r}")
         return cast("Value | None", value)
+
+    def parsed(self, parse: Callable[[str], Value], text: str) -> Value:
+        try:
+            return parse(text)
+        except UsageError as error:
+            self.fail(str(error))
+
+    def devices(self) -> list[str]:
+        return [self.parsed(canonical_name, name) for name in self.strings("devices")]
 
     def strings(self, key: str) -> list[str]:
         value = self.content.get(key, [])

@@ -22,7 +22,7 @@ Hook = Callable[[Operator, list[Array], list[Array]], Sequence[Array]]
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
 _PREPARED_LIMIT = 1 << 25
-"""The most elements that a block folds or prepares at load. Past it, large models stay in their mapped files."""
+"""The most elements that a block folds or prepares at load. The rest stay in their mapped files."""
 _SMALL = 64
 """Operands up to this size do not count towards that limit."""
 

@@ -29,7 +29,7 @@ def require_fit(sums: Array, element: Element, what: str) -> None:
 
 
 def require_partial_sums(magnitudes: Array, terms: Terms, element: Element) -> None:
-    """REQUIRE that no partial sum overflows, given each sum of magnitudes. `terms` is read only if one may."""
+    """REQUIRE that no partial sum overflows, given each sum of magnitudes. Reads `terms` only if one may."""
     limit = integer_range(element).high
     if magnitudes.max() <= limit:
         return

@@ -41,10 +41,10 @@ class Filter:
 
     def _sum_patches(self, padded: Array) -> Array:
         matrix = self.weights.reshape(-1, self.channels)
-        return np.dot(self.window.patches(padded).reshape(-1, len(matrix)), matrix)
+        return np.asarray(np.dot(self.window.patches(padded).reshape(-1, len(matrix)), matrix))
 
     def _apply_tap(self, x: Array, tap: Array) -> Array:
-        return np.dot(x.reshape(-1, len(tap)), tap).reshape(*x.shape[:-1], -1)
+        return np.asarray(np.dot(x.reshape(-1, len(tap)), tap)).reshape(*x.shape[:-1], -1)
 
     def terms(self, x: Array) -> Terms:
         for position, reads, writes in self.window.taps():

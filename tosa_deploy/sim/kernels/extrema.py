@@ -22,7 +22,7 @@ def smaller(site: Site) -> np.ufunc:
 
 
 def comparing(site: Site, compute: Callable[..., Array]) -> Compute:
-    """Give `compute` its floats in a type that has infinities, with NaNs quiet: fmax heeds signalling ones."""
+    """Give `compute` its floats in a type with infinities, and NaNs quiet: fmax heeds signalling ones."""
     if not site.input.element.is_float:
         return compute
     working = np.float64 if site.input.element.bits == 64 else np.float32

@@ -9,7 +9,7 @@ from tosa_deploy.spec.elements import Array
 
 
 class _Axis:
-    """For each output position along height (0) or width (1): its two neighbours, and where it lies between."""
+    """For each output position along height (0) or width (1): its neighbours, and where it lies between."""
 
     def __init__(self, site: Site, axis: int, scale: Array, offset: Array, border: Array) -> None:
         self._axis = axis - 3

@@ -1,0 +1,109 @@
+"""A firmware with deliberately broken kernels is caught, and the layer named."""
+
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+import tosa_deploy as td
+from tests.support.boards import serve
+from tests.support.commands import EXAMPLE, cli
+from tests.support.shared import MODELS, ROOT, conformance_root, needs_shared
+from tosa_deploy.device.build import BuildOptions
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+FAULTS = {
+    "portable/td_map_int.c": ("a.i > b.i ? a.i : b.i", "a.i > b.i ? b.i : a.i"),
+    "portable/td_map_float.c": ("result.f = a.f - b.f", "result.f = (a.f - b.f) * 1.01f"),
+    "fused/td_fused_depthwise.c": ("(x[i] - zero_point) * weights[i]", "(x[i] - zero_point) * weights[0]"),
+}
+
+
+@pytest.fixture(scope="module")
+def broken(tmp_path_factory):
+    """MAXIMUM of integers, SUB of floats, and the fused depthwise convolution of many channels."""
+    root = shutil.copytree(ROOT / "firmware_stubs", tmp_path_factory.mktemp("broken") / "firmware")
+    for name, (right, wrong) in FAULTS.items():
+        source = root / "kernels" / name
+        assert right in source.read_text()
+        source.write_text(source.read_text().replace(right, wrong))
+    with serve(BuildOptions(root=root)) as machine:
+        yield machine.url
+
+
+def compare(*arguments):
+    return cli("compare", *arguments, "--format", "json", status=1).json
+
+
+def computing_operators(report):
+    graph = td.load(f"{report['reproducer']['folder']}/layer.tosa")
+    return [operator.name for operator in graph.main.operators if not operator.name.startswith("CONST")]
+
+
+def test_the_operator_its_line_and_a_file_that_reproduces_it(broken):
+    report = compare(EXAMPLE, "--device", broken, "--optimize", "none")
+    assert {one["name"] for one in report["tensors"] if not one["ok"]} == {"peak_so_far", "peak"}
+    [operator] = report["first_wrong_layer"]["operators"]
+    line = 1 + next(n for n, text in enumerate(EXAMPLE.read_text().splitlines()) if "tosa.maximum" in text)
+    assert operator["name"] == "MAXIMUM"
+    assert f"streaming_filter.mlir:{line}:" in operator["location"]
+    assert "peak_detector" in operator["location"]
+    assert computing_operators(report) == ["MAXIMUM"]
+    command = shlex.split(report["reproducer"]["command"])[1:]
+    assert command[1].endswith("layer.tosa")
+    assert "First wrong layer" in cli(*command, status=1).out
+    cli(*command, "--device", "host", status=0)
+
+
+@needs_shared
+def test_a_fault_that_shows_only_when_fused_gives_the_fused_group(broken):
+    report = compare(MODELS / "kws_int8/model.mlir", "--device", broken, "--random", "1")
+    assert report["first_wrong_layer"]["step"] == 1
+    assert computing_operators(report) == ["DEPTHWISE_CONV2D", "RESCALE", "CLAMP"]
+    command = shlex.split(report["reproducer"]["command"])[1:]
+    assert command[1].endswith("layer.tosa")
+    cli(*command, status=1)
+    cli(*command, "--optimize", "none", status=0)
+
+
+def test_a_float_layer_is_blamed_and_not_those_that_inherit_or_round(broken):
+    builder = td.Builder()
+    x = builder.input("x", (1, 8, 8), "fp32")
+    product = builder.op("MATMUL", builder.op("EXP", x), x)
+    builder.output(builder.op("ABS", builder.op("SUB", product, x)), "y")
+    td.save(builder.build(), "floats.tosa")
+    report = compare("floats.tosa", "--device", broken, "--report", "page.html")
+    assert (report["first_wrong_layer"]["rule"], computing_operators(report)) == ("0.5 ulp", ["SUB"])
+    cli("compare", "floats.tosa", "--device", broken, "--rtol", "0.02", "--atol", "1e-4", status=0)
+
+
+def test_a_fault_inside_a_branch_that_touches_a_variable(broken):
+    builder = td.Builder()
+    peak = builder.variable("peak", (1,), "int32", initial=5)
+
+    def raise_peak(value):
+        builder.write(peak, builder.op("MAXIMUM", builder.read(peak), value))
+        return [builder.read(peak)]
+
+    x = builder.input("x", (1,), "int32")
+    [result] = builder.cond_if(
+        builder.op("GREATER", x, np.int32([0])), [x], raise_peak, lambda value: [value]
+    )
+    builder.output(result, "y")
+    td.save(builder.build(), "branch.tosa")
+    np.savez("in.npz", x=np.int32([[-1], [9]]))
+    report = compare("branch.tosa", "--device", broken, "--inputs", "in.npz")
+    assert report["tensors"][0]["invocation"] == 1
+    assert computing_operators(report) == ["COND_IF"]
+    cli(*shlex.split(report["reproducer"]["command"])[1:], status=1)
+
+
+@needs_shared
+def test_conformance_finds_the_broken_cells(broken):
+    folder = conformance_root("tosa-1.0") / "maximum"
+    row = cli("conformance", folder, "--device", broken, "--format", "json", status=1).json["matrix"][
+        "MAXIMUM"
+    ]
+    assert [name for name, counts in row.items() if counts["failure"]] == ["int32"]

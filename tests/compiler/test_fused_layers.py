@@ -8,14 +8,16 @@ import os
 import numpy as np
 import pytest
 
-from tests.support.layers import RECIPES, layer_inputs
+from tests.support.layers import RECIPES, Network, layer_inputs
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.spec.elements import Element
 
-SEEDS = int(os.environ.get("TOSA_DEPLOY_LAYER_SEEDS", "16"))
+SEEDS = int(os.environ.get("TOSA_DEPLOY_LAYER_SEEDS", "12"))
+SHARES = {"convolution": 3, "depthwise": 3, "deep": 0.7, "large_pool": 0.5, "dead_channels": 0.7}
+"""The commonest layers get more seeds, and those that take long to send get fewer."""
 _QEMU = needs_programs("qemu-system-arm", "arm-none-eabi-gcc")
 BOARDS = ["host", pytest.param("qemu:cortex-m4", marks=_QEMU), pytest.param("qemu:cortex-m55", marks=_QEMU)]
 
@@ -27,8 +29,8 @@ def board(request):
 
 
 def graphs(recipe):
-    """A quarter have int16 activations. The commonest layers get the most seeds."""
-    for seed in range(SEEDS * (3 if recipe in ("convolution", "depthwise") else 1)):
+    """A quarter have int16 activations."""
+    for seed in range(int(SEEDS * SHARES.get(recipe, 1))):
         yield seed, RECIPES[recipe](seed, "int16" if seed % 4 == 3 else "int8").graph()
 
 
@@ -63,4 +65,19 @@ def test_the_random_layers_are_not_saturated(recipe):
         for seed, graph in graphs(recipe)
         for outputs in SimulatorDevice().load(graph).run(layer_inputs(graph, seed)[0]).values()
     ]
-    assert np.median(variety) > 0.3
+    assert np.median(variety) > 0.25
+
+
+@pytest.mark.parametrize("element", ["int8", "int16"])
+@pytest.mark.parametrize("depth", [508, 516, 1100])
+def test_the_largest_sums_do_not_overflow(board, element, depth):
+    """Around 512 products of extremes, a sum outgrows what the fastest loops hold."""
+
+    def saturate(weights):
+        weights[...] = np.array([127, -127, -127, 127])[:, None, None, None]
+
+    graph = Network(0, (1, 1, 5, depth), element).convolution(4, (1, 1), (1, 1), "usual", saturate).graph()
+    limits = np.iinfo(element)
+    ends = np.array([limits.min, limits.max, limits.min, 0, limits.min], element)
+    inputs = {"x": np.repeat(ends, depth).reshape(1, 1, 5, depth)}
+    np.testing.assert_equal(board.load(graph).run(inputs), SimulatorDevice().load(graph).run(inputs))

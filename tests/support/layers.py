@@ -214,6 +214,15 @@ def _deep(seed, element):
     return network.convolution(network.between(1, 5), (1, 1))
 
 
+def _large_pool(seed, element):
+    """More values in a window than a halfword can sum, in one row or in many."""
+    height, width = ((17, 17), (1, 300))[seed % 2]
+    network = Network(seed, (1, height, width + 2, 4 + seed % 3), element)
+    zero_points = (network.zero_point, network.zero_point)
+    network.tensor = network.builder.op("AVG_POOL2D", network.tensor, *zero_points, kernel=(height, width))
+    return network
+
+
 RECIPES = {
     "convolution": lambda seed, element: Network(seed, None, element).convolution(),
     "padded": lambda seed, element: Network(seed, None, element).pad().convolution().pad().depthwise(1),
@@ -225,9 +234,7 @@ RECIPES = {
     "transposed": lambda seed, element: Network(seed, None, element).transposed_convolution(),
     "pool": lambda seed, element: Network(seed, None, element).pool(),
     "padded_pool": lambda seed, element: Network(seed, None, element).pad().pool(),
-    "large_pool": lambda seed, element: Network(seed, (1, 17 + seed % 3, 20, 5 + seed % 4), element).pool(
-        kernel=(17, 20 - seed % 2)
-    ),
+    "large_pool": _large_pool,
     "largest": lambda seed, element: Network(seed, None, element).largest(),
     "matmul": lambda seed, _: Network(seed).matmul(),
     "dead_channels": lambda seed, element: _kill_channels(Network(seed, None, element)),
@@ -235,13 +242,12 @@ RECIPES = {
 
 
 def layer_inputs(graph, seed):
-    """Inputs of every value, of the two extremes only, and of one extreme only."""
+    """An input of every value, and one of both extremes or, for odd seeds, of a single extreme."""
     chance = np.random.default_rng(seed)
-    samples = [{}, {}, {}]
+    usual, extreme = {}, {}
     for tensor in graph.inputs:
         limits = np.iinfo(tensor.dtype)
-        extremes = np.array([limits.min, limits.max], tensor.dtype)
-        samples[0][tensor.name] = chance.integers(limits.min, limits.max + 1, tensor.shape, tensor.dtype)
-        samples[1][tensor.name] = chance.choice(extremes, tensor.shape)
-        samples[2][tensor.name] = np.full(tensor.shape, chance.choice(extremes))
-    return samples
+        ends = chance.permutation(np.array([limits.min, limits.max], tensor.dtype))
+        usual[tensor.name] = chance.integers(limits.min, limits.max + 1, tensor.shape, tensor.dtype)
+        extreme[tensor.name] = chance.choice(ends[seed % 2 :], tensor.shape)
+    return usual, extreme

@@ -75,7 +75,7 @@ static inline uint32_t td_word_of(bool is_wide, int32_t value)
 /* The short forms of requantization only saturate, so a narrower clamp is a pass of its own. */
 static inline bool td_is_clamped(const td_requantizer *requantizer, uint32_t width)
 {
-    return requantizer->maximum - requantizer->minimum < (width == 2 ? UINT16_MAX : UINT8_MAX);
+    return requantizer->maximum - requantizer->minimum < (1 << 8 * width) - 1;
 }
 
 /* `bytes` is at least four. */

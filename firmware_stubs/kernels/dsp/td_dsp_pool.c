@@ -42,6 +42,18 @@ static void find_maxima16(const td_pool_run *run, int8_t *out)
     find_maxima(run, out, true);
 }
 
+/* Adds up one word of each pixel in `length` bytes, by halfwords. Returns where they end. */
+static TD_INLINE uintptr_t add_pixels(uintptr_t at, uint32_t length, uint32_t pixel_bytes, uint32_t *even,
+                                      uint32_t *odd)
+{
+    uintptr_t end = at + length;
+    do {
+        uint32_t word = td_load_word((const void *)at);
+        *even = td_add_even_bytes(*even, word), *odd = td_add_odd_bytes(*odd, word);
+    } while ((at += pixel_bytes) != end);
+    return end;
+}
+
 /* With a shift of 30 + k: the high word of (8 * sum * multiplier), plus `offset`, shifted by k + 1. */
 static inline int8_t average(int32_t sum, int32_t bias, int32_t multiplier, int32_t offset, int32_t k)
 {
@@ -52,14 +64,10 @@ static inline int8_t average(int32_t sum, int32_t bias, int32_t multiplier, int3
     return (int8_t)sum;
 }
 
-static void find_averages8(const td_pool_run *shared, int8_t *start)
+static void find_small_averages8(const td_pool_run *shared, int8_t *start)
 {
     td_pool_run run = *shared;
     const td_requantizer *requantizer = &run.layer->requantizer;
-    if (run.rows * run.columns > MAX_ADDENDS) {
-        td_reduce_windows(shared, start);
-        return;
-    }
     int32_t k = run.reciprocal.shift + 2, multiplier = run.reciprocal.multiplier;
     int32_t bias = -8 * (int32_t)(run.rows * run.columns) * run.layer->input_zero_point;
     int32_t offset = (2 * requantizer->zero_point + 1) * (1 << k);
@@ -70,14 +78,8 @@ static void find_averages8(const td_pool_run *shared, int8_t *start)
         for (uint32_t done = 0; done < run.pixel_bytes; done += WORD) {
             uint32_t first = td_smaller(done, run.pixel_bytes - WORD), even = 0, odd = 0, rows = run.rows;
             uintptr_t at = (uintptr_t)run.first + pixel * run.step + first;
-            do {
-                uintptr_t end = at + length;
-                do {
-                    uint32_t word = td_load_word((const void *)at);
-                    even = td_add_even_bytes(even, word), odd = td_add_odd_bytes(odd, word);
-                } while ((at += run.pixel_bytes) != end);
-                at += run.row_bytes - length;
-            } while (--rows);
+            do at = add_pixels(at, length, run.pixel_bytes, &even, &odd) + run.row_bytes - length;
+            while (--rows);
             out[first] = average((int16_t)even, bias, multiplier, offset, k);
             out[first + 1] = average((int16_t)odd, bias, multiplier, offset, k);
             out[first + 2] = average((int32_t)even >> 16, bias, multiplier, offset, k);
@@ -85,6 +87,37 @@ static void find_averages8(const td_pool_run *shared, int8_t *start)
         }
     }
     if (td_is_clamped(requantizer, 1)) td_clamp_values(false, requantizer, start, (uint32_t)(out - start));
+}
+
+/* Moves the halfword sums to whole words before they can overflow. */
+static void find_large_averages8(const td_pool_run *run, int8_t *out)
+{
+    const td_requantizer *requantizer = &run->layer->requantizer;
+    uint32_t pixel_bytes = run->pixel_bytes;
+    uint32_t bias = 0 - run->rows * run->columns * (uint32_t)run->layer->input_zero_point;
+    for (uint32_t pixel = 0; pixel < run->pixels; pixel++, out += pixel_bytes) {
+        for (uint32_t done = 0; done < pixel_bytes; done += WORD) {
+            uint32_t first = td_smaller(done, pixel_bytes - WORD), sums[WORD] = {bias, bias, bias, bias};
+            for (uint32_t y = 0; y < run->rows; y++) {
+                uintptr_t at = (uintptr_t)run->first + pixel * run->step + y * run->row_bytes + first;
+                for (uint32_t x = 0; x < run->columns; x += MAX_ADDENDS) {
+                    uint32_t even = 0, odd = 0, count = td_smaller(MAX_ADDENDS, run->columns - x);
+                    at = add_pixels(at, count * pixel_bytes, pixel_bytes, &even, &odd);
+                    sums[0] += (uint32_t)(int16_t)even, sums[2] += (uint32_t)((int32_t)even >> 16);
+                    sums[1] += (uint32_t)(int16_t)odd, sums[3] += (uint32_t)((int32_t)odd >> 16);
+                }
+            }
+            for (uint32_t i = 0; i < WORD; i++) {
+                out[first + i] = (int8_t)td_requantize(requantizer, &run->reciprocal, (int32_t)sums[i]);
+            }
+        }
+    }
+}
+
+static void find_averages8(const td_pool_run *run, int8_t *out)
+{
+    if (run->rows * run->columns <= MAX_ADDENDS) find_small_averages8(run, out);
+    else find_large_averages8(run, out);
 }
 
 static td_status run(const td_call *call)

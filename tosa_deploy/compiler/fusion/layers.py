@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from tosa_deploy.compiler.fusion.evaluate import apply_scale
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array
 
@@ -35,10 +36,7 @@ class Requantize:
 
     def apply(self, sums: Array) -> Array:
         """The outputs for `sums`, whose last axis is the channel."""
-        rounding = np.int64(1) << (self.shifts - 1)
-        if self.double_round:
-            rounding = rounding + np.where(self.shifts > 31, np.where(sums < 0, -(1 << 30), 1 << 30), 0)
-        scaled = (sums * self.multipliers + rounding) >> self.shifts
+        scaled = apply_scale(sums, self.multipliers, self.shifts, self.double_round)
         return np.asarray(np.clip(scaled + self.zero_point, self.minimum, self.maximum))
 
 

@@ -219,6 +219,8 @@ def _matmul(group: _Group) -> Match:
     left, right, left_zp, right_zp = group.operator.inputs
     if left.element is not Element.INT8 or right.element is not Element.INT8:
         raise _MismatchError
+    if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
+        raise _MismatchError  # TOSA 1.1 allows other ranks, and broadcasts the batch
     (batch, rows, depth), columns = left.shape, right.shape[2]
     left_zero, right_zero = group.scalar(left_zp), group.scalar(right_zp)
     matrix = group.flow.constant(right)

@@ -61,7 +61,7 @@ static uint32_t weight_reach(const convolve_params *p)
     return reach < taps ? UINT32_MAX : (uint32_t)reach;
 }
 
-static bool verify(const td_call *call, uint32_t inputs, bool (*holds)(const td_operand *, uint32_t, uint32_t))
+static bool verify(const td_call *call, uint32_t inputs, td_holder holds)
 {
     const convolve_params *p = call->params;
     if (!td_has(call, inputs, 1, sizeof *p) || !p->group_size || p->bias_step > 1) return false;

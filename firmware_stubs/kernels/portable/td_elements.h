@@ -33,6 +33,7 @@ static inline bool td_is_float(uint32_t type)
 }
 
 /* Like td_holds, and true only for the types that the matching `_at` and `_set` functions take. */
+typedef bool (*td_holder)(const td_operand *operand, uint32_t count, uint32_t type);
 bool td_holds_ints(const td_operand *operand, uint32_t count, uint32_t type);
 bool td_holds_wide(const td_operand *operand, uint32_t count, uint32_t type);
 bool td_holds_floats(const td_operand *operand, uint32_t count, uint32_t type);

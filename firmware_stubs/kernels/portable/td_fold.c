@@ -34,9 +34,7 @@ static bool verify_axis(const fold_axis *axis)
     return axis->pad < axis->kernel && axis->kernel <= INT32_MAX && last_start < (uint64_t)axis->input + axis->pad;
 }
 
-typedef bool (*holder)(const td_operand *operand, uint32_t count, uint32_t type);
-
-static bool verify(const td_call *call, uint32_t inputs, holder input_holds, holder output_holds)
+static bool verify(const td_call *call, uint32_t inputs, td_holder input_holds, td_holder output_holds)
 {
     const fold_params *p = call->params;
     if (!td_has(call, inputs, 1, sizeof *p) || !verify_axis(&p->y) || !verify_axis(&p->x)) return false;

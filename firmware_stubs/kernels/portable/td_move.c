@@ -1,4 +1,6 @@
 /* Kernels that move bytes without looking at them. */
+#include "td_move.h"
+
 #include "td_kernel.h"
 
 /* ---- A strided copy: RESHAPE, SLICE, TRANSPOSE, TILE, REVERSE, and the parts of CONCAT and PAD ---- */
@@ -11,7 +13,7 @@ typedef struct {
 typedef struct {
     uint32_t starts[2];
     uint32_t run;  /* bytes that are contiguous on both sides */
-    uint32_t rank; /* at least 1 */
+    uint32_t rank;
     copy_axis axes[]; /* innermost first */
 } copy_params;
 
@@ -29,7 +31,7 @@ static bool stays_inside(const copy_params *p, int side, uint32_t size)
 static bool verify_copy(const td_call *call)
 {
     const copy_params *p = call->params;
-    if (!td_has(call, 1, 1, sizeof *p) || !p->rank) return false;
+    if (!td_has(call, 1, 1, sizeof *p)) return false;
     if (p->rank > (call->params_size - sizeof *p) / sizeof(copy_axis)) return false;
     uint32_t bytes = p->run;
     for (uint32_t i = 0; i < p->rank; i++) bytes = td_times(bytes, p->axes[i].extent);
@@ -73,8 +75,7 @@ static void copy_backward(uint8_t *output, const uint8_t *input, uint32_t size)
     for (size &= 15; size; size--) *--output = *--input;
 }
 
-/* Our own memmove, since embedded ones often go byte by byte. */
-static void move(uint8_t *output, const uint8_t *input, uint32_t size)
+void td_move(uint8_t *output, const uint8_t *input, uint32_t size)
 {
     if ((uintptr_t)output - (uintptr_t)input < size) copy_backward(output, input, size);
     else copy_forward(output, input, size);
@@ -90,13 +91,17 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     } else if (run == 4) {
         for (; left; left--, from += from_step, to += to_step) store_word(output + to, load_word(input + from));
     } else {
-        for (; left; left--, from += from_step, to += to_step) move(output + to, input + from, run);
+        for (; left; left--, from += from_step, to += to_step) td_move(output + to, input + from, run);
     }
 }
 
 static td_status run_copy(const td_call *call)
 {
     const copy_params *p = call->params;
+    if (!p->rank) {
+        td_move((uint8_t *)td_out(call, 0) + p->starts[1], (const uint8_t *)td_in(call, 0) + p->starts[0], p->run);
+        return td_spend(call, p->run) ? TD_OK : TD_STOPPED;
+    }
     for (uint32_t row = 0;; row++) {
         uint32_t from = p->starts[0], to = p->starts[1], rest = row;
         for (uint32_t i = 1; i < p->rank; i++) {
@@ -137,7 +142,7 @@ static td_status move_rows(const td_call *call, bool gather)
         uint32_t index = indices[i];
         if (index >= p->rows) return TD_INDEX_OUT_OF_RANGE;
         uint32_t indexed = (i / p->indices * p->rows + index) * p->row_bytes, listed = i * p->row_bytes;
-        move(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
+        td_move(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
         if (!td_spend(call, p->row_bytes)) return TD_STOPPED;
     }
     return TD_OK;

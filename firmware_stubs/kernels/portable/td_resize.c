@@ -1,5 +1,6 @@
 /* RESIZE. */
 #include "td_elements.h"
+#include "td_move.h"
 
 typedef struct {
     uint32_t input, output;
@@ -18,7 +19,8 @@ typedef struct {
     int32_t fraction, unit;
 } span;
 
-/* `corners` are the indices of the elements above left, above right, below left and below right. */
+/* Writes one pixel. `corners` are the first elements of the pixels above left, above right, below left and
+ * below right of it. */
 typedef void (*sampler)(const td_call *call, const uint32_t corners[4], const span *y, const span *x,
                         uint32_t output);
 
@@ -27,12 +29,12 @@ static bool verify_axis(const resize_axis *axis)
     return axis->numerator > 0 && axis->denominator > 0;
 }
 
-static bool verify(const td_call *call, bool (*holds)(const td_operand *, uint32_t, uint32_t))
+static bool verify(const td_call *call, td_holder input_holds, td_holder output_holds)
 {
     const resize_params *p = call->params;
     return td_has(call, 1, 1, sizeof *p) && verify_axis(&p->y) && verify_axis(&p->x) &&
-           holds(call->inputs, td_times4(p->batches, p->y.input, p->x.input, p->channels), p->input_type) &&
-           holds(call->outputs, td_times4(p->batches, p->y.output, p->x.output, p->channels), p->output_type);
+           input_holds(call->inputs, td_times4(p->batches, p->y.input, p->x.input, p->channels), p->input_type) &&
+           output_holds(call->outputs, td_times4(p->batches, p->y.output, p->x.output, p->channels), p->output_type);
 }
 
 static span locate(const resize_axis *axis, uint32_t output)
@@ -56,22 +58,20 @@ static td_status resize(const td_call *call, sampler sample)
         uint32_t above = (top + y.before) * p->x.input, below = (top + y.after) * p->x.input;
         for (uint32_t ox = 0; ox < p->x.output; ox++) {
             span x = locate(&p->x, ox);
-            for (uint32_t c = 0; c < p->channels; c++) {
-                const uint32_t corners[] = {
-                    (above + x.before) * p->channels + c, (above + x.after) * p->channels + c,
-                    (below + x.before) * p->channels + c, (below + x.after) * p->channels + c};
-                sample(call, corners, &y, &x, output++);
-            }
+            const uint32_t corners[] = {(above + x.before) * p->channels, (above + x.after) * p->channels,
+                                        (below + x.before) * p->channels, (below + x.after) * p->channels};
+            sample(call, corners, &y, &x, output);
+            output += p->channels;
             if (!td_spend(call, p->channels)) return TD_STOPPED;
         }
     }
     return TD_OK;
 }
 
-#define KERNEL(NAME, HOLDS)                          \
+#define KERNEL(NAME, INPUT, OUTPUT)                  \
     static bool verify_##NAME(const td_call *call)   \
     {                                                \
-        return verify(call, HOLDS);                  \
+        return verify(call, INPUT, OUTPUT);          \
     }                                                \
     static td_status run_##NAME(const td_call *call) \
     {                                                \
@@ -79,13 +79,19 @@ static td_status resize(const td_call *call, sampler sample)
     }                                                \
     const td_kernel td_kernel_resize_##NAME = {verify_##NAME, run_##NAME}
 
-/* Floats are copied as integers of their width. */
+/* A channel is one byte here, whatever the element type. */
+static bool holds_bytes(const td_operand *operand, uint32_t count, uint32_t type)
+{
+    (void)type;
+    return td_holds(operand, count, 1);
+}
+
 static void nearest(const td_call *call, const uint32_t corners[4], const span *y, const span *x,
                     uint32_t output)
 {
     const resize_params *p = call->params;
     uint32_t corner = 2u * (y->fraction >= y->unit - y->fraction) + (x->fraction >= x->unit - x->fraction);
-    td_int_set(td_out(call, 0), output, p->output_type, td_int_at(td_in(call, 0), corners[corner], p->input_type));
+    td_move((uint8_t *)td_out(call, 0) + output, (const uint8_t *)td_in(call, 0) + corners[corner], p->channels);
 }
 
 static int32_t weight(const span *s, int after)
@@ -96,27 +102,35 @@ static int32_t weight(const span *s, int after)
 static void bilinear_int(const td_call *call, const uint32_t corners[4], const span *y, const span *x,
                          uint32_t output)
 {
-    const resize_params *p = call->params;
-    uint64_t sum = 0;
-    for (int i = 0; i < 4; i++) {
-        uint64_t value = (uint64_t)td_wide_at(td_in(call, 0), corners[i], p->input_type);
-        sum += value * (uint64_t)((int64_t)weight(y, i / 2) * weight(x, i % 2));
+    const resize_params p = *(const resize_params *)call->params;
+    const void *input = td_in(call, 0);
+    int32_t weights[4];
+    for (int i = 0; i < 4; i++) weights[i] = (int32_t)((int64_t)weight(y, i / 2) * weight(x, i % 2));
+    for (uint32_t c = 0; c < p.channels; c++) {
+        uint64_t sum = 0;
+        for (int i = 0; i < 4; i++) {
+            sum += (uint64_t)((int64_t)td_int_at(input, corners[i] + c, p.input_type) * weights[i]);
+        }
+        td_wide_set(td_out(call, 0), output + c, p.output_type, (int64_t)sum);
     }
-    td_wide_set(td_out(call, 0), output, p->output_type, (int64_t)sum);
 }
 
 static void bilinear_float(const td_call *call, const uint32_t corners[4], const span *y, const span *x,
                            uint32_t output)
 {
-    const resize_params *p = call->params;
-    float sum = 0;
-    for (int i = 0; i < 4; i++) {
-        float value = td_float_at(td_in(call, 0), corners[i], p->input_type);
-        sum += value * ((float)weight(y, i / 2) / (float)y->unit) * ((float)weight(x, i % 2) / (float)x->unit);
+    const resize_params p = *(const resize_params *)call->params;
+    const void *input = td_in(call, 0);
+    const float dy = (float)y->fraction / (float)y->unit, dx = (float)x->fraction / (float)x->unit;
+    const float rows[] = {1 - dy, dy}, columns[] = {1 - dx, dx};
+    for (uint32_t c = 0; c < p.channels; c++) {
+        float sum = 0;
+        for (int i = 0; i < 4; i++) {
+            sum += td_float_at(input, corners[i] + c, p.input_type) * rows[i / 2] * columns[i % 2];
+        }
+        td_float_set(td_out(call, 0), output + c, p.output_type, sum);
     }
-    td_float_set(td_out(call, 0), output, p->output_type, sum);
 }
 
-KERNEL(nearest, td_holds_ints);
-KERNEL(bilinear_int, td_holds_wide);
-KERNEL(bilinear_float, td_holds_floats);
+KERNEL(nearest, holds_bytes, holds_bytes);
+KERNEL(bilinear_int, td_holds_ints, td_holds_wide);
+KERNEL(bilinear_float, td_holds_floats, td_holds_floats);

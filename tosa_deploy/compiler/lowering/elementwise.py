@@ -10,7 +10,6 @@ from tosa_deploy.compiler.lowering.params import (
     INTEGERS,
     Lowering,
     UnsupportedError,
-    bits_code,
     choose_kernel,
     ignores_nan,
     in_order_overlaps,
@@ -19,6 +18,7 @@ from tosa_deploy.compiler.lowering.params import (
     require_types,
     row_major_strides,
     type_code,
+    width,
     words,
 )
 from tosa_deploy.compiler.steps import Call, Kernel
@@ -66,6 +66,12 @@ def _broadcast_strides(tensor: Tensor, output: Tensor) -> list[int]:
     return [0 if extent == 1 else stride for extent, stride in zip(tensor.shape, strides, strict=True)]
 
 
+def _bits_code(tensor: Tensor) -> int:
+    """The integer type that is as wide as the tensor's, for kernels that only move values."""
+    by_width = {1: Element.INT8, 2: Element.INT16, 4: Element.INT32}
+    return by_width[width(tensor)].code
+
+
 def _without_repeats(tensor: Tensor) -> Tensor:
     """A constant that is one value over and over is stored once, and broadcast."""
     if tensor.data is None or tensor.size == 1:
@@ -84,7 +90,7 @@ def _map(
     absent = _MAP_INPUTS - len(inputs)
     strides = [_broadcast_strides(tensor, output) for tensor in inputs] + [[0] * len(output.shape)] * absent
     (row_length, steps), *outer = merge_axes(output.shape, *strides) or [(1, (0,) * _MAP_INPUTS)]
-    code = bits_code if as_bits else type_code
+    code = _bits_code if as_bits else type_code
     header = bytes([*map(code, inputs), *[0] * absent, code(output), *steps, option])
     params = header + words(output.size // row_length, row_length) + pack_axes(outer)
     return [Call(kernel, inputs, [output], params, overlaps=in_order_overlaps(inputs, output))]

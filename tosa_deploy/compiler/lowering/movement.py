@@ -42,7 +42,7 @@ def _strided_copy(shape: Sequence[int], source: _View, target: _View) -> Call:
     axes = merge_axes(shape, source.strides, target.strides)
     if axes and axes[0][1] == (run, run):
         run *= axes.pop(0)[0]
-    params = words(source.start, target.start, run) + pack_axes(axes or [(1, (0, 0))])
+    params = words(source.start, target.start, run) + pack_axes(axes)
     return Call(PORTABLE["copy"], [source.tensor], [target.tensor], params)
 
 

@@ -31,12 +31,6 @@ def type_code(tensor: Tensor) -> int:
     return Element.INT8.code if tensor.element is Element.INT4 else tensor.element.code
 
 
-def bits_code(tensor: Tensor) -> int:
-    """The integer type that is as wide as the tensor's, for kernels that only move values."""
-    by_width = {1: Element.INT8, 2: Element.INT16, 4: Element.INT32}
-    return by_width[width(tensor)].code
-
-
 def width(tensor: Tensor) -> int:
     return tensor.element.dtype.itemsize
 

@@ -10,12 +10,12 @@ from tosa_deploy.compiler.lowering.params import (
     FLOATS,
     INTEGERS,
     Lowering,
-    bits_code,
     choose_kernel,
     ignores_nan,
     require_types,
     shape_values,
     type_code,
+    width,
     words,
 )
 from tosa_deploy.compiler.program import encode_array
@@ -70,11 +70,12 @@ def _resize(operator: Operator) -> list[Call]:
     scale, offset = shape_values(operator.inputs[1]), shape_values(operator.inputs[2])
     if operator.attrs["mode"] == "NEAREST":
         require_types((INTEGERS | FLOATS) & {source.element}, output)
-        kernel, code = PORTABLE["resize_nearest"], bits_code
+        kernel, channels = PORTABLE["resize_nearest"], source.shape[3] * width(source)
     else:
         require_types(FLOATS if source.element.is_float else INTEGERS | {Element.INT48}, output)
-        kernel, code = choose_kernel(("resize_bilinear_int", "resize_bilinear_float"), source), type_code
-    params = bytes([code(source), code(output), 0, 0]) + words(source.shape[0], source.shape[3])
+        kernel = choose_kernel(("resize_bilinear_int", "resize_bilinear_float"), source)
+        channels = source.shape[3]
+    params = bytes([type_code(source), type_code(output), 0, 0]) + words(source.shape[0], channels)
     for axis in range(2):
         extents = source.shape[1 + axis], output.shape[1 + axis]
         params += words(*extents, *scale[2 * axis : 2 * axis + 2], offset[axis])
@@ -83,12 +84,12 @@ def _resize(operator: Operator) -> list[Call]:
 
 def _fft(operator: Operator) -> list[Call]:
     require_types(frozenset({Element.FP32}), *operator.inputs, *operator.outputs)
-    batches, height, width = operator.inputs[0].shape
-    period = max(height, width, 4)
+    batches, rows, columns = operator.inputs[0].shape
+    period = max(rows, columns, 4)
     cosines = np.cos(np.arange(period) * (2 * np.pi / period)).astype(np.float32)
     cosines[period // 4 :: period // 2] = 0  # exactly, although pi is rounded
-    params = words(batches, height, width, period, bool(operator.attrs.get("inverse")))
-    scratch = 2 * height * width * 4 if operator.name == "RFFT2D" else 0
+    params = words(batches, rows, columns, period, bool(operator.attrs.get("inverse")))
+    scratch = 2 * rows * columns * 4 if operator.name == "RFFT2D" else 0
     return [
         Call(PORTABLE["fft"], [encode_array(cosines), *operator.inputs], operator.outputs, params, scratch)
     ]

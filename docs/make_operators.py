@@ -73,7 +73,7 @@ def page() -> str:
             INTRODUCTION,
             "## Types\n",
             *table(["Group", "Types"], *groups),
-            "These types need their extensions in every row. MX needs what SCALED does.\n",
+            "These types need their extensions in every row. MX and MXFP need what SCALED does.\n",
             *table(["Type", "Extensions"], *(row for row in brought if row[1])),
             "## Entries\n",
             *(line for name in sorted(OPERATORS) for line in section(OPERATORS[name])),

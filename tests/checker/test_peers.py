@@ -14,10 +14,12 @@ from tosa_deploy.device.reference import ReferenceDevice
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import RunError, UsageError
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
+from tosa_deploy.graph.builder import Builder
 from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.version import required_version
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
+from tosa_deploy.spec.operators.types import GROUPS
 from tosa_deploy.spec.target import Target
 
 WIDE = (*INTEGERS, *FLOATS, "int48", "fp16", "bf16", "fp8e4m3")
@@ -66,6 +68,26 @@ def test_legal_graphs_against_tosa_opt(target):
 def test_damaged_graphs_against_tosa_opt():
     graphs = [mutated(random_graph(seed, INTEGERS + FLOATS, count=1)[0], seed) for seed in range(1000)]
     assert assert_agrees_with_tosa_opt(graphs, Target(strict=True)) == {False, True}
+
+
+def with_separate_scales(element):
+    """The block-scaled convolution and matmul, for which the conformance cases have only errors."""
+    builder = Builder()
+    image, matrix = (
+        builder.op_results("CAST_TO_BLOCK_SCALED", builder.input(name, shape, "fp32"), result=element)
+        for name, shape in (("image", (2, 3, 3, 64)), ("matrix", (2, 5, 32)))
+    )
+    window = {"pad": [1] * 4, "stride": [2, 1], "dilation": [1, 1]}
+    builder.output(builder.op("CONV2D_BLOCK_SCALED", *image, *image, **window))
+    builder.output(builder.op("MATMUL_T_BLOCK_SCALED", *matrix, *matrix))
+    return builder.build()
+
+
+def test_block_scaled_graphs_against_tosa_opt():
+    target = Target(spec="1.1", strict=True)
+    graphs = [with_separate_scales(element) for element in GROUPS["MXFP"]]
+    assert all(check(graph, target).ok for graph in graphs)
+    assert complaints(graphs, target) == [None] * len(graphs)
 
 
 @pytest.mark.parametrize("types", [INTEGERS, (*INTEGERS, "int48"), FLOATS], ids="+".join)

@@ -153,7 +153,7 @@ ENTRIES = (
         "output: fp32[N,OH,OW,OC]",
         "block_size",
         shape="block_scaled_convolution",
-        types=("T", "fp mxfp-conv: MX"),
+        types=("T", "fp mxfp-conv: MXFP"),
         limits=_CONVOLUTION_LIMITS,
         since="1.1",
     ),

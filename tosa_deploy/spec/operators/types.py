@@ -37,6 +37,7 @@ GROUPS = {
     "SCALED": tuple(SCALED_PREFIX + name for name in _MX_VALUES),
     # The values of a block-scaled tensor whose scales are a separate operand: they need what SCALED does.
     "MX": tuple(_MX_VALUES),
+    "MXFP": tuple(name for name in _MX_VALUES if name != "mxint8"),
 }
 PROFILE_TAGS = {"int": "pro-int", "fp": "pro-fp", "any": None}
 
@@ -72,7 +73,7 @@ class TypeTable:
         for chosen in product(*map(_choices, cells)):
             row = tuple(chosen[0] if name == "=" else name for name in chosen)
             brought = (
-                type_extensions(SCALED_PREFIX + name if cell == "MX" else name)
+                type_extensions(SCALED_PREFIX + name if cell in ("MX", "MXFP") else name)
                 for name, cell in zip(chosen, cells, strict=True)
             )
             complete = Need(need.profile, need.extensions.union(*brought), need.lenient, need.since)

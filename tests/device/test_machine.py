@@ -37,6 +37,13 @@ def is_running(process):
         return False
 
 
+def wait_until_gone(processes):
+    deadline = time.monotonic() + 30
+    while any(map(is_running, processes)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @pytest.mark.parametrize("board", boards())
 def test_clients_come_one_after_another(board):
     with serve(board=board) as machine:
@@ -65,10 +72,17 @@ def test_killing_the_owner_leaves_no_process(board):
         started = descendants(owner.pid)
         owner.send_signal(signal.SIGKILL)
     assert started
-    deadline = time.monotonic() + 30
-    while any(map(is_running, started)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until_gone(started)
+
+
+@pytest.mark.parametrize("victim", [min, max], ids=["the shell", "the firmware"])
+def test_closing_after_one_of_the_two_processes_was_killed(victim):
+    before = descendants(os.getpid())
+    with open_device("host"):
+        started = descendants(os.getpid()) - before
+        os.kill(victim(started), signal.SIGKILL)
+    assert len(started) == 2
+    wait_until_gone(started)
 
 
 def test_a_device_outlives_the_thread_that_opened_it():

@@ -15,8 +15,8 @@ from tosa_deploy.device.line import Line
 from tosa_deploy.device.payload import Payload, choose_backend, make_payload
 from tosa_deploy.device.protocol import Region, Span, Status, status_text
 from tosa_deploy.device.session import Session, SessionLostError
-from tosa_deploy.errors import CheckError, DeviceError, Error, UsageError
-from tosa_deploy.findings import Finding, Location, Report
+from tosa_deploy.errors import DeviceError, Error, UsageError
+from tosa_deploy.findings import Location
 from tosa_deploy.graph import Graph
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class BoardDevice(Device):
 
     description: Description
     _boot_seconds = 0.0
+    """How long the first answer may take, if that is longer than the timeout."""
 
     def __init__(
         self,
@@ -117,9 +118,8 @@ class BoardDevice(Device):
         if self._line is None:
             raise UsageError(f"the device {self.name} is closed")
         if self._client is None:
-            self._client = Client(
-                Session(self._line, self._timeout, self._log, self._boot_seconds), self._progress
-            )
+            session = Session(self._line, self._timeout, self._log, self._boot_seconds)
+            self._client = Client(session, self._progress)
             self.description = self._client.description
         return self._client
 
@@ -131,31 +131,21 @@ class BoardDevice(Device):
         self._client = self._resident = None
 
     def _swap_in(self, model: BoardModel) -> None:
-        client = self._connected()
-        self._refuse_arena(model.payload.arena_bytes, fit.arena_room(self.description), model)
+        client, payload, location = self._connected(), model.payload, Location(model.graph.source)
+        fit.require_arena(payload.arena_bytes, fit.arena_room(self.description), location)
         if self._resident and (previous := self._resident()):
             previous.save_state(client)
         self._resident = None
-        loaded = self._install(model.payload, Location(model.graph.source))
+        loaded = self._install(payload, location)
         if loaded.status == Status.ARENA_TOO_SMALL:
-            self._refuse_arena(loaded.arena_needed, loaded.arena_available, model)
+            fit.require_arena(loaded.arena_needed, loaded.arena_available, location)
         if loaded.status == Status.NO_KERNEL:
-            message = (
-                f"the back end '{model.payload.backend.name}' has no kernel for a type or shape in this graph"
-            )
-            raise CheckError(
-                Report([Finding("device-operator", "target", message, Location(model.graph.source))])
-            )
+            raise fit.no_kernel(payload.backend, location)
         if loaded.status != Status.OK:
             place = model.place_of_step(loaded.steps)
             raise DeviceError(f"the firmware refused the model: {status_text(loaded.status)}{place}")
         model.restore_state(self._connected(), loaded)
         self._resident = weakref.ref(model)
-
-    @staticmethod
-    def _refuse_arena(needed: int, available: int, model: Model) -> None:
-        if findings := fit.arena_findings(needed, available, Location(model.graph.source)):
-            raise CheckError(Report(findings))
 
     def _install(self, payload: Payload, location: Location) -> Loaded:
         client, size = self._connected(), len(payload.data)
@@ -164,9 +154,7 @@ class BoardDevice(Device):
         if might_be_held and (loaded := client.load(payload.backend.index, payload.data)):
             return loaded
         if store is None:
-            raise CheckError(
-                Report([fit.no_room_finding(self.description, size, payload.arena_bytes, location)])
-            )
+            raise fit.no_room(self.description, size, payload.arena_bytes, location)
         data, unit = payload.data, 1
         if store is Region.FLASH:
             unit = self.description.flash_write_bytes

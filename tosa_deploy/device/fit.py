@@ -1,4 +1,4 @@
-"""Why a graph or program does not fit a device, found before anything is sent."""
+"""Refuses, with a CheckError, a graph or program that does not fit a device."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ from tosa_deploy.checker import check
 from tosa_deploy.compiler import Program
 from tosa_deploy.device.description import Backend, Description
 from tosa_deploy.device.protocol import Region
-from tosa_deploy.errors import DeviceError, UsageError
-from tosa_deploy.findings import Finding, Location
+from tosa_deploy.errors import CheckError, DeviceError, UsageError
+from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph, Operator
 from tosa_deploy.spec.features import EXTENSIONS, PROFILES
 from tosa_deploy.spec.target import Target
@@ -16,7 +16,7 @@ _ALIGNMENT = 16
 _FREE_OPERATORS = ("CONST", "CONST_SHAPE")
 
 
-def graph_findings(graph: Graph, backend: Backend) -> list[Finding]:
+def require_features(graph: Graph, backend: Backend) -> None:
     """Version, level, profiles, extensions and operators."""
 
     findings = [
@@ -27,30 +27,31 @@ def graph_findings(graph: Graph, backend: Backend) -> list[Finding]:
     for operator in graph.main.walk():
         if name := _missing_operator(operator, backend):
             missing.setdefault(name, operator)
-    return findings + [_operator_finding(name, operator, backend) for name, operator in missing.items()]
+    _refuse(findings + [_operator_finding(name, operator, backend) for name, operator in missing.items()])
 
 
-def kernel_findings(program: Program, backend: Backend) -> list[Finding]:
+def require_kernels(program: Program, backend: Backend) -> None:
     held = backend.kernel_mask.bit_count()
-    return [
-        Finding(
-            "device-operator",
-            "target",
-            f"{operator.name} needs the kernel '{kernel.name}', which is not among this firmware's {held}",
-            operator.location,
-            fix="build the firmware with every operator, or for this model and the same --optimize",
-        )
-        for kernel, operator in program.kernels.items()
-        if not backend.has_kernel(kernel.id)
-    ]
+    fix = "build the firmware with every operator, or for this model and the same --optimize"
+    findings = []
+    for kernel, operator in program.kernels.items():
+        if not backend.has_kernel(kernel.id):
+            message = f"{operator.name} needs the kernel '{kernel.name}', not among this firmware's {held}"
+            findings.append(Finding("device-operator", "target", message, operator.location, fix=fix))
+    _refuse(findings)
 
 
-def arena_findings(needed: int, available: int, location: Location) -> list[Finding]:
-    if needed <= available:
-        return []
-    message = f"the arena needs {needed:,} bytes, and the device has {available:,}"
-    fix = "try --optimize memory, or give the firmware more RAM"
-    return [Finding("device-arena", "target", message, location, needed, available, fix)]
+def require_arena(needed: int, available: int, location: Location) -> None:
+    if needed > available:
+        message = f"the arena needs {needed:,} bytes, and the device has {available:,}"
+        fix = "try --optimize memory, or give the firmware more RAM"
+        _refuse([Finding("device-arena", "target", message, location, needed, available, fix)])
+
+
+def no_kernel(backend: Backend, location: Location) -> CheckError:
+    """For what a back end finds out only when it loads the graph."""
+    message = f"the back end '{backend.name}' has no kernel for a type or shape in this graph"
+    return CheckError(Report([Finding("device-operator", "target", message, location)]))
 
 
 def arena_room(description: Description) -> int:
@@ -64,12 +65,18 @@ def store_for(description: Description, size: int, arena_bytes: int) -> Region |
     return Region.FLASH if size <= description.flash_bytes else None
 
 
-def no_room_finding(description: Description, size: int, arena_bytes: int, location: Location) -> Finding:
+def no_room(description: Description, size: int, arena_bytes: int, location: Location) -> CheckError:
     ram, flash = _ram_room(description, arena_bytes), description.flash_bytes
     message = f"the program needs {size:,} bytes, and the device has {ram:,} of RAM beside the arena"
     message += f" and {flash:,} of flash" if flash else " and no flash for programs"
     fix = "link the program into the firmware, or give the port flash hooks"
-    return Finding("device-program", "target", message, location, size, max(ram, flash), fix)
+    finding = Finding("device-program", "target", message, location, size, max(ram, flash), fix)
+    return CheckError(Report([finding]))
+
+
+def _refuse(findings: list[Finding]) -> None:
+    if findings:
+        raise CheckError(Report(findings))
 
 
 def _ram_room(description: Description, arena_bytes: int) -> int:

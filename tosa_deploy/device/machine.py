@@ -2,28 +2,20 @@
 
 import os
 import socket
-import subprocess
 import sys
 import tempfile
-import threading
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import IO, Self
 
 from tosa_deploy.device.boards import Emulator
 from tosa_deploy.device.build import Firmware
+from tosa_deploy.device.guard import GuardedProcess
 from tosa_deploy.device.toolchain import find_emulator
 from tosa_deploy.errors import DeviceError
 
-# Kills the firmware when a line or the end of the file comes on standard input, so also when we are killed.
-_GUARD = (
-    """trap '' HUP INT QUIT TERM; "$@" </dev/null & exec >/dev/null 2>&1; read -r _; kill -KILL $!; wait"""
-)
-
 NOMINAL_BAUD = 1_000_000
 """A socket has no baud rate. This is the first guess at its speed."""
-
-_KEPT_OUTPUT = 2000
 
 
 class Machine:
@@ -32,7 +24,6 @@ class Machine:
     def __init__(self, firmware: Firmware, port: int = 0, share_ram: bool = False) -> None:
         self.firmware = firmware
         self._ram: IO[bytes] | None = None
-        self._output = bytearray()
         emulator = firmware.board.emulator
         with ExitStack() as resources, _listen(port) as listener:
             self.url = f"socket://127.0.0.1:{listener.getsockname()[1]}"
@@ -40,17 +31,8 @@ class Machine:
                 self._ram = resources.enter_context(_anonymous_file(emulator.shared_ram.size))
             descriptors = [file.fileno() for file in (listener, self._ram) if file]
             command = _qemu(emulator, firmware, *descriptors) if emulator else [firmware.path, *descriptors]
-            guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD, "sh", *map(str, command)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=descriptors,
-                bufsize=0,
-            )
-            self._watcher = threading.Thread(target=_watch, args=(guard, self._output), daemon=True)
-            self._watcher.start()
-            resources.callback(_stop, guard, self._watcher)
+            self._process = GuardedProcess([str(part) for part in command], descriptors)
+            resources.callback(self._process.stop)
             self._close = weakref.finalize(self, _close_in, os.getpid(), resources.pop_all())
 
     def place_in_ram(self, data: bytes) -> None:
@@ -63,9 +45,7 @@ class Machine:
 
     def wait(self, seconds: float | None = None) -> None:
         """Returns after that time, or raises as soon as the machine stops."""
-        self._watcher.join(seconds)
-        if not self._watcher.is_alive():
-            output = self._output.decode(errors="replace").strip()
+        if (output := self._process.last_words(seconds)) is not None:
             raise DeviceError(f"{self.firmware.board.name} has stopped" + (f": {output}" if output else ""))
 
     def close(self) -> None:
@@ -102,31 +82,6 @@ def _qemu(emulator: Emulator, firmware: Firmware, listener: int, ram: int | None
         backend = f"memory-backend-file,id=ram,share=on,size={emulator.shared_ram.size}"
         command += ["-object", f"{backend},mem-path=/proc/self/fd/{ram}", "-machine", "memory-backend=ram"]
     return command
-
-
-def _watch(guard: "subprocess.Popen[bytes]", output: bytearray) -> None:
-    """Keeps the firmware's last error messages. They end when it does, and then the guard can go too."""
-    assert guard.stderr is not None
-    with guard.stderr:
-        for line in guard.stderr:
-            if b"info: " not in line and b"warning: " not in line:
-                output[:] = (output + line)[-_KEPT_OUTPUT:]
-    _dismiss(guard)
-
-
-def _dismiss(guard: "subprocess.Popen[bytes]") -> None:
-    assert guard.stdin is not None
-    with suppress(OSError, ValueError):
-        guard.stdin.write(b"\n")
-    guard.wait()
-
-
-def _stop(guard: "subprocess.Popen[bytes]", watcher: threading.Thread) -> None:
-    assert guard.stdin is not None
-    _dismiss(guard)
-    if watcher is not threading.current_thread():
-        watcher.join()
-    guard.stdin.close()
 
 
 def _close_in(owner: int, resources: ExitStack) -> None:

@@ -9,9 +9,8 @@ from flatbuffers.table import Table
 from tosa_deploy.compiler import Program, compile_graph
 from tosa_deploy.compiler.steps import CORES, Optimize
 from tosa_deploy.device.description import Backend, Description
-from tosa_deploy.device.fit import graph_findings, kernel_findings
-from tosa_deploy.errors import CheckError, DeviceError, UsageError
-from tosa_deploy.findings import Finding, Report
+from tosa_deploy.device.fit import require_features, require_kernels
+from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
 
@@ -48,7 +47,7 @@ def choose_backend(description: Description, name: str | None) -> Backend:
 
 def make_payload(graph: Graph, backend: Backend, optimize: Optimize, stored: bytes | None = None) -> Payload:
     """Raises CheckError if the back end cannot run the graph."""
-    _refuse(graph_findings(graph, backend))
+    require_features(graph, backend)
     if backend.payload == "tosa":
         return Payload(backend, tosa_bytes(graph))
     program = compile_graph(graph, backend.kernel_core, optimize)
@@ -57,13 +56,8 @@ def make_payload(graph: Graph, backend: Backend, optimize: Optimize, stored: byt
             return Payload(backend, stored, _stored_arena_bytes(stored, backend))
         except _MismatchError as mismatch:
             logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
-    _refuse(kernel_findings(program, backend))
+    require_kernels(program, backend)
     return Payload(backend, program.data, program.arena_bytes, program)
-
-
-def _refuse(findings: list[Finding]) -> None:
-    if findings:
-        raise CheckError(Report(findings))
 
 
 def _payload_text(backend: Backend) -> str:

@@ -154,7 +154,7 @@ class Session:
                 progress, self._heard = now, _Heard()
             elif reply and reply.sequence > oldest.sequence and now < progress + allowance:
                 return reply, progress
-            elif now >= progress + allowance:
+            elif now >= progress + allowance and not self._replies:
                 raise self._timed_out(connecting=False)
             if now >= probe_time:
                 self._send(Request(Command.PING))
@@ -248,6 +248,5 @@ def _diagnose(heard: _Heard, connecting: bool, baud: int) -> str:
 def _trace(label: str, data: bytes) -> None:
     if data and logger.isEnabledFor(logging.DEBUG):
         for start in range(0, len(data), _HEX_BYTES):
-            logger.debug(
-                "%-10s %s", label if start == 0 else label[0], data[start : start + _HEX_BYTES].hex(" ")
-            )
+            row = data[start : start + _HEX_BYTES]
+            logger.debug("%-10s %s", label[0] if start else label, row.hex(" "))

@@ -1,0 +1,71 @@
+"""A child process that cannot outlive ours.
+
+A shell starts it, and kills it when a line or the end of the file comes on a pipe from us. The system closes
+that pipe however we die. Linux's parent-death signal would not do: it fires when the starting thread ends.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+_GUARD = """
+"$@" </dev/null >/dev/null &
+trap '' HUP INT QUIT TERM
+echo $!
+exec >/dev/null 2>&1
+read -r _
+kill -KILL $!
+wait
+"""
+
+_KEPT_OUTPUT = 2000
+
+
+class GuardedProcess:
+    def __init__(self, command: Sequence[str], descriptors: Sequence[int]) -> None:
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "sh", *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=descriptors,
+            bufsize=0,
+        )
+        assert self._shell.stdin and self._shell.stdout and self._shell.stderr
+        self._lifeline, self._errors = self._shell.stdin, self._shell.stderr
+        with self._shell.stdout:
+            self.pid = int(self._shell.stdout.readline())
+        self._output = b""
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def last_words(self, seconds: float | None) -> str | None:
+        """Its last error messages, or None if it is still running after that time."""
+        self._watcher.join(seconds)
+        return None if self._watcher.is_alive() else self._output.decode(errors="replace").strip()
+
+    def stop(self) -> None:
+        self._dismiss_shell()
+        # The garbage collector may call this on any thread.
+        if self._watcher is not threading.current_thread():
+            if self._shell.returncode < 0 and self._watcher.is_alive():
+                with suppress(ProcessLookupError):
+                    os.kill(self.pid, signal.SIGKILL)  # somebody has killed the shell alone
+            self._watcher.join()
+        self._lifeline.close()
+
+    def _watch(self) -> None:
+        """The messages end when the process does, and then the shell can go too."""
+        with self._errors:
+            for line in self._errors:
+                if b"info: " not in line and b"warning: " not in line:
+                    self._output = (self._output + line)[-_KEPT_OUTPUT:]
+        self._dismiss_shell()
+
+    def _dismiss_shell(self) -> None:
+        with suppress(OSError, ValueError):
+            self._lifeline.write(b"\n")
+        self._shell.wait()

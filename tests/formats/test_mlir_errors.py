@@ -47,6 +47,7 @@ def test_the_excerpt_of_a_long_line_is_short():
         (f'%0 = tosa.abs %x {{a = "b}} : ({T}) -> {T}', "a string that ends on its line"),
         (f"%0 = tosa.abs %x : ({T}) -> tensor<9223372036854775808xi8>", "does not fit in 64 bits"),
         ("%0 = other.op [[%x", "never closed"),
+        ("%0 = other.op <= 1", "never closed"),
         ("hello world", "expected an operator, found 'hello'"),
     ],
 )

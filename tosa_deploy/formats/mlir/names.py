@@ -7,23 +7,10 @@ from tosa_deploy.formats.mlir import dialect
 from tosa_deploy.formats.mlir.attributes import Attributes, Value
 from tosa_deploy.formats.mlir.conversions import as_list, as_quantization, as_string
 from tosa_deploy.graph import Block, Operator, Tensor
+from tosa_deploy.graph.values import DistinctNames
 from tosa_deploy.spec.elements import Element
 
 _NUMBERED = re.compile(r"%(?:arg)?\d+(?:#\d+)?")
-
-
-class UniqueNames:
-    def __init__(self) -> None:
-        self._suffixes: dict[str, int] = {}
-
-    def claim(self, name: str) -> str:
-        """`name` or, if that is taken, `name_1`, `name_2` and so on."""
-        unique = name
-        while unique in self._suffixes:
-            self._suffixes[name] += 1
-            unique = f"{name}_{self._suffixes[name]}"
-        self._suffixes[unique] = 0
-        return unique
 
 
 class TensorNames:
@@ -94,9 +81,9 @@ class TensorNames:
         defined = dict.fromkeys(block.inputs + results)
         boundary = [tensor for tensor in block.inputs + block.outputs if tensor in defined]
         stated = [tensor for tensor in (*boundary, *defined) if tensor in self._stated]
-        unique = UniqueNames()
+        unique = DistinctNames()
         for tensor in dict.fromkeys([*stated, *defined]):
-            tensor.name = unique.claim(tensor.name)
+            tensor.name = unique.take(tensor.name)
         for operator in block.operators:
             for inner in operator.blocks:
                 self._make_unique(inner)

@@ -8,12 +8,12 @@ from tosa_deploy.formats.mlir.attributes import Value
 from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.conversions import as_list, as_number, as_string
 from tosa_deploy.formats.mlir.functions import FunctionReader
-from tosa_deploy.formats.mlir.names import UniqueNames
 from tosa_deploy.formats.mlir.scanner import Scanner
 from tosa_deploy.formats.mlir.syntax import Operation, Parser, Region
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.formats.mlir.variables import Variables
 from tosa_deploy.graph import Graph, TargetEnvironment
+from tosa_deploy.graph.values import DistinctNames
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class _GraphReader:
         self._scanner = scanner
         self._context = Context(scanner)
         self._variables = Variables(self._context)
-        self._function_names = UniqueNames()
+        self._function_names = DistinctNames()
         self._graph = Graph([], source=scanner.source)
 
     def read(self) -> Graph:
@@ -81,7 +81,7 @@ class _GraphReader:
         # A declaration has no body, and so nothing to check or run.
         if operation.regions and (operation.regions[0].operations or operation.regions[0].arguments):
             reader = FunctionReader(self._context, self._variables)
-            self._graph.functions.append(reader.read(operation, self._function_names.claim(name)))
+            self._graph.functions.append(reader.read(operation, self._function_names.take(name)))
 
     def _read_target(self, module: Operation) -> None:
         given = module.attributes.get(dialect.TARGET_ENV)

@@ -141,8 +141,8 @@ class Scanner:
 
     def skip_brackets(self) -> None:
         """Passes the bracket at this position, and all up to its match."""
-        expected: list[str] = []
-        for found in _compiled(_BRACKET).finditer(self.text, self.position):
+        expected = [_CLOSING[self.text[self.position]]]
+        for found in _compiled(_BRACKET).finditer(self.text, self.position + 1):
             token = found[0]
             if token in _CLOSING:
                 expected.append(_CLOSING[token])

@@ -6,11 +6,11 @@ from tosa_deploy.formats.mlir import dialect
 from tosa_deploy.formats.mlir.attributes import Attributes, Dense
 from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.conversions import as_integer, as_integers, as_string
-from tosa_deploy.formats.mlir.names import UniqueNames
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.graph import DYNAMIC, Variable
 from tosa_deploy.graph.uids import assign_uids
+from tosa_deploy.graph.values import DistinctNames
 
 
 class Variables:
@@ -19,7 +19,7 @@ class Variables:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._declared: list[tuple[Variable, int | None]] = []
-        self._names = UniqueNames()
+        self._names = DistinctNames()
         self._module_names: dict[str, str] = {}
         self._module_uids: set[int | None] = set()
         self._earlier_uids: set[int | None] = set()
@@ -34,7 +34,7 @@ class Variables:
         number = as_integer(given)
         name = as_string(given) if number is None else str(number)
         if name is not None and name not in self._module_names:
-            self._module_names[name] = self._names.claim(name)
+            self._module_names[name] = self._names.take(name)
         return None if name is None else self._module_names[name]
 
     def declare(self, operation: Operation) -> None:

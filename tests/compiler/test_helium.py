@@ -68,12 +68,24 @@ RECIPES = {
     "large_depthwise": (
         "helium_depthwise",
         10,
-        lambda seed, _: Network(seed, (1, 12, 45, 11)).depthwise(1, (1 + seed, 10 - seed), **USUAL),
+        lambda seed, _: Network(seed, (1, 11, 40, 9)).depthwise(1, (1 + seed, 10 - seed), **USUAL),
+    ),
+    "small_depthwise": (
+        "helium_depthwise_small",
+        6,
+        lambda seed, _: Network(seed, (1, 7, 70, 11)).depthwise(1, (2 + seed % 3, 4 - seed % 4), **USUAL),
+    ),
+    "depthwise_in_time": (
+        "helium_depthwise",
+        5,
+        lambda seed, _: Network(seed, (2, 90, 1, 12)).depthwise(
+            1, (15 + seed, 1), (1 + seed % 2, 1), **USUAL
+        ),
     ),
     "large_multiplier": (
         "helium_depthwise",
         4,
-        lambda seed, _: Network(seed, (2, 5, 30, 9)).depthwise(5 + 2 * seed, **USUAL),
+        lambda seed, _: Network(seed, (2, 5, 20, 9)).depthwise(5 + 2 * seed, (5, 2), **USUAL),
     ),
     "streaming_depthwise": (
         "helium_depthwise_direct",

@@ -1,5 +1,5 @@
 /* Depthwise convolution lane by lane, with its rescale and clamp: for int16, and for rows too short to repay
- * td_mve_depthwise.c's transposition.
+ * td_mve_tiles.h's copies.
  *
  * Inputs: the tensor, weights, scales. A block's weights are its eight biases, then eight bytes for each tap.
  * The zero point is taken from each input here, so padding can be left out. */

@@ -26,11 +26,13 @@ BINARY = Kernel(
 LINEAR_ADD = Kernel(200, "helium_linear_add", ("ADD", "SUB", "RESCALE", "CLAMP"), ("helium",))
 TABLE = Kernel(201, "helium_table", ("TABLE",), ("helium",))
 CONVOLVE_WIDE = Kernel(202, "helium_convolve_wide", _PRODUCTS, ("helium",))
+DEPTHWISE_SMALL = Kernel(203, "helium_depthwise_small", _DEPTHWISE, ("helium",))
 KERNELS = (
     CONVOLVE,
     CONVOLVE_WIDE,
     DENSE,
     DEPTHWISE,
+    DEPTHWISE_SMALL,
     DEPTHWISE_DIRECT,
     AVERAGE_POOL,
     MAX_POOL,

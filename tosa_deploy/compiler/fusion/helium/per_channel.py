@@ -7,9 +7,12 @@ from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.fusion.layers import Depthwise, Pool, Window
 from tosa_deploy.compiler.lowering.params import width, words
 from tosa_deploy.compiler.steps import Call, Overlap
+from tosa_deploy.spec.elements import Array
 
-_PATCH = 4
-_COLUMN_BYTES = _PATCH * BLOCK
+_PATCH = 16
+"""The taps of one dot product."""
+_SIDE = 4
+"""Of the square patch that DEPTHWISE_SMALL takes."""
 _LEAST_TILE = 8
 
 
@@ -20,7 +23,7 @@ def lower_depthwise(layer: Depthwise, spare_bytes: int) -> Call | None:
     is_short = divide_up(window.columns.out, window.columns.dilation) < 2
     if layer.out_channels == window.channels and (is_short or width(layer.input) == 2):
         return _direct(layer, window)
-    return _in_patches(layer, window, spare_bytes) if width(layer.input) == 1 else None
+    return _in_tiles(layer, window, spare_bytes) if width(layer.input) == 1 else None
 
 
 def lower_pool(layer: Pool) -> Call:
@@ -56,46 +59,58 @@ def _direct(layer: Depthwise, window: Window) -> Call:
     )
 
 
-def _in_patches(layer: Depthwise, window: Window, spare_bytes: int) -> Call:
+def _in_tiles(layer: Depthwise, window: Window, spare_bytes: int) -> Call:
+    """The two kernels of td_mve_tiles.h. A tile has two rows where that adds no patch."""
     rows, columns = window.rows, window.columns
-    strip_rows = 3 if divide_up(rows.kernel, 3) == divide_up(rows.kernel, _PATCH) else _PATCH
-    together = 2 if strip_rows == 3 and rows.stride == rows.dilation else 1
+    kernels = layout.channel_weights(layer).reshape(-1, rows.kernel, columns.kernel).swapaxes(1, 2)
+    is_small = 1 < rows.kernel <= _SIDE and columns.kernel <= _SIDE
+    may_pair = rows.kernel > 1 and rows.out > 1 and rows.stride == rows.dilation
+    if is_small:
+        height, column_words = 1 + (may_pair and rows.kernel < _SIDE), _SIDE
+        patches = _patches(kernels, column_words)
+        window_words = _PATCH
+    else:
+        alone, paired = _patches(kernels, rows.kernel), _patches(kernels, rows.kernel + 1)
+        height, patches = (2, paired) if may_pair and paired.shape == alone.shape else (1, alone)
+        column_words = rows.kernel + height - 1
+        window_words = patches.shape[1] * _PATCH + height - 1
+    pixel_bytes = columns.stride * column_words * BLOCK
     line = divide_up(columns.out, columns.dilation)
-    most = min(max(spare_bytes // (columns.stride * _COLUMN_BYTES), _LEAST_TILE), SUMS // together)
+    most = min(max(spare_bytes // pixel_bytes, _LEAST_TILE), SUMS // height)
     tile = divide_up(line, divide_up(line, most))
+    blocks = layout.in_blocks(patches).swapaxes(2, 3)
+    weights = layout.interleave(
+        len(blocks), (layout.in_blocks(layout.folded_bias(layer)), "<i4"), (blocks, "i1")
+    )
     rescale, scales = layout.pack_rescale(layer.requantize, 1)
-    geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
-        layout.DEPTHWISE,
-        [layer.input, _patches(layer, window, strip_rows), scales],
+        layout.DEPTHWISE_SMALL if is_small else layout.DEPTHWISE,
+        [layer.input, weights, scales],
         [layer.output],
-        geometry + rescale + words(strip_rows, tile),
-        scratch=((tile - 1) * columns.stride + divide_up(columns.kernel, _PATCH) * _PATCH) * _COLUMN_BYTES,
+        layout.pack_window(window, layer.out_channels, layer.input_zero_point)
+        + rescale
+        + words(height, tile),
+        scratch=(tile - 1) * pixel_bytes + window_words * BLOCK,
         overlaps=_tile_by_tile(
-            window, layer.out_channels, tile if columns.dilation == 1 else columns.out, together
+            window, layer.out_channels, tile if columns.dilation == 1 else columns.out, height
         ),
     )
 
 
-def _patches(layer: Depthwise, window: Window, strip_rows: int) -> bytes:
-    kernels = layout.channel_weights(layer).reshape(-1, window.rows.kernel, window.columns.kernel)
-    kernels = layout.pad_axis(layout.pad_axis(kernels, 1, strip_rows), 2, _PATCH)
-    strips = kernels.reshape(len(kernels), -1, strip_rows, kernels.shape[2] // _PATCH, _PATCH)
-    blocks = layout.in_blocks(layout.pad_axis(strips, 2, _PATCH))
-    # From [block, half, channel, strip, row, patch, column].
-    patches = blocks.transpose(0, 3, 1, 5, 2, 6, 4)
-    return layout.interleave(
-        len(blocks), (layout.in_blocks(layout.folded_bias(layer)), "<i4"), (patches, "i1")
-    )
+def _patches(kernels: Array, column_taps: int) -> Array:
+    """[channel, column, row] as [channel, patch, tap]. Columns start `column_taps` apart."""
+    taps = layout.pad_axis(kernels, 2, column_taps).reshape(len(kernels), -1)
+    used = taps.shape[1] - column_taps + kernels.shape[2]
+    return layout.pad_axis(taps[:, :used], 1, _PATCH).reshape(len(kernels), -1, _PATCH)
 
 
-def _tile_by_tile(window: Window, out_channels: int, tile: int, together: int) -> list[Overlap]:
-    """A tile is `together` rows high, and is written while it is still being read."""
+def _tile_by_tile(window: Window, out_channels: int, tile: int, height: int) -> list[Overlap]:
+    """A tile is written while it is still being read."""
     line = window.columns.out
     starts, ends = layout.pieces(window.pixels, line, tile)
     row = starts // line % window.rows.out
-    first = row % together == 0
-    lower_rows = np.minimum(together, window.rows.out - row) - 1
+    first = row % height == 0
+    lower_rows = np.minimum(height, window.rows.out - row) - 1
     return layout.overlap(
         window, window.channels, out_channels, (ends + lower_rows * line)[first], starts[first]
     )

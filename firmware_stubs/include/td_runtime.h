@@ -135,7 +135,7 @@ td_tensor td_output(const td_runtime *runtime, uint32_t index);
 td_status td_invoke(td_runtime *runtime);
 
 /* An invocation in pieces, to time each step or look at what it wrote:
- * td_begin, then td_step while `step < step_count`. */
+ * td_begin, then td_step while `step < step_count`. After a failure, begin again with fresh inputs. */
 void td_begin(td_runtime *runtime);
 td_status td_step(td_runtime *runtime);
 

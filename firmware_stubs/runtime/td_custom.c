@@ -1,5 +1,5 @@
 /* Hands a CUSTOM operator to the function that the application registered under its names. */
-#include "td_kernel.h"
+#include "portable/td_elements.h"
 
 /* Then, for each input and output: element, rank and shape. Then the names and the attributes. */
 typedef struct {
@@ -38,15 +38,14 @@ static const td_custom_kernel *find(const td_call *call)
 /* The application's kernel may rely on a tensor's shape fitting its bytes. */
 static bool verify_types(const td_call *call)
 {
-    static const uint8_t widths[] = {0, 1, 1, 1, 2, 4, 8, 4, 2, 2, 0, 1, 1};
     const custom_params *params = call->params;
     const uint32_t *type = params->types;
     uint32_t left = params->type_words;
     for (uint32_t i = 0; i < call->input_count + call->output_count; i++) {
-        if (left < 2 || type[0] >= sizeof widths || type[1] > left - 2) return false;
+        if (left < 2 || type[1] > left - 2) return false;
         uint32_t count = 1;
         for (uint32_t axis = 0; axis < type[1]; axis++) count = td_times(count, type[2 + axis]);
-        if (!td_holds(&call->inputs[i], count, widths[type[0]])) return false;
+        if (!td_holds(&call->inputs[i], count, td_width(type[0]))) return false;
         left -= 2 + type[1];
         type += 2 + type[1];
     }

@@ -12,6 +12,11 @@ from tosa_deploy.errors import CheckError
 
 pytestmark = needs_shared
 
+WITH_COMPILE_TIME_OPERANDS = (
+    *("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d", "matmul"),
+    *("avg_pool2d", "mul", "negate", "pad", "rescale", "table"),
+)
+
 
 @pytest.fixture(scope="module", params=boards("host", "qemu:cortex-m4"))
 def device(request):
@@ -50,6 +55,26 @@ def case_passes(device, case):
 @pytest.mark.parametrize("operator", conformance_operators("tosa-1.0"))
 def test_every_positive_case(device, operator):
     assert [case.name for case in cases("tosa-1.0", operator, "pass") if not case_passes(device, case)] == []
+
+
+def with_run_time_operands(graph):
+    """Turns every constant into an input, as the dynamic extension allows. Gives those inputs' values."""
+    constants = [operator for operator in graph.main.operators if operator.name == "CONST"]
+    values = {}
+    for operator in constants:
+        (tensor,) = operator.outputs
+        graph.main.operators.remove(operator)
+        graph.main.inputs.append(tensor)
+        values[tensor.name], tensor.data = tensor.data, None
+    return values
+
+
+@pytest.mark.parametrize("operator", WITH_COMPILE_TIME_OPERANDS)
+def test_operands_that_are_known_only_at_run_time(host, operator):
+    for case in cases("tosa-1.0", operator, "pass")[::5]:
+        graph, (invocation,) = case.graph(), case.invocations
+        invocation.inputs.update(with_run_time_operands(graph))
+        assert passes(host.load(graph, "speed"), invocation), case.name
 
 
 def test_a_case_of_the_1_1_draft_is_refused_or_right(host):

@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from tests.support.boards import boards
 from tests.support.runtime import Loaded
+from tosa_deploy.device.registry import open_device
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.spec.elements import Element
 
@@ -79,6 +81,23 @@ def assert_within(ulps, actual, exact):
 def test_function(name):
     x = samples()
     assert_within(ULPS.get(name, 3), apply(name, x), FUNCTIONS[name](x.astype(np.float64)))
+
+
+@pytest.mark.parametrize("board", boards("qemu:cortex-m4", "qemu:cortex-m55", "qemu:rv32"))
+def test_every_board_gives_the_hosts_values(board):
+    x = np.concatenate([samples()[::401], np.float32([1e-45, -3e-40, 1e-39, 2e-38] * 8)])
+    builder = Builder()
+    tensor = builder.input("x", x.shape, "fp32")
+    for name in (*FUNCTIONS, "RECIPROCAL"):
+        builder.output(builder.op(name, tensor))
+    for name in ("ADD", "MUL", "POW", "MAXIMUM"):
+        builder.output(builder.op(name, tensor, x / 3))
+    for element in NARROW:
+        builder.output(builder.op("CAST", builder.op("CAST", tensor, result=element), result="fp32"))
+    graph = builder.build()
+    with open_device(board) as device:
+        results = device.load(graph).run({"x": x})
+    np.testing.assert_equal(list(results.values()), Loaded(graph).run(x))
 
 
 def test_pow():

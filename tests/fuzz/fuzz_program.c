@@ -20,9 +20,12 @@ static bool touch_operands(const td_call *call)
     while (size) sum += attributes[--size];
     td_custom_tensor tensor;
     for (uint32_t i = 0; (tensor = td_custom_input(call, i)).data; i++) {
-        sum += ((const uint8_t *)tensor.data)[tensor.size - 1] + (tensor.rank ? tensor.shape[tensor.rank - 1] : 0);
+        sum += ((const uint8_t *)tensor.data)[tensor.size - 1];
+        if (tensor.rank) sum += tensor.shape[tensor.rank - 1];
     }
-    for (uint32_t i = 0; (tensor = td_custom_output(call, i)).data; i++) memset(tensor.data, sum & 1, tensor.size);
+    for (uint32_t i = 0; (tensor = td_custom_output(call, i)).data; i++) {
+        memset(tensor.data, sum & 1, tensor.size);
+    }
     return true;
 }
 

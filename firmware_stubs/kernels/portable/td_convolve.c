@@ -156,7 +156,8 @@ static void finish_ints(const block *b, uint32_t output)
     const convolve_params *p = b->params;
     for (uint32_t i = 0; i < b->channels; i++) {
         int64_t bias = td_wide_at(td_in(b->call, 2), (b->first_channel + i) * p->bias_step, p->output_type);
-        td_wide_set(td_out(b->call, 0), output + i, p->output_type, (int64_t)(b->sums[i].wide + (uint64_t)bias));
+        uint64_t sum = b->sums[i].wide + (uint64_t)bias;
+        td_wide_set(td_out(b->call, 0), output + i, p->output_type, (int64_t)sum);
     }
 }
 

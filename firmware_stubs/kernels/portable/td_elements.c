@@ -3,8 +3,8 @@
 uint32_t td_width(uint32_t type)
 {
     static const uint8_t widths[] = {
-        [TD_BOOL] = 1, [TD_INT8] = 1, [TD_INT16] = 2, [TD_INT32] = 4,   [TD_INT48] = 8,
-        [TD_FP32] = 4, [TD_FP16] = 2, [TD_BF16] = 2,  [TD_FP8E4M3] = 1, [TD_FP8E5M2] = 1,
+        [TD_BOOL] = 1, [TD_INT4] = 1, [TD_INT8] = 1, [TD_INT16] = 2,   [TD_INT32] = 4,   [TD_INT48] = 8,
+        [TD_FP32] = 4, [TD_FP16] = 2, [TD_BF16] = 2, [TD_FP8E4M3] = 1, [TD_FP8E5M2] = 1,
     };
     return type < sizeof widths ? widths[type] : 0;
 }

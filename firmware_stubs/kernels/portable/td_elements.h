@@ -4,9 +4,10 @@
 
 #include "td_kernel.h"
 
-/* TOSA's own codes. An int4 tensor is given to kernels as int8. */
+/* TOSA's own codes. Built-in kernels are told that an int4 tensor is int8. */
 enum {
     TD_BOOL = 1,
+    TD_INT4 = 2,
     TD_INT8 = 3,
     TD_INT16 = 4,
     TD_INT32 = 5,

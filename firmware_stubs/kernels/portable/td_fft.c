@@ -38,8 +38,9 @@ static bool verify(const td_call *call)
 {
     const fft_params *p = call->params;
     if (!td_has(call, 3, 2, sizeof *p) && !td_has(call, 2, 3, sizeof *p)) return false;
-    if (!is_power_of_two(p->height) || !is_power_of_two(p->width) || !is_power_of_two(p->period)) return false;
-    if (p->period < 4 || p->period < p->height || p->period < p->width) return false;
+    if (!is_power_of_two(p->height) || !is_power_of_two(p->width)) return false;
+    if (!is_power_of_two(p->period) || p->period < 4) return false;
+    if (p->period < p->height || p->period < p->width) return false;
     uint32_t inputs = td_times4(p->batches, p->height, p->width, 1);
     uint32_t outputs = td_times4(p->batches, p->height, output_width(call), 1);
     return td_holds(&call->inputs[0], p->period, 4) && td_holds(&call->inputs[1], inputs, 4) &&
@@ -72,7 +73,9 @@ static bool transform_line(const td_call *call, float *real, float *imag, uint32
         uint32_t bit = count / 2;
         for (; reversed & bit; bit /= 2) reversed ^= bit;
         reversed |= bit;
-        if (i < reversed) swap(real, i * stride, reversed * stride), swap(imag, i * stride, reversed * stride);
+        if (i >= reversed) continue;
+        swap(real, i * stride, reversed * stride);
+        swap(imag, i * stride, reversed * stride);
     }
     for (uint32_t half = 1; half < count; half *= 2) {
         for (uint32_t k = 0; k < half; k++) {
@@ -146,7 +149,8 @@ static td_status run(const td_call *call)
     for (uint32_t n = 0; n < p->batches; n++) {
         const float *real = (const float *)td_in(call, 1) + n * size;
         const float *imag = is_real(call) ? NULL : (const float *)td_in(call, 2) + n * size;
-        plane output = {(float *)td_out(call, 0) + n * output_size, (float *)td_out(call, 1) + n * output_size};
+        plane output = {(float *)td_out(call, 0) + n * output_size,
+                        (float *)td_out(call, 1) + n * output_size};
         bool finite = all_finite(real, size) && all_finite(imag, size);
         if (!(finite ? transform : sum_directly)(call, real, imag, output)) return TD_STOPPED;
     }

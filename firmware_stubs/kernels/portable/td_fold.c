@@ -31,16 +31,18 @@ typedef void (*folder)(const window *w, void *output, uint32_t index);
 static bool verify_axis(const fold_axis *axis)
 {
     uint64_t last_start = (uint64_t)(axis->output - 1) * axis->stride;
-    return axis->pad < axis->kernel && axis->kernel <= INT32_MAX && last_start < (uint64_t)axis->input + axis->pad;
+    return axis->pad < axis->kernel && axis->kernel <= INT32_MAX &&
+           last_start < (uint64_t)axis->input + axis->pad;
 }
 
 static bool verify(const td_call *call, uint32_t inputs, td_holder input_holds, td_holder output_holds)
 {
     const fold_params *p = call->params;
     if (!td_has(call, inputs, 1, sizeof *p) || !verify_axis(&p->y) || !verify_axis(&p->x)) return false;
-    return input_holds(call->inputs, td_times4(p->batches, p->y.input, p->x.input, p->channels), p->input_type) &&
-           output_holds(call->outputs, td_times4(p->batches, p->y.output, p->x.output, p->channels),
-                        p->output_type);
+    uint32_t input_count = td_times4(p->batches, p->y.input, p->x.input, p->channels);
+    uint32_t output_count = td_times4(p->batches, p->y.output, p->x.output, p->channels);
+    return input_holds(call->inputs, input_count, p->input_type) &&
+           output_holds(call->outputs, output_count, p->output_type);
 }
 
 /* Gives the first input position under an output's window, and how many there are. */
@@ -56,7 +58,12 @@ static uint32_t clip(const fold_axis *axis, uint32_t output, uint32_t *count)
 static td_status walk(const td_call *call, folder fold)
 {
     const fold_params *p = call->params;
-    window w = {call, td_in(call, 0), p->input_type, p->ignore_nan, 0, 0, p->x.input * p->channels, 0, p->channels};
+    window w = {.call = call,
+                .data = td_in(call, 0),
+                .type = p->input_type,
+                .ignore_nan = p->ignore_nan,
+                .row_stride = p->x.input * p->channels,
+                .column_stride = p->channels};
     void *output = td_out(call, 0);
     uint32_t index = 0;
     for (uint32_t n = 0; n < p->batches; n++) {
@@ -97,7 +104,8 @@ static bool verify_ints(const td_call *call)
 static bool verify_average_int(const td_call *call)
 {
     const fold_params *p = call->params;
-    return verify(call, 3, td_holds_ints, td_holds_ints) && td_holds_ints(&call->inputs[1], 1, p->input_type) &&
+    return verify(call, 3, td_holds_ints, td_holds_ints) &&
+           td_holds_ints(&call->inputs[1], 1, p->input_type) &&
            td_holds_ints(&call->inputs[2], 1, p->output_type);
 }
 

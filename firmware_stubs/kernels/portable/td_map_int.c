@@ -25,7 +25,8 @@ static int32_t shift_right(int32_t value, uint32_t shift, bool round)
 KERNEL(add_int, 2, result.u = a.u + b.u);
 KERNEL(sub_int, 2, result.u = a.u - b.u);
 KERNEL(mul_int, 3, REQUIRE_SHIFT(c.u, 64); result.i = multiply(a.i, b.i, c.u));
-KERNEL(intdiv, 2, if (!b.i) return TD_DIVISION_BY_ZERO; result.u = b.i == -1 ? 0 - a.u : (uint32_t)(a.i / b.i));
+KERNEL(intdiv, 2, if (!b.i) return TD_DIVISION_BY_ZERO;
+       result.u = b.i == -1 ? 0 - a.u : (uint32_t)(a.i / b.i));
 KERNEL(maximum_int, 2, result.i = a.i > b.i ? a.i : b.i);
 KERNEL(minimum_int, 2, result.i = a.i < b.i ? a.i : b.i);
 KERNEL(clamp_int, 3, result.i = td_clamp(a.i, b.i, c.i));

@@ -189,7 +189,7 @@ float td_tanh(float x)
     /* The Chebyshev interpolant of (tanh(x) / x - 1) / x^2 in x^2, where the formula below would cancel. */
     static const float inner[] = {0.00229274493f, -0.00834394565f, 0.0217689187f,
                                   -0.0539592596f, 0.133333036f,    -0.333333332f};
-    float magnitude = td_abs(x);
-    if (magnitude < 0.625f) return with_sign_of(x, magnitude + magnitude * (x * x * POLYNOMIAL(x * x, inner)));
-    return with_sign_of(x, 1 - 2 / (td_exp(2 * magnitude) + 1));
+    float a = td_abs(x);
+    if (a < 0.625f) return with_sign_of(x, a + a * (a * a * POLYNOMIAL(a * a, inner)));
+    return with_sign_of(x, 1 - 2 / (td_exp(2 * a) + 1));
 }

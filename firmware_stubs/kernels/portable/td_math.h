@@ -1,4 +1,4 @@
-/* fp32 functions, within 3 ULP. They are our own so that every board gives the same bits, and needs no libm. */
+/* fp32 functions, within 3 ULP. Being our own, they need no libm and agree on every board. */
 #ifndef TD_MATH_H
 #define TD_MATH_H
 

@@ -89,7 +89,9 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     if (run == 1) {
         for (; left; left--, from += from_step, to += to_step) output[to] = input[from];
     } else if (run == 4) {
-        for (; left; left--, from += from_step, to += to_step) store_word(output + to, load_word(input + from));
+        for (; left; left--, from += from_step, to += to_step) {
+            store_word(output + to, load_word(input + from));
+        }
     } else {
         for (; left; left--, from += from_step, to += to_step) td_move(output + to, input + from, run);
     }
@@ -98,8 +100,10 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
 static td_status run_copy(const td_call *call)
 {
     const copy_params *p = call->params;
+    const uint8_t *input = td_in(call, 0);
+    uint8_t *output = td_out(call, 0);
     if (!p->rank) {
-        td_move((uint8_t *)td_out(call, 0) + p->starts[1], (const uint8_t *)td_in(call, 0) + p->starts[0], p->run);
+        td_move(output + p->starts[1], input + p->starts[0], p->run);
         return td_spend(call, p->run) ? TD_OK : TD_STOPPED;
     }
     for (uint32_t row = 0;; row++) {
@@ -111,7 +115,7 @@ static td_status run_copy(const td_call *call)
             rest /= p->axes[i].extent;
         }
         if (rest) return TD_OK;
-        copy_row(p, td_out(call, 0), to, td_in(call, 0), from);
+        copy_row(p, output, to, input, from);
         if (!td_spend(call, p->axes[0].extent * p->run)) return TD_STOPPED;
     }
 }

@@ -74,7 +74,8 @@ static td_status run_rescale(const td_call *call)
             if (p.input_type == TD_INT48) {
                 sum = ((const uint64_t *)input)[i] * (uint64_t)s.multiplier + s.rounding[0];
             } else {
-                int32_t value = (int32_t)(((uint32_t)td_int_at(input, i, p.input_type) & input_mask) - input_zero);
+                uint32_t stored = (uint32_t)td_int_at(input, i, p.input_type) & input_mask;
+                int32_t value = (int32_t)(stored - input_zero);
                 sum = (uint64_t)((int64_t)value * s.multiplier) + s.rounding[value < 0];
             }
             uint32_t result = (uint32_t)((int64_t)sum >> s.shift) + output_zero;

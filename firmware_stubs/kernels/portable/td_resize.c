@@ -32,9 +32,11 @@ static bool verify_axis(const resize_axis *axis)
 static bool verify(const td_call *call, td_holder input_holds, td_holder output_holds)
 {
     const resize_params *p = call->params;
-    return td_has(call, 1, 1, sizeof *p) && verify_axis(&p->y) && verify_axis(&p->x) &&
-           input_holds(call->inputs, td_times4(p->batches, p->y.input, p->x.input, p->channels), p->input_type) &&
-           output_holds(call->outputs, td_times4(p->batches, p->y.output, p->x.output, p->channels), p->output_type);
+    if (!td_has(call, 1, 1, sizeof *p) || !verify_axis(&p->y) || !verify_axis(&p->x)) return false;
+    uint32_t inputs = td_times4(p->batches, p->y.input, p->x.input, p->channels);
+    uint32_t outputs = td_times4(p->batches, p->y.output, p->x.output, p->channels);
+    return input_holds(call->inputs, inputs, p->input_type) &&
+           output_holds(call->outputs, outputs, p->output_type);
 }
 
 static span locate(const resize_axis *axis, uint32_t output)
@@ -91,7 +93,8 @@ static void nearest(const td_call *call, const uint32_t corners[4], const span *
 {
     const resize_params *p = call->params;
     uint32_t corner = 2u * (y->fraction >= y->unit - y->fraction) + (x->fraction >= x->unit - x->fraction);
-    td_move((uint8_t *)td_out(call, 0) + output, (const uint8_t *)td_in(call, 0) + corners[corner], p->channels);
+    const uint8_t *input = td_in(call, 0);
+    td_move((uint8_t *)td_out(call, 0) + output, input + corners[corner], p->channels);
 }
 
 static int32_t weight(const span *s, int after)

@@ -1,5 +1,3 @@
-import sys
+from tosa_deploy.cli import run_process
 
-from tosa_deploy.cli import main
-
-sys.exit(main())
+run_process()

@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -69,7 +68,7 @@ def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
             return
         destination = Path(os.path.realpath(path))
         destination.parent.mkdir(parents=True, exist_ok=True)
-        partial = destination.with_name(f".{secrets.token_hex(8)}.partial")
+        partial = destination.with_name(f".{os.urandom(8).hex()}.partial")
         try:
             with partial.open("xb") as file:
                 yield file

@@ -38,7 +38,8 @@ def test_version():
 
 def test_bash_completes_commands_and_options():
     script = cli("completion", "bash", status=0).out
-    ask = 'COMP_WORDS=({}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _shtab_tosa_deploy; echo "${{COMPREPLY[@]}}"\n'
+    ask = "COMP_WORDS=({}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); "
+    ask += '_shtab_tosa_deploy; echo "${{COMPREPLY[@]}}"\n'
     script += ask.format("tosa-deploy ins") + ask.format("tosa-deploy check --lev")
     assert subprocess.check_output(["bash"], input=script, text=True).split() == ["inspect", "--level"]
 

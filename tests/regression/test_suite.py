@@ -80,7 +80,7 @@ def test_a_suite_as_windows_saves_it(suite, encoding):
     ("text", "cause"),
     [
         ("", "it has no [[model]]"),
-        ("version = 2\nfuture = 1", "version 2"),
+        ("format = 2\nfuture = 1", "format 2"),
         ("[[model]\n", "line 1"),
         ("model = [1]", "model 1 must be a table"),
         ("[[model]]", "model 1: it has no `path`"),

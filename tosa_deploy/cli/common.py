@@ -31,10 +31,16 @@ def target_flags(options: Namespace) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def target_from(options: Namespace, file: ModelFile | None, source: str | None) -> Target:
+def target_from(
+    options: Namespace, file: ModelFile | None, source: str | None, to_pack: bool = False
+) -> Target:
     """A package's own target stands where a module's `tosa.target_env` would."""
     if file and file.package and source is None:
-        return replace(file.package.target, **target_flags(options))
+        from tosa_deploy.package import cpu_side
+
+        # What its NPU lacks has been moved to the CPU, so only a new package is held to the NPU again.
+        own = file.package.target if to_pack else cpu_side(file.package.target)
+        return replace(own, **target_flags(options))
     return resolve_target(file.graph if file else None, source, **target_flags(options))
 
 

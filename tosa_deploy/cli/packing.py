@@ -17,7 +17,7 @@ from tosa_deploy.report.contents import package_document
 
 def pack(options: Namespace) -> int:
     file = model_from(options)
-    target = target_from(options, file, options.target)
+    target = target_from(options, file, options.target, to_pack=True)
     stimulus = Stimulus(
         options.inputs, options.random, options.seed, options.quantize, expected=options.expected
     )

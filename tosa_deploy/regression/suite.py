@@ -16,12 +16,12 @@ from tosa_deploy.model_file import model_name
 from tosa_deploy.regression.costs import COSTS
 from tosa_deploy.regression.stimulus import Stimulus
 
-SUITE_VERSION = 1
+SUITE_FORMAT = 1
 MAX_SUITE_BYTES = 1 << 20
 
 Value = TypeVar("Value")
 
-_SUITE_KEYS = ("version", "devices", "baseline", "max_growth_percent", "model")
+_SUITE_KEYS = ("format", "devices", "baseline", "max_growth_percent", "model")
 _MODEL_KEYS = (
     "path",
     "name",
@@ -85,13 +85,13 @@ def read_suite(path: PathLike) -> Suite:
     except RecursionError:
         raise ReadError(f"{path}: its lists or tables nest too deeply") from None
     top = _Table(content, str(path), Path(path).parent)
-    if (version := top.get("version", int)) not in (None, SUITE_VERSION):
-        top.fail(f"it is a suite of version {version}, and this release reads version {SUITE_VERSION}")
+    if (number := top.get("format", int)) not in (None, SUITE_FORMAT):
+        top.fail(f"it is a suite of format {number}, and this release reads format {SUITE_FORMAT}")
     top.allow(_SUITE_KEYS)
     devices = top.devices() or ["host"]
     entries: dict[str, Entry] = {}
-    for number, content in enumerate(top.get("model", list) or top.fail("it has no [[model]]"), start=1):
-        table = top.nested(content, f"model {number}")
+    for position, content in enumerate(top.get("model", list) or top.fail("it has no [[model]]"), start=1):
+        table = top.nested(content, f"model {position}")
         entry = _read_entry(table, devices)
         # Names become folders, perhaps on a disk that ignores case.
         if entries.setdefault(file_name(entry.name).lower(), entry) is not entry:

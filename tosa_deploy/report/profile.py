@@ -16,7 +16,7 @@ _UNITS = {
 }
 _GOLDEN_ANGLE = 137
 _NAMES_SHOWN = 4
-_LONGEST_PLACE = 60
+_LONGEST_PLACE = 48
 
 
 def profile_document(model: str, device: str, profile: Profile) -> Document:
@@ -81,7 +81,10 @@ def short_place(operators: Sequence[Operator]) -> str:
     if not operators:
         return ""
     location = operators[0].location
-    text = location.origin or (f"line {location.line}" if location.line else location.item or "")
+    # TFLite joins the names of the layers that it fused with semicolons.
+    text = (location.origin or "").partition(";")[0] or (
+        f"line {location.line}" if location.line else location.item or ""
+    )
     return text if len(text) <= _LONGEST_PLACE else f"...{text[3 - _LONGEST_PLACE :]}"
 
 

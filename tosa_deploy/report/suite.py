@@ -31,7 +31,8 @@ def suite_document(suite: str, outcomes: Sequence[Outcome]) -> Document:
     parts: list[Part] = [_overview(outcomes), *_unmeasured(outcomes)]
     for outcome in failed:
         parts += [Heading(_title(outcome)), *_causes(outcome)]
-    parts += [Details(_title(outcome), list(_details(outcome))) for outcome in outcomes if outcome.comparison]
+    cases = [Details(_title(one), list(_details(one))) for one in outcomes if one.comparison]
+    parts.append(Details("Each case", cases, unfolded=True))
     summary = f"{suite}: {len(outcomes) - len(failed)} of {counted(len(outcomes), 'case')} passed"
     data: Json = {"suite": suite, "ok": not failed, "cases": list(map(_data, outcomes))}
     return Document(

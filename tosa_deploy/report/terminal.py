@@ -13,9 +13,10 @@ def render_text(document: Document, color: bool = False) -> str:
     previous: Part | None = None
     for part in (*document.parts, document.verdict):
         if part and (shown := list(_lines(part, color))):
-            follows_closely = isinstance(previous, Heading) or (
-                isinstance(previous, Note) and isinstance(part, Note)
+            both_notes = (
+                isinstance(previous, Note) and isinstance(part, Note) and part is not document.verdict
             )
+            follows_closely = both_notes or isinstance(previous, Heading)
             lines += shown if previous is None or follows_closely else ["", *shown]
             previous = part
     return "".join(f"{line.rstrip()}\n" for line in lines)

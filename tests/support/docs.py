@@ -1,0 +1,40 @@
+"""Runs what a page of the docs shows.
+
+A block whose first line is a comment with a file name is written to that file. Other `python` blocks are run.
+In a `console` block each `$` line is run, and must print the lines below it. It must exit with 0, or with 1
+if one of those says FAIL.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+
+from tests.support.shared import ROOT
+
+
+def prepare_folder(folder, model):
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copy(model, folder / "kws.tflite")
+
+
+def run_page(page, folder, programs):
+    """`programs` is the folder of an environment's python. Returns the number of commands and scripts run."""
+    environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+    runs = []
+    for language, text in re.findall(
+        r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE
+    ):
+        if named := re.match(r"(?:#|//) (\S+\.\w+)\n", text):
+            (folder / named[1]).write_text(text)
+        elif language == "python":
+            runs.append((["python", "-c", text], []))
+        elif language == "console":
+            sessions = [session.splitlines() for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
+            runs += [(["bash", "-c", command], shown) for command, *shown in sessions]
+    for command, shown in runs:
+        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        story = f"{command[-1]}\n{run.stdout}{run.stderr}"
+        assert run.returncode == any(line.startswith("FAIL") for line in shown), story
+        assert all(line in run.stdout for line in shown), story
+    return len(runs)

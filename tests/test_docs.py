@@ -1,0 +1,43 @@
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import tosa_deploy as td
+from tests.support.boards import needs_board
+from tests.support.docs import prepare_folder, run_page
+from tests.support.shared import MODELS, ROOT, needs_shared
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@needs_shared
+@needs_board("qemu:cortex-m4")
+@pytest.mark.parametrize("page", ["README.md", "docs/package.md", "docs/audit.md", "docs/python.md"])
+def test_what_a_page_shows_runs(page, tmp_path):
+    """docs/regress.md runs in test_install.py."""
+    prepare_folder(tmp_path, MODELS / "kws_int8/model.tflite")
+    assert run_page(page, tmp_path, Path(sys.executable).parent) > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
+                target
+            )
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_every_public_name_exists_and_is_documented():
+    text = (ROOT / "docs/python.md").read_text().lower()
+    assert all(getattr(td, name) for name in td.__all__)
+    assert [name for name in td.__all__ if name.strip("_").lower() not in text] == ["__version__"]

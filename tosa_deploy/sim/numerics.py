@@ -48,6 +48,8 @@ def integer_range(element: Element, unsigned: bool = False) -> Range:
 
 @cache
 def float_format(element: Element) -> FloatFormat:
+    if element is Element.MXINT8:  # Its 64ths are spaced as the subnormals of this format would be.
+        return FloatFormat(7, 2.0, 127 / 64)
     info = ml_dtypes.finfo(element.dtype)  # type: ignore[no-untyped-call, unused-ignore]
     return FloatFormat(int(info.nmant), float(info.smallest_normal), float(info.max))
 
@@ -61,8 +63,24 @@ def as_unsigned(values: Array) -> Array:
     return values.view(f"u{values.itemsize}")
 
 
+def widen(values: Array) -> Array:
+    """The float64 numbers that floats, mxint8 values or block-scaled records stand for."""
+    if values.dtype.names:
+        return np.asarray(widen(values["value"]) * widen(values["scale"]))
+    wide = values.astype(np.float64, copy=False)
+    return np.asarray(wide / 64) if values.dtype == np.int8 else wide
+
+
 def narrow(values: Array, element: Element) -> Array:
-    """Round float64 values to the nearest of a float type, ties to even."""
+    """Round float64 values to the nearest of a float type, ties to even.
+
+    The types that have neither infinity nor NaN saturate, and take NaN for zero.
+    """
+    if element is Element.MXINT8:
+        return np.asarray(np.rint(np.nan_to_num(values * 64).clip(-128, 127)), np.int8)
+    if element.bits < 8:
+        largest = float_format(element).largest
+        values = np.nan_to_num(values).clip(-largest, largest)
     if element not in (Element.FP64, Element.FP32, Element.FP16):
         # ml_dtypes would round twice, by way of float32.
         step = float_format(element).ulp(values)

@@ -9,12 +9,36 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tosa_deploy.graph import Tensor
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.sim.numerics import float_format, widen
+from tosa_deploy.spec.elements import Array, Element
+
+_SCALE_EXPONENTS = (-127, 127)
+
+
+def spread(scales: Array, extent: int) -> Array:
+    """Each block's scale for each of its values, given the values' last extent."""
+    return scales.repeat(extent // scales.shape[-1], -1)
+
+
+def dequantize(values: Array, scales: Array) -> Array:
+    """In float64, which is exact."""
+    return np.asarray(widen(values) * spread(widen(scales), values.shape[-1]))
+
+
+def block_scales(x: Array, size: int, element: Element) -> Array:
+    """For each block, the least power of two that keeps its numbers from rounding past `element`'s range."""
+    form = float_format(element)
+    largest = np.abs(x).reshape(*x.shape[:-1], -1, size).max(-1)
+    fraction, exponent = np.frexp(largest / (form.largest + form.ulp(np.array(form.largest)) / 2))
+    if element is Element.FP8E4M3:  # Its largest number is even, so the tie rounds down to it.
+        exponent -= fraction == 0.5
+    exponent = np.where(largest == 0, _SCALE_EXPONENTS[0], exponent).clip(*_SCALE_EXPONENTS)
+    return np.where(np.isfinite(largest), np.ldexp(1.0, exponent), np.nan)
 
 
 def join(values: Array, scales: Array) -> Array:
     records = np.empty(values.shape, [("value", values.dtype), ("scale", scales.dtype)])
-    records["value"], records["scale"] = values, scales.repeat(values.shape[-1] // scales.shape[-1], -1)
+    records["value"], records["scale"] = values, spread(scales, values.shape[-1])
     return records
 
 

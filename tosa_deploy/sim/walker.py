@@ -104,7 +104,7 @@ class Plan:
         if not all(tensor in self._constants for tensor in parameters):
             self.takes_batches = False
         elif self._prove and _fits_memory(operator) and self._afford(parameters):
-            site = Site(operator, self._range)
+            site = Site(operator, self._range, self._constant)
             with suppress(Fault, MemoryError):  # It is an error only if the operator is ever reached.
                 function = kernel.prepare(site, *(self._constants[tensor][0, ...] for tensor in parameters))
                 if site.result_range:
@@ -126,6 +126,9 @@ class Plan:
             return False
         self._allowance -= size
         return True
+
+    def _constant(self, tensor: Tensor) -> Array | None:
+        return self._constants[tensor] if tensor in self._constants and self._afford([tensor]) else None
 
     def _range(self, tensor: Tensor) -> Range | None:
         if tensor in self._constants and tensor.size <= _PREPARED_LIMIT:

@@ -7,9 +7,10 @@ from math import prod
 import numpy as np
 
 from tosa_deploy.sim.kernels.accumulation import Terms, exact_type, require_fit, require_partial_sums
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, zero_point
-from tosa_deploy.sim.kernels.windows import Window
-from tosa_deploy.sim.numerics import Range, narrow, range_of
+from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, zero_point
+from tosa_deploy.sim.kernels.windows import Window, sliding_window
+from tosa_deploy.sim.numerics import Range, narrow, range_of, widen
+from tosa_deploy.sim.scaled import dequantize
 from tosa_deploy.spec.elements import Array
 
 _PATCH_LIMIT = 1 << 22
@@ -79,12 +80,12 @@ class DepthwiseFilter(Filter):
             yield writes, x[reads] * self.weights[position].astype(np.int64)
 
 
-def window_of(site: Site, kernel_shape: Sequence[int]) -> Window:
-    attrs, transposed = site.attrs, "out_pad" in site.attrs
-    before = attrs["out_pad" if transposed else "pad"][::2]
-    dilation = attrs.get("dilation", (1, 1))
+def _window(site: Site, size: Sequence[int]) -> Window:
+    attrs = site.attrs
+    if "out_pad" not in attrs:
+        return sliding_window(site, size, attrs["stride"], attrs["pad"], attrs["dilation"])
     source, target = site.input.shape[1:-1], site.output.shape[1:-1]
-    return Window(source, target, kernel_shape, attrs["stride"], dilation, before, transposed)
+    return Window(source, target, size, attrs["stride"], (1, 1), attrs["out_pad"][::2], transposed=True)
 
 
 @kernel("CONV2D", "CONV3D", "TRANSPOSE_CONV2D", parameters=4)
@@ -99,14 +100,24 @@ def convolve_depthwise(site: Site, weight: Array, bias: Array, input_zp: Array, 
     )
 
 
+@kernel("CONV2D_BLOCK_SCALED", parameters=6)
+def convolve_blocks(site: Site, weight: Array, weight_scale: Array, bias: Array, *geometry: Array) -> Compute:
+    pad, stride, dilation = map(integers, geometry)
+    window = sliding_window(site, weight.shape[1:3], stride, pad, dilation)
+    compute = _convolve_floats(
+        site, Filter(window, np.moveaxis(dequantize(weight, weight_scale), 0, -1)), bias
+    )
+    return lambda values, scales: compute(dequantize(values, scales))
+
+
 def _prepare(
     site: Site, kind: type[Filter], weights: Array, bias: Array, input_zp: Array, weight_zp: Array
 ) -> Compute:
-    window = window_of(site, weights.shape[:-2])
+    window = _window(site, weights.shape[:-2])
     zero = zero_point(input_zp, site.input.element)
     weight_zero = zero_point(weight_zp, site.inputs[1].element)
     if site.output.element.is_float:
-        return _convolve_floats(site, kind(window, weights.astype(np.float64)), bias.astype(np.float64))
+        return _convolve_floats(site, kind(window, widen(weights)), bias)
     weights = weights.astype(np.int32) - weight_zero
     gain = int(np.abs(weights).reshape(-1, weights.shape[-1]).sum(0, np.int64).max())
     bound = gain * site.range(0).shifted(-zero).magnitude
@@ -119,7 +130,8 @@ def _prepare(
 
 def _convolve_floats(site: Site, sum_up: Filter, bias: Array) -> Compute:
     source, target = (-1, *site.input.shape[1:]), (-1, *site.output.shape)
-    return lambda x: narrow(sum_up(x.reshape(source)).reshape(target) + bias, site.output.element)
+    bias = widen(bias)
+    return lambda x: narrow(sum_up(widen(x).reshape(source)).reshape(target) + bias, site.output.element)
 
 
 def _convolve_integers(site: Site, sum_up: Filter, zero: int, bias: Array) -> Compute:

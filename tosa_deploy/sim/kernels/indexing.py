@@ -1,18 +1,23 @@
 """Operators whose data say where to read or write."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tosa_deploy.sim.kernels.layout import for_each_sample
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, plain
+from tosa_deploy.sim.kernels.site import Compute, Site, kernel, one_or_all, plain
 from tosa_deploy.sim.numerics import Range, as_unsigned, integer_range, range_of
-from tosa_deploy.sim.rules import Unpredictable, require
+from tosa_deploy.sim.rules import Unpredictable, error_if, require
 from tosa_deploy.spec.elements import Array, Element
 
 
-def _rows(values: Array, indices: Array) -> tuple[Array, Array, Array]:
-    """The NumPy index of the rows of `values` that `indices` name."""
+def _rows(values: Array, indices: Array, count: int = 1) -> tuple[Array, Array, Array]:
+    """The NumPy index of `count` rows of `values` from each of `indices` on."""
     samples, batches, rows = values.shape[:3]
-    require((indices >= 0) & (indices < rows), f"the index {{}} is outside 0..{rows - 1}", indices)
+    last = rows - count
+    require((indices >= 0) & (indices <= last), f"the index {{}} is outside 0..{last}", indices)
+    if count > 1:
+        indices = (indices[..., None] + np.arange(count)).reshape(len(indices), batches, -1)
     return np.arange(samples)[:, None, None], np.arange(batches)[:, None], indices
 
 
@@ -33,6 +38,19 @@ def scatter(values: Array, indices: Array, updates: Array) -> Array:
 
 plain("GATHER", gather)
 plain("SCATTER", scatter)
+
+
+@kernel("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED", parameters=1)
+def gather_rows(site: Site, row_count: Array) -> Compute:
+    count, (batches, starts) = int(row_count.item()), site.inputs[-2].shape
+    error_if(count < 1, f"the row count is {count}, but must be 1 or more")
+    site.expect_shape((batches, starts * count, site.input.shape[-1]))
+
+    def compute(*operands: Array) -> Array | Sequence[Array]:
+        *parts, indices = operands
+        return one_or_all([part[_rows(part, indices, count)] for part in parts])
+
+    return compute
 
 
 @kernel("TABLE", parameters=1)

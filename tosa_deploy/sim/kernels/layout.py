@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, plain
+from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, one_or_all, plain
 from tosa_deploy.sim.rules import error_if
 from tosa_deploy.spec.elements import Array
 
@@ -44,11 +44,22 @@ def pad(site: Site, padding: Array, pad_const: Array) -> Compute:
 
 @kernel("RESHAPE", parameters=1)
 def reshape(site: Site, shape: Array) -> Compute:
+    _expect_reshape(site, shape)
+    target = (-1, *site.output.shape)
+    return lambda x: x.reshape(target)
+
+
+@kernel("RESHAPE_BLOCK_SCALED", parameters=1)
+def reshape_blocks(site: Site, shape: Array) -> Compute:
+    _expect_reshape(site, shape)
+    targets = [(-1, *output.shape) for output in site.outputs]
+    return lambda *parts: one_or_all([part.reshape(to) for part, to in zip(parts, targets, strict=True)])
+
+
+def _expect_reshape(site: Site, shape: Array) -> None:
     given = integers(shape)
     inferred = site.input.size // max(1, -prod(given))
     site.expect_shape([inferred if extent == -1 else extent for extent in given])
-    target = (-1, *site.output.shape)
-    return lambda x: x.reshape(target)
 
 
 @kernel("REVERSE")

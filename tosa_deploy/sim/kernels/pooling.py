@@ -9,14 +9,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tosa_deploy.sim.kernels.accumulation import require_partial_sums
 from tosa_deploy.sim.kernels.extrema import comparing, larger
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, zero_point
-from tosa_deploy.sim.kernels.windows import Window
+from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, zero_point
+from tosa_deploy.sim.kernels.windows import Window, sliding_window
 from tosa_deploy.sim.numerics import integer_range, narrow
+from tosa_deploy.sim.rules import error_if
 from tosa_deploy.spec.elements import Array, Element
 
 
 def _window(site: Site, size: Sequence[int], stride: Sequence[int], pad: Sequence[int]) -> Window:
-    return Window(site.input.shape[1:3], site.output.shape[1:3], size, stride, (1, 1), pad[::2])
+    too_wide = max(pad[:2]) >= size[0] or max(pad[2:]) >= size[1]
+    error_if(too_wide, f"the pad {list(pad)} must be smaller than the kernel {list(size)}")
+    return sliding_window(site, size, stride, pad, (1, 1))
 
 
 def _pool(combine: np.ufunc, x: Array, window: Window, padding: Literal["edge", "constant"]) -> Array:
@@ -43,6 +46,11 @@ def max_pool(site: Site) -> Compute:
     return _max_pool(site, _window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"]))
 
 
+@kernel("MAX_POOL2D_ADAPTIVE", parameters=3)
+def max_pool_adaptive(site: Site, *geometry: Array) -> Compute:
+    return _max_pool(site, _window(site, *map(integers, geometry)))
+
+
 def _max_pool(site: Site, window: Window) -> Compute:
     # A window that reaches into the padding also holds the edge, so repeating the edge changes nothing.
     pick = larger(site)
@@ -53,6 +61,11 @@ def _max_pool(site: Site, window: Window) -> Compute:
 def average_pool(site: Site, input_zp: Array, output_zp: Array) -> Compute:
     window = _window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"])
     return _average_pool(site, window, input_zp, output_zp)
+
+
+@kernel("AVG_POOL2D_ADAPTIVE", parameters=5)
+def average_pool_adaptive(site: Site, input_zp: Array, output_zp: Array, *geometry: Array) -> Compute:
+    return _average_pool(site, _window(site, *map(integers, geometry)), input_zp, output_zp)
 
 
 def _average_pool(site: Site, window: Window, input_zp: Array, output_zp: Array) -> Compute:

@@ -23,14 +23,20 @@ Prepare = TypeVar("Prepare", bound=Callable[..., Compute])
 
 
 class Site:
-    """An operator, with what is proved of the values of its integer operands."""
+    """An operator, with what is proved of the values of its operands."""
 
-    def __init__(self, operator: Operator, proved: Callable[[Tensor], Range | None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        operator: Operator,
+        proved: Callable[[Tensor], Range | None] = lambda _: None,
+        known: Callable[[Tensor], Array | None] = lambda _: None,
+    ) -> None:
         self.inputs = operator.inputs
         self.outputs = operator.outputs
         self.attrs = operator.attrs
         self.result_range: Range | None = None
         self._proved = proved
+        self._known = known
 
     @property
     def input(self) -> Tensor:
@@ -48,6 +54,10 @@ class Site:
     def range(self, position: int) -> Range:
         operand = self.inputs[position]
         return self._proved(operand) or integer_range(operand.element)
+
+    def constant(self, position: int) -> Array | None:
+        """One of the data, if it is a constant and there is room to keep a prepared copy."""
+        return self._known(self.inputs[position])
 
     def proves(self, result: Range) -> bool:
         """Record bounds on the exact result. True if they fit its type, so that it cannot overflow."""
@@ -83,6 +93,11 @@ def kernel(*names: str, parameters: int = 0) -> Callable[[Prepare], Prepare]:
 def plain(name: str, compute: Compute) -> None:
     """Register an operator that has nothing to prepare."""
     KERNELS[name] = Kernel(lambda _: compute, 0)
+
+
+def one_or_all(results: Sequence[Array]) -> Array | Sequence[Array]:
+    """For the operators whose results are a list."""
+    return results[0] if len(results) == 1 else results
 
 
 def zero_point(value: Array, element: Element) -> int:

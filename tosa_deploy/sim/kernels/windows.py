@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tosa_deploy.sim.kernels.site import Site
+from tosa_deploy.sim.rules import error_if
 from tosa_deploy.spec.elements import Array
 
 Index = tuple[slice, ...]
@@ -81,3 +83,17 @@ class Window:
         steps = [size * n for size, n in zip(space * 2, (*self.stride, *self.dilation), strict=True)]
         shape = (len(padded), *self.target, *self.kernel, padded.shape[-1])
         return np.ndarray(shape, padded.dtype, padded, 0, (batch, *steps, channel))
+
+
+def sliding_window(
+    site: Site, kernel: Sequence[int], stride: Sequence[int], pad: Sequence[int], dilation: Sequence[int]
+) -> Window:
+    """It is checked here too, since in TOSA 1.1 these may be operands, known only at run time."""
+    window = Window(site.input.shape[1:-1], site.output.shape[1:-1], kernel, stride, dilation, pad[::2])
+    padded = tuple(map(sum, zip(pad[::2], window.source, pad[1::2], strict=True)))
+    error_if(
+        min(*kernel, *stride, *dilation) < 1 or min(pad) < 0 or window.padded != padded,
+        f"kernel {list(kernel)}, stride {list(stride)}, pad {list(pad)} and dilation {list(dilation)} "
+        f"cannot make {site.output.type_text} from {site.input.type_text}",
+    )
+    return window

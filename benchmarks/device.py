@@ -11,8 +11,10 @@ from statistics import geometric_mean
 import numpy as np
 
 from tests.support.shared import MODELS, model_index
-from tosa_deploy import Error, load, open_device
+from tosa_deploy import Error, load
+from tosa_deploy.device.build import BuildOptions
 from tosa_deploy.device.firmware import build_for_models
+from tosa_deploy.device.registry import open_device
 
 BOARDS = {"M4": "qemu:cortex-m4", "M55": "qemu:cortex-m55"}
 CODE_LIMIT = 40_000
@@ -51,11 +53,11 @@ def first_sample(name, file):
         return {key: values[0] for key, values in arrays.items()}
 
 
-def measure(board, graphs, optimize):
+def measure(board, graphs, options):
     profiles = {}
-    with open_device(board) as device:
+    with open_device(board, firmware=BuildOptions(compiler=options.compiler)) as device:
         for name, graph in graphs.items():
-            model, inputs = device.load(graph, optimize), first_sample(name, "inputs.npz")
+            model, inputs = device.load(graph, options.optimize), first_sample(name, "inputs.npz")
             outputs, expected = model.run(inputs), first_sample(name, "expected.npz")
             if any(outputs[key].tobytes() != values.tobytes() for key, values in expected.items()):
                 raise SystemExit(f"{name} gives the wrong outputs on {board}")
@@ -104,10 +106,10 @@ def print_comparison(profiles, misses):
     print_table(["", *BASELINES, "geometric mean"], rows)
 
 
-def print_firmware(graphs, profiles, optimize, misses):
-    rows = []
+def print_firmware(graphs, profiles, options, misses):
+    rows, four = [], [graphs[name] for name in TARGETS]
     for core, board in BOARDS.items():
-        code = build_for_models(board, [graphs[name] for name in TARGETS], optimize=optimize).code_bytes
+        code = build_for_models(board, four, **vars(options)).code_bytes
         stack = max(profiles[core][name].stack_bytes for name in TARGETS)
         rows.append([f"Cortex-{core}", profiles[core]["kws_int8"].compiler, code, stack])
         if core == "M4":
@@ -133,16 +135,17 @@ def print_others(names, profiles):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--optimize", choices=["speed", "memory"], default="speed")
-    optimize = parser.parse_args().optimize
+    parser.add_argument("--compiler", help="for both cores, instead of the best that is installed")
+    options = parser.parse_args()
     if not MODELS.is_dir():
         return f"the models are not at {MODELS}; set TOSA_DEPLOY_SHARED to the folder that holds `models`"
     others = [name for name in model_index() if name not in BASELINES and not name.endswith("fp32")]
     misses = []
     try:
         graphs = {name: load(MODELS / name / "model.tosa") for name in (*BASELINES, *others)}
-        profiles = {core: measure(board, graphs, optimize) for core, board in BOARDS.items()}
+        profiles = {core: measure(board, graphs, options) for core, board in BOARDS.items()}
         print_comparison(profiles, misses)
-        print_firmware(graphs, profiles, optimize, misses)
+        print_firmware(graphs, profiles, options, misses)
     except Error as error:
         return str(error)
     print_others(others, profiles)

@@ -3,7 +3,7 @@
 test_fused_layers.py and test_fused_elementwise.py run the common random layers on it.
 """
 
-from contextlib import closing
+import subprocess
 
 import numpy as np
 import pytest
@@ -11,8 +11,9 @@ import pytest
 from tests.support import elementwise, layers
 from tests.support.boards import needs_board
 from tests.support.layers import Network, layer_inputs
-from tests.support.shared import MODELS, model_index, needs_shared
+from tests.support.shared import MODELS, ROOT, model_index, needs_shared
 from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.firmware import INCLUDE_FOLDERS
 from tosa_deploy.device.build import BuildOptions
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
@@ -144,10 +145,31 @@ def test_int16_sums_take_32_bits_only_where_they_provably_fit(m55, depth, kernel
 
 def test_gcc_builds_the_kernels_too():
     recipes = (*layers.RECIPES.values(), *elementwise.RECIPES.values())
-    with closing(open_device(BOARD, firmware=BuildOptions(compiler="arm-none-eabi-gcc"))) as device:
+    with open_device(BOARD, firmware=BuildOptions(compiler="arm-none-eabi-gcc")) as device:
         for recipe in recipes:
             for seed, element in enumerate(("int8", "int8", "int16")):
                 assert_matches_the_simulator(device, recipe(seed, element).graph(), seed)
+
+
+@pytest.mark.parametrize("source", ["td_mve_dot.c", "td_mve_depthwise.c", "td_mve_depthwise_small.c"])
+def test_the_assembly_leaves_a_debug_build_enough_registers(tmp_path, source):
+    root = ROOT / "firmware_stubs"
+    flags = [
+        "-mcpu=cortex-m55",
+        "-mfloat-abi=hard",
+        "-O0",
+        *(f"-I{root / folder}" for folder in INCLUDE_FOLDERS),
+    ]
+    command = [
+        "arm-none-eabi-gcc",
+        *flags,
+        "-c",
+        root / "kernels/helium" / source,
+        "-o",
+        tmp_path / "kernel.o",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @needs_shared

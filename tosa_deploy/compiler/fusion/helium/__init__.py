@@ -1,13 +1,8 @@
 """Chooses a Helium kernel for each layer, and lays its constants out for it."""
 
 from tosa_deploy.compiler.fusion.helium.convolution import lower_convolution, lower_matmul
-from tosa_deploy.compiler.fusion.helium.layout import (
-    BINARY,
-    KERNELS,
-    LINEAR_ADD,
-    TABLE,
-    window_fits,
-)
+from tosa_deploy.compiler.fusion.helium.kernels import BINARY, KERNELS, LINEAR_ADD, TABLE
+from tosa_deploy.compiler.fusion.helium.layout import window_fits
 from tosa_deploy.compiler.fusion.helium.per_channel import lower_depthwise, lower_pool
 from tosa_deploy.compiler.fusion.layers import Convolution, Layer, Matmul, Pool
 from tosa_deploy.compiler.steps import Call

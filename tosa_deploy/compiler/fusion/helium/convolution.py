@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosa_deploy.compiler.fusion.helium import layout
+from tosa_deploy.compiler.fusion.helium import kernels, layout
 from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.fusion.layers import Convolution, Matmul, Window
 from tosa_deploy.compiler.lowering.params import width, words
@@ -32,7 +32,7 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call:
         constants = _blocks(layout.channel_weights(layer), layout.folded_bias(layer), size), scales
     geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
-        layout.CONVOLVE_WIDE if is_wide else layout.CONVOLVE,
+        kernels.CONVOLVE_WIDE if is_wide else kernels.CONVOLVE,
         [layer.input, *constants],
         [layer.output],
         geometry + rescale + words(chunk),
@@ -49,7 +49,7 @@ def lower_matmul(layer: Matmul) -> Call | None:
     rescale, scales = layout.pack_rescale(layer.requantize, 1)
     sizes = words(layer.batch, layer.rows, layer.depth, layer.columns)
     return Call(
-        layout.MATMUL,
+        kernels.MATMUL,
         [layer.left, layer.right, scales],
         [layer.output],
         rescale + sizes + words(layer.left_zero_point, layer.right_zero_point),
@@ -102,7 +102,7 @@ def _dense(layer: Convolution) -> Call:
     # The kernel has written this many channels when it reads the input for the last time.
     written = whole if rest else (whole - 1) // (SUMS * BLOCK) * SUMS * BLOCK
     return Call(
-        layout.DENSE,
+        kernels.DENSE,
         [layer.input, packed, scales],
         [layer.output],
         rescale + words(np.size(weights, 1), len(bias), size),

@@ -7,40 +7,8 @@ import numpy as np
 
 from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Requantize, Weighted, Window
 from tosa_deploy.compiler.lowering.params import width, words
-from tosa_deploy.compiler.steps import Kernel, Overlap
+from tosa_deploy.compiler.steps import Overlap
 from tosa_deploy.spec.elements import Array
-
-_PRODUCTS = ("CONV2D", "MATMUL", "RESCALE", "CLAMP")
-_DEPTHWISE = ("DEPTHWISE_CONV2D", "RESCALE", "CLAMP")
-
-CONVOLVE = Kernel(192, "helium_convolve", _PRODUCTS, ("helium",))
-DENSE = Kernel(193, "helium_dense", _PRODUCTS, ("helium",))
-DEPTHWISE = Kernel(194, "helium_depthwise", _DEPTHWISE, ("helium",))
-DEPTHWISE_DIRECT = Kernel(195, "helium_depthwise_direct", _DEPTHWISE, ("helium",))
-AVERAGE_POOL = Kernel(196, "helium_average_pool", ("AVG_POOL2D", "CLAMP"), ("helium",))
-MAX_POOL = Kernel(197, "helium_max_pool", ("MAX_POOL2D", "CLAMP"), ("helium",))
-MATMUL = Kernel(198, "helium_matmul", ("MATMUL", "RESCALE", "CLAMP"), ("helium",))
-BINARY = Kernel(
-    199, "helium_binary", ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "RESCALE", "CLAMP"), ("helium",)
-)
-LINEAR_ADD = Kernel(200, "helium_linear_add", ("ADD", "SUB", "RESCALE", "CLAMP"), ("helium",))
-TABLE = Kernel(201, "helium_table", ("TABLE",), ("helium",))
-CONVOLVE_WIDE = Kernel(202, "helium_convolve_wide", _PRODUCTS, ("helium",))
-DEPTHWISE_SMALL = Kernel(203, "helium_depthwise_small", _DEPTHWISE, ("helium",))
-KERNELS = (
-    CONVOLVE,
-    CONVOLVE_WIDE,
-    DENSE,
-    DEPTHWISE,
-    DEPTHWISE_SMALL,
-    DEPTHWISE_DIRECT,
-    AVERAGE_POOL,
-    MAX_POOL,
-    MATMUL,
-    BINARY,
-    LINEAR_ADD,
-    TABLE,
-)
 
 BLOCK = 8
 SUMS = 32

@@ -22,5 +22,6 @@ pip_install() {
   python3 -c "import ensurepip" 2>/dev/null || apt_install python3-venv
   [ -x .venv/bin/pip ] || python3 -m venv .venv
   .venv/bin/pip install --quiet --disable-pip-version-check --editable "$1"
+  .venv/bin/python -m compileall -q tosa_deploy  # pip does this only for what it copies
   export PATH="$PWD/.venv/bin:$PATH"
 }

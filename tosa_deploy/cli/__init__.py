@@ -19,18 +19,19 @@ _SIGNALLED = 128
 
 
 def run_process() -> NoReturn:
-    """The console script. What it does beside `main` shortens a short command by a fifth."""
-    if sys.argv[1:2] in (["check"], ["convert"], ["inspect"]):
-        # These multiply no matrices, and next to nothing that they make becomes garbage in a cycle.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        gc.set_threshold(100_000)
-    status = main()
-    gc.freeze()  # spares the last collection
-    sys.exit(status)
+    """The console script."""
+    if sys.argv[1:2] not in (["check"], ["convert"], ["inspect"]):
+        sys.exit(main())
+    # Build systems call these often, and their time goes to starting and stopping. They multiply no matrices,
+    # make no garbage in cycles, and leave nothing open that the interpreter would have to close.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    os._exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = build_parser(next(iter(arguments), None)).parse_args(arguments)
     # A command's module is imported only now, so that `--help` need not wait for NumPy.
     module, function = options.handler.split(":")
     # Unwinding on SIGTERM, as on Ctrl-C, closes devices and removes half-written files.

@@ -16,7 +16,8 @@ exit status:
   0 all is well, 1 findings or mismatches, 2 bad usage or unreadable input, 3 device or link failure"""
 
 
-def build_parser() -> ArgumentParser:
+def build_parser(command: str | None = None) -> ArgumentParser:
+    """Given a command, it leaves out most others, which take as long to set up as a small model to read."""
     parser = ArgumentParser(
         "tosa-deploy",
         description="Take a TOSA graph to a microcontroller or NPU,\n"
@@ -27,11 +28,16 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"tosa-deploy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    _add_model_commands(commands)
-    _add_device_commands(commands)
-    _add_regression_commands(commands)
-    _add_firmware_commands(commands)
-    _add_host_commands(commands)
+    groups = {
+        _add_model_commands: ("check", "convert", "inspect"),
+        _add_device_commands: ("run", "compare", "profile"),
+        _add_pack_command: ("pack",),
+        _add_regression_commands: ("test", "conformance"),
+        _add_firmware_commands: ("firmware",),
+        _add_host_commands: ("devices", "completion"),
+    }
+    for add in [add for add, names in groups.items() if command in names] or groups:
+        add(commands)
     return parser
 
 
@@ -88,6 +94,8 @@ def _add_model_commands(commands: Commands) -> None:
     options.add_model(inspect)
     options.add_report(inspect)
 
+
+def _add_pack_command(commands: Commands) -> None:
     pack = _command(
         commands,
         "packing:pack",

@@ -57,7 +57,7 @@ class Listing:
     calls: list[Call] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     loops: list[range] = field(default_factory=list)
-    """The calls that each loop repeats. An inner loop comes before the loop around it."""
+    """The calls that each loop repeats."""
     aliases: dict[Tensor, Tensor] = field(default_factory=dict)
     kernels: dict[Kernel, Operator] = field(default_factory=dict)
 

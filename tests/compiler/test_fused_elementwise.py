@@ -61,6 +61,16 @@ def test_a_group_is_one_step_and_its_outputs_vary(recipe):
     assert np.median(variety) > 0.3
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_uniform_constant_may_set_the_shape(board, order):
+    group = Group(0, (5, 1))
+    wide, bound = group.widen(group.tensor, 0, 0)
+    operands = (wide, group.builder.constant(np.full((5, 9), 40, np.int32)))
+    graph = group.narrow(group.builder.op("SUB", *operands[::order]), bound, 2 * bound).graph()
+    inputs = layer_inputs(graph, 0)[0]
+    np.testing.assert_equal(board.load(graph).run(inputs), SimulatorDevice().load(graph).run(inputs))
+
+
 def test_an_add_is_exact_for_every_pair_and_mostly_a_line():
     chosen = []
     for seed in range(20):

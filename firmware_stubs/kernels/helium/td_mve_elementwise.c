@@ -11,7 +11,14 @@ static TD_INLINE int32x4_t load(const int8_t *from, mve_pred16_t lanes, uint32_t
     return width == 1 ? vldrbq_z_s32(from, lanes) : vldrhq_z_s32((const int16_t *)(const void *)from, lanes);
 }
 
-/* Runs `row`, which takes no broadcast input, on copies of the one that is. */
+static TD_INLINE void repeat(int16_t copies[COPIES / 2], const int8_t *element, uint32_t width)
+{
+    const int32_t value = td_read_element(element, width);
+    const int16x8_t vector = vdupq_n_s16((int16_t)(width == 1 ? (value & 0xff) * 0x101 : value));
+    for (int i = 0; i < COPIES / 2; i += 8) vstrhq_s16(copies + i, vector);
+}
+
+/* Runs `row`, which takes no broadcast input, on copies of any that is. */
 static TD_INLINE void unbroadcast(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out,
                                   uint32_t count, td_binary_row *row)
 {
@@ -20,18 +27,16 @@ static TD_INLINE void unbroadcast(const td_binary *p, const int8_t *a, const int
         row(p, a, b, out, count);
         return;
     }
-    int16_t copies[COPIES / 2];
-    const int32_t value = td_read_element(strides[0] ? b : a, p->width);
-    const int16x8_t vector = vdupq_n_s16((int16_t)(p->width == 1 ? (value & 0xff) * 0x101 : value));
-    for (int i = 0; i < COPIES / 2; i += 8) vstrhq_s16(copies + i, vector);
+    int16_t copies[2][COPIES / 2];
+    if (!strides[0]) repeat(copies[0], a, p->width);
+    if (!strides[1]) repeat(copies[1], b, p->width);
     for (uint32_t done = 0, bytes = count * p->width; done < bytes; done += COPIES) {
-        row(p, strides[0] ? a + done : (void *)copies, strides[1] ? b + done : (void *)copies, out + done,
-            td_smaller(bytes - done, COPIES) / p->width);
+        row(p, strides[0] ? a + done : (void *)copies[0], strides[1] ? b + done : (void *)copies[1],
+            out + done, td_smaller(bytes - done, COPIES) / p->width);
     }
 }
 
-/* As td_mve_scale. With `doubles`, a scale that rounds once must have a `right` of 0; without, of at least 1.
- */
+/* As td_mve_scale. A scale that rounds once must have a `right` of 0 with `doubles`, and more without. */
 static TD_INLINE int32x4_t scale(int32x4_t value, const td_scale *by, bool doubles)
 {
     int32x4_t high = doubles

@@ -13,7 +13,7 @@ from tosa_deploy.compiler.steps import Call, Core, Kernel, Overlap, Step
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
-SOFTMAX = Kernel(163, "fused_softmax", ())
+SOFTMAX = Kernel(170, "fused_softmax", ())
 """It serves no operator by itself."""
 
 

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from tosa_deploy.device.base import Device, Model, Optimize, TraceStep
-from tosa_deploy.errors import UsageError
 from tosa_deploy.graph import Graph, Operator, Variable
 from tosa_deploy.graph.values import name_values
-from tosa_deploy.sim import MAX_ITERATIONS, Hook, Simulation
+from tosa_deploy.sim import Hook, Simulation
 from tosa_deploy.spec.elements import Array
 
 
@@ -53,14 +52,7 @@ class SimulatorModel(Model):
 
 
 class SimulatorDevice(Device):
-    """`max_iterations` caps the iterations of all the loops of one invocation together."""
-
     name = "sim"
 
-    def __init__(self, max_iterations: int = MAX_ITERATIONS) -> None:
-        if max_iterations < 0:
-            raise UsageError(f"max_iterations must be 0 or more, not {max_iterations}")
-        self._max_iterations = max_iterations
-
     def _load(self, graph: Graph, optimize: Optimize) -> SimulatorModel:
-        return SimulatorModel(graph, Simulation(graph, self._max_iterations, prove=optimize != "none"))
+        return SimulatorModel(graph, Simulation(graph, prove=optimize != "none"))

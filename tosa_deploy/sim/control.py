@@ -1,12 +1,26 @@
 """Operators that run blocks, touch variables or leave the simulator. These take one sample at a time."""
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tosa_deploy.errors import UsageError
 from tosa_deploy.graph import Operator
 from tosa_deploy.sim.custom import run_custom
 from tosa_deploy.sim.rules import Fault, Unpredictable
 from tosa_deploy.spec.elements import Array
+
+CAP_VARIABLE = "TOSA_DEPLOY_MAX_ITERATIONS"
+_DEFAULT_CAP = 100_000
+
+
+def iteration_cap() -> int:
+    """For all the loops of one invocation together."""
+    text = os.environ.get(CAP_VARIABLE, "").strip()
+    if text and not re.fullmatch("[0-9]{1,18}", text):
+        raise UsageError(f"{CAP_VARIABLE} must be a whole number, not {text!r}")
+    return int(text) if text else _DEFAULT_CAP
 
 
 @dataclass
@@ -33,7 +47,7 @@ def _while_loop(_: Operator, blocks: Sequence[RunBlock], values: Values, invocat
         if invocation.iterations > invocation.max_iterations:
             raise Fault(
                 f"the loops of one invocation passed the cap of {invocation.max_iterations:,} iterations; "
-                "if they do end, raise the simulator's max_iterations"
+                f"if they do end, set {CAP_VARIABLE} higher"
             )
         values = body(values, invocation)
     return values

@@ -8,6 +8,8 @@ import numpy as np
 
 from tosa_deploy.spec.elements import Array, Element
 
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
 
 class Range(NamedTuple):
     """The integers from `low` to `high`, both included."""
@@ -60,7 +62,7 @@ def range_of(values: Array) -> Range:
 
 
 def as_unsigned(values: Array) -> Array:
-    return values.view(f"u{values.itemsize}")
+    return values.view(_UNSIGNED[values.itemsize])
 
 
 def widen(values: Array) -> Array:

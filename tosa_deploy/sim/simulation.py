@@ -8,15 +8,12 @@ import numpy as np
 
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Graph, Variable
-from tosa_deploy.sim.control import Invocation
+from tosa_deploy.sim.control import Invocation, iteration_cap
 from tosa_deploy.sim.scaled import from_slots, to_slots
 from tosa_deploy.sim.walker import Hook, Plan
 from tosa_deploy.spec.elements import Array
 
-MAX_ITERATIONS = 100_000
-"""The default cap on the iterations of all the loops of one invocation together."""
-
-_BATCH_ELEMENTS = 1 << 17
+_BATCH_ELEMENTS = 1 << 16
 """A batch's largest tensor stays under this size, and so in the processor's cache."""
 
 
@@ -26,9 +23,9 @@ class Simulation:
     Inputs and outputs go by position; a block-scaled tensor takes two, for its values and its scales.
     """
 
-    def __init__(self, graph: Graph, max_iterations: int = MAX_ITERATIONS, prove: bool = True) -> None:
+    def __init__(self, graph: Graph, prove: bool = True) -> None:
         self._main = graph.main
-        self._max_iterations = max_iterations
+        self._max_iterations = iteration_cap()
         with _arithmetic():
             self._plan = Plan(self._main, prove)
         self.variables: dict[str, Array] = {}

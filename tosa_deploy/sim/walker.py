@@ -4,17 +4,19 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.sim.control import CONTROL, Invocation, Values
+from tosa_deploy.sim.fusion import fuse
 from tosa_deploy.sim.kernels import KERNELS, Site
 from tosa_deploy.sim.numerics import Range, range_of
 from tosa_deploy.sim.rules import Fault, describe
 from tosa_deploy.sim.scaled import constant_value
+from tosa_deploy.sim.steps import Step, needed_steps
+from tosa_deploy.sim.tables import Tabulator
 from tosa_deploy.spec.elements import Array
 
 Hook = Callable[[Operator, list[Array], list[Array]], Sequence[Array]]
@@ -25,16 +27,6 @@ _PREPARED_LIMIT = 1 << 25
 """The most elements that a block folds or prepares at load. The rest stay in their mapped files."""
 _SMALL = 64
 """Operands up to this size do not count towards that limit."""
-
-
-class _Step(NamedTuple):
-    operator: Operator
-    function: Callable[..., Any]
-    operands: Sequence[Tensor]
-    result: Tensor | None
-    """Set where the function gives one array, and not a sequence of them."""
-    is_control: bool
-    last_uses: list[Tensor]
 
 
 class Plan:
@@ -51,19 +43,20 @@ class Plan:
         self._ranges: dict[Tensor, Range] = {}
         self._allowance = _PREPARED_LIMIT
         self.takes_batches = True
-        self._steps = [step for operator in block.operators if (step := self._plan(operator))]
-        live = set(block.outputs)
-        for step in reversed(self._steps):
-            step.last_uses.extend({*step.operands, *step.operator.outputs} - live)
-            live.update(step.operands)
+        steps = [step for operator in block.operators if (step := self._plan(operator))]
+        if prove:
+            steps = list(map(Tabulator(self._constants, self._ranges).shorten, fuse(steps)))
+        self._steps = needed_steps(steps, block.outputs)
+        self.largest_result = max((t.size for step in steps for t in step.operator.outputs), default=1)
+        live = {tensor for step, _ in self._steps for tensor in step.operands}.union(block.outputs)
         self._constants = {tensor: value for tensor, value in self._constants.items() if tensor in live}
-        self.largest_result = max((t.size for step in self._steps for t in step.operator.outputs), default=1)
 
     def run(self, inputs: Values, invocation: Invocation, hook: Hook | None = None) -> Values:
         values = self._constants.copy()
         values.update(zip(self._block.inputs, inputs, strict=True))
-        for operator, function, operands, result, is_control, last_uses in self._steps:
-            arguments = map(values.__getitem__, operands)
+        value_of = values.__getitem__
+        for (operator, function, operands, result, is_control, _, _), last_uses in self._steps:
+            arguments = map(value_of, operands)
             try:
                 given = function(list(arguments), invocation) if is_control else function(*arguments)
             except Fault as fault:
@@ -80,7 +73,7 @@ class Plan:
                 del values[tensor]
         return [values[tensor] for tensor in self._block.outputs]
 
-    def _plan(self, operator: Operator) -> _Step | None:
+    def _plan(self, operator: Operator) -> Step | None:
         """None if the results are known already."""
         if operator.name in _CONSTANTS:
             self._constants[operator.outputs[0]] = np.asarray(constant_value(operator.outputs[0]))[None]
@@ -89,15 +82,14 @@ class Plan:
             self.takes_batches = False
             blocks = [Plan(block, self._prove).run for block in operator.blocks]
             function = partial(CONTROL[operator.name], operator, blocks)
-            return _Step(operator, function, operator.inputs, None, True, [])
+            return Step(operator, function, operator.inputs, None, is_control=True)
         if operator.name not in KERNELS:
             raise RunError(f"{describe(operator)} is not an operator that the simulator knows")
-        result = operator.outputs[0] if len(operator.outputs) == 1 else None
-        step = _Step(operator, *self._prepare(operator), result, False, [])
+        step = self._prepare(operator)
         return None if self._prove and self._fold(step) else step
 
-    def _prepare(self, operator: Operator) -> tuple[Callable[..., Any], Sequence[Tensor]]:
-        """The function for a step, and the operands that it takes."""
+    def _prepare(self, operator: Operator) -> Step:
+        result = operator.outputs[0] if len(operator.outputs) == 1 else None
         kernel = KERNELS[operator.name]
         count = len(operator.inputs) - kernel.parameters
         data, parameters = operator.inputs[:count], operator.inputs[count:]
@@ -109,10 +101,10 @@ class Plan:
                 function = kernel.prepare(site, *(self._constants[tensor][0, ...] for tensor in parameters))
                 if site.result_range:
                     self._ranges[site.output] = site.result_range
-                return function, data
-        return partial(_run_unprepared, operator), operator.inputs
+                return Step(operator, function, data, result, is_prepared=True)
+        return Step(operator, partial(_run_unprepared, operator), operator.inputs, result)
 
-    def _fold(self, step: _Step) -> bool:
+    def _fold(self, step: Step) -> bool:
         if step.result is None or not all(tensor in self._constants for tensor in step.operands):
             return False
         if step.operator.name == "RESHAPE" or self._afford([step.result]):  # A reshape is a view.

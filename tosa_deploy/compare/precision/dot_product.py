@@ -59,7 +59,7 @@ def _length(site: Site) -> int:
     """The number of terms."""
     name, attrs = site.operator.name, site.operator.attrs
     if "CONV" in name:
-        return _by_channel(site, site.operands[DOT_PRODUCTS[name][1]]).shape[-1]
+        return len(_by_channel(site, site.operands[DOT_PRODUCTS[name][1]])[0])
     if name.endswith("FFT2D"):
         return len(DOT_PRODUCTS[name]) * prod(site.x.shape[1:])
     if name.startswith("AVG_POOL2D"):
@@ -85,7 +85,7 @@ def _magnitudes(site: Site) -> Array:
         operands[:count] = [np.full(site.x.shape, np.max(operands[:count]))] * count
     if operator.name.endswith("FFT2D"):
         # Each coefficient is taken as 1: their true magnitudes would cost a transform in quadratic time.
-        return sum(operands, np.zeros(())).sum((1, 2), keepdims=True)
+        return np.asarray(np.sum(operands, 0).sum((1, 2), keepdims=True))
     magnitudes = site.compute(operands)
     if "CONV" in operator.name:  # A device may multiply the padding's zeros by an infinite weight.
         for weights in operands[factors[1] : _bias(site)[0]]:

@@ -1,18 +1,36 @@
 """Long integer sums: the fastest type that holds them exactly, and the check that none overflows."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.windows import Index
+from tosa_deploy.graph import Tensor
+from tosa_deploy.sim.kernels.windows import Index, Reader
 from tosa_deploy.sim.numerics import integer_range
 from tosa_deploy.sim.rules import require
 from tosa_deploy.spec.elements import Array, Element
 
 Terms = Iterable[tuple[Index | EllipsisType, Array]]
 """In the specification's order: the sums that a term goes to, and its value for each."""
+
+
+@dataclass(frozen=True)
+class BiasedSums:
+    """Computes an integer convolution that cannot overflow. A RESCALE after it takes the parts instead."""
+
+    sums: Reader
+    """Exact, though perhaps of a float type; in order, but in any shape."""
+    bias: Array
+    """For each channel, in int64."""
+    result: Tensor
+
+    def __call__(self, x: Array) -> Array:
+        sums = self.sums(x).astype(np.int64).reshape(-1, *self.result.shape)
+        sums += self.bias
+        return sums.astype(self.result.element.dtype, copy=False)
 
 
 def exact_type(bound: int) -> np.dtype[Any]:

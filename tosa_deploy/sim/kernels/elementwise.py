@@ -1,6 +1,7 @@
 """Arithmetic, logic and comparisons, element by element."""
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -59,14 +60,21 @@ _in_float64("TANH", np.tanh)
 
 def checked_add(a: Array, b: Array) -> Array:
     total: Array = a + b
-    require((a ^ total) & (b ^ total) >= 0, f"{{}} + {{}} overflows int{total.itemsize * 8}", a, b)
+    if not _is_lone_and_exact(total, operator.add, a, b):
+        require((a ^ total) & (b ^ total) >= 0, f"{{}} + {{}} overflows int{total.itemsize * 8}", a, b)
     return total
 
 
 def checked_subtract(a: Array, b: Array) -> Array:
     difference: Array = a - b
-    require((a ^ b) & (a ^ difference) >= 0, f"{{}} - {{}} overflows int{difference.itemsize * 8}", a, b)
+    if not _is_lone_and_exact(difference, operator.sub, a, b):
+        require((a ^ b) & (a ^ difference) >= 0, f"{{}} - {{}} overflows int{difference.itemsize * 8}", a, b)
     return difference
+
+
+def _is_lone_and_exact(result: Array, exact: Callable[[int, int], int], a: Array, b: Array) -> bool:
+    """A lone element, such as a loop's counter, is checked many times faster in Python's integers."""
+    return result.size == 1 and result.item() == exact(a.item(), b.item())
 
 
 @kernel("ADD")
@@ -96,7 +104,14 @@ def multiply(site: Site, shift: Array) -> Compute:
     if bits == 0:
         return lambda a, b: np.multiply(a, b, dtype=dtype)  # Keeps the low bits, as specified.
 
+    half, limits = 1 << (bits - 1), integer_range(Element.INT32)
+
     def compute(a: Array, b: Array) -> Array:
+        if (
+            a.size == b.size == 1
+            and limits.low <= (lone := (a.item() * b.item() + half) >> bits) <= limits.high
+        ):
+            return np.array(lone, dtype, ndmin=a.ndim)
         # Shifting in two steps rounds alike, and cannot overflow int64.
         exact = ((np.multiply(a, b, dtype=np.int64) >> (bits - 1)) + 1) >> 1
         result: Array = exact.astype(dtype)
@@ -155,7 +170,8 @@ def _shift(site: Site, compute: Callable[[Array, Array], Array]) -> Compute:
         return compute
 
     def checked(x: Array, amount: Array) -> Array:
-        require(as_unsigned(amount) <= legal.high, f"the shift {{}} is outside 0..{legal.high}", amount)
+        if amount.size > 1 or not 0 <= amount.item() <= legal.high:
+            require(as_unsigned(amount) <= legal.high, f"the shift {{}} is outside 0..{legal.high}", amount)
         return compute(x, amount)
 
     return checked
@@ -173,8 +189,12 @@ def shift_right(site: Site) -> Compute:
 
 @kernel("ARITHMETIC_RIGHT_SHIFT")
 def shift_right_arithmetic(site: Site) -> Compute:
+    x, least = site.range(0), max(site.range(1).low, 0)
+    site.proves(Range(min(x.low, 0) >> least, (max(x.high, 0) >> least) + 1))
+    one = np.ones((), site.input.element.dtype)
+
     def rounding(x: Array, amount: Array) -> Array:
-        last_bit_out = ((x << 1) >> amount) & 1
+        last_bit_out = ((x + x) >> amount) & one
         return np.asarray((x >> amount) + last_bit_out)
 
     return _shift(site, rounding if site.attrs["round"] else np.right_shift)

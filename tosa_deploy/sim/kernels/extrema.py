@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tosa_deploy.sim.kernels.layout import unchanged
 from tosa_deploy.sim.kernels.site import Compute, Site, kernel
 from tosa_deploy.sim.numerics import Range, integer_range
 from tosa_deploy.spec.elements import Array
@@ -55,7 +56,7 @@ def clamp(site: Site) -> Compute:
         return comparing(site, lambda x: at_most(at_least(x, low), high))
     site.proves(site.range(0).clipped(Range(low, high)))
     if Range(low, high).holds(integer_range(element)):
-        return lambda x: x
+        return unchanged
     return lambda x: x.clip(*bounds)
 
 

@@ -42,9 +42,8 @@ plain("SCATTER", scatter)
 
 @kernel("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED", parameters=1)
 def gather_rows(site: Site, row_count: Array) -> Compute:
-    count, (batches, starts) = int(row_count.item()), site.inputs[-2].shape
-    error_if(count < 1, f"the row count is {count}, but must be 1 or more")
-    site.expect_shape((batches, starts * count, site.input.shape[-1]))
+    count, needed = int(row_count.item()), site.output.shape[1] / site.inputs[-2].shape[1]
+    error_if(count != needed, f"the row count is {count}, but the result's shape needs {needed:g}")
 
     def compute(*operands: Array) -> Array | Sequence[Array]:
         *parts, indices = operands

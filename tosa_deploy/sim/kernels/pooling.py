@@ -1,6 +1,5 @@
 """Maximum and average pooling."""
 
-from collections.abc import Sequence
 from math import prod
 from typing import Literal
 
@@ -12,18 +11,13 @@ from tosa_deploy.sim.kernels.extrema import comparing, larger
 from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, zero_point
 from tosa_deploy.sim.kernels.windows import Window, sliding_window
 from tosa_deploy.sim.numerics import integer_range, narrow
-from tosa_deploy.sim.rules import error_if
 from tosa_deploy.spec.elements import Array, Element
-
-
-def _window(site: Site, size: Sequence[int], stride: Sequence[int], pad: Sequence[int]) -> Window:
-    too_wide = max(pad[:2]) >= size[0] or max(pad[2:]) >= size[1]
-    error_if(too_wide, f"the pad {list(pad)} must be smaller than the kernel {list(size)}")
-    return sliding_window(site, size, stride, pad, (1, 1))
 
 
 def _pool(combine: np.ufunc, x: Array, window: Window, padding: Literal["edge", "constant"]) -> Array:
     """Combine each window of [..., height, width, channel], one axis after the other."""
+    if window.padded == tuple(window.source) == tuple(window.kernel):
+        return np.asarray(combine.reduce(x, (-3, -2), keepdims=True))
     for axis in (0, 1):
         place, size = x.ndim - 3 + axis, window.kernel[axis]
         extra = window.padded[axis] - window.source[axis]
@@ -43,12 +37,14 @@ def _pool(combine: np.ufunc, x: Array, window: Window, padding: Literal["edge", 
 
 @kernel("MAX_POOL2D")
 def max_pool(site: Site) -> Compute:
-    return _max_pool(site, _window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"]))
+    return _max_pool(
+        site, sliding_window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"])
+    )
 
 
 @kernel("MAX_POOL2D_ADAPTIVE", parameters=3)
 def max_pool_adaptive(site: Site, *geometry: Array) -> Compute:
-    return _max_pool(site, _window(site, *map(integers, geometry)))
+    return _max_pool(site, sliding_window(site, *map(integers, geometry)))
 
 
 def _max_pool(site: Site, window: Window) -> Compute:
@@ -59,13 +55,13 @@ def _max_pool(site: Site, window: Window) -> Compute:
 
 @kernel("AVG_POOL2D", parameters=2)
 def average_pool(site: Site, input_zp: Array, output_zp: Array) -> Compute:
-    window = _window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"])
+    window = sliding_window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"])
     return _average_pool(site, window, input_zp, output_zp)
 
 
 @kernel("AVG_POOL2D_ADAPTIVE", parameters=5)
 def average_pool_adaptive(site: Site, input_zp: Array, output_zp: Array, *geometry: Array) -> Compute:
-    return _average_pool(site, _window(site, *map(integers, geometry)), input_zp, output_zp)
+    return _average_pool(site, sliding_window(site, *map(integers, geometry)), input_zp, output_zp)
 
 
 def _average_pool(site: Site, window: Window, input_zp: Array, output_zp: Array) -> Compute:
@@ -76,7 +72,7 @@ def _average_pool(site: Site, window: Window, input_zp: Array, output_zp: Array)
         return lambda x: narrow(_pool(np.add, x.astype(np.float64), window, "constant") / counts, element)
     bits = np.frexp(counts - 1)[1].astype(np.int64)
     multiplier, shift = (((1 << 30) + 1) << bits) // counts, 30 + bits
-    rounding, (low, high) = 1 << (shift - 1), np.array(integer_range(element))
+    rounding, (low, high) = (1 << (shift - 1)), map(np.array, integer_range(element))
     safe = prod(window.kernel) * site.range(0).shifted(-zero_in).magnitude < 2**31
 
     def compute(x: Array) -> Array:

@@ -4,25 +4,17 @@ import numpy as np
 
 from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel
 from tosa_deploy.sim.numerics import narrow
-from tosa_deploy.sim.rules import error_if
 from tosa_deploy.spec.elements import Array
 
 
 class _Axis:
     """For each output position along height (0) or width (1): its neighbours, and where it lies between."""
 
-    def __init__(self, site: Site, axis: int, scale: Array, offset: Array, border: Array) -> None:
+    def __init__(self, site: Site, axis: int, scale: Array, offset: Array) -> None:
         self._axis = axis - 3
         self._unit, step = integers(scale)[2 * axis : 2 * axis + 2]
-        start, end = integers(offset)[axis], integers(border)[axis]
         extent, count = site.input.shape[axis + 1], site.output.shape[axis + 1]
-        unit = self._unit
-        legal = 0 < unit <= 2048 and 0 < step < 16 * unit and -unit <= start < 16 * unit
-        legal = legal and -16 * unit <= end < unit and (extent - 1) * unit - start + end == (count - 1) * step
-        error_if(
-            not legal, f"scale {unit}/{step}, offset {start} and border {end} cannot make {extent} {count}"
-        )
-        whole, self._part = np.divmod(np.arange(count) * step + start, unit)
+        whole, self._part = np.divmod(np.arange(count) * step + offset[axis], self._unit)
         self._lower, self._upper = np.maximum(whole, 0), np.minimum(whole + 1, extent - 1)
 
     def nearest(self, x: Array) -> Array:
@@ -38,8 +30,8 @@ class _Axis:
 
 
 @kernel("RESIZE", parameters=3)
-def resize(site: Site, scale: Array, offset: Array, border: Array) -> Compute:
-    height, width = (_Axis(site, axis, scale, offset, border) for axis in (0, 1))
+def resize(site: Site, scale: Array, offset: Array, _: Array) -> Compute:
+    height, width = (_Axis(site, axis, scale, offset) for axis in (0, 1))
     element = site.output.element
     if site.attrs["mode"] == "NEAREST":
         return lambda x: width.nearest(height.nearest(x))

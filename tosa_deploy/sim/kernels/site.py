@@ -65,12 +65,6 @@ class Site:
         self.result_range = result if fits else None
         return fits
 
-    def expect_shape(self, shape: Sequence[int]) -> None:
-        error_if(
-            tuple(shape) != self.output.shape,
-            f"its operands give the shape {list(shape)}, but its result is {self.output.type_text}",
-        )
-
 
 @dataclass(frozen=True)
 class Kernel:

@@ -1,6 +1,6 @@
 """Where a sliding kernel meets its input. Arrays are [batch, *space, channel]."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tosa_deploy.sim.kernels.site import Site
-from tosa_deploy.sim.rules import error_if
 from tosa_deploy.spec.elements import Array
 
 Index = tuple[slice, ...]
+Reader = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -62,38 +62,37 @@ class Window:
         """The elements, for each channel of each batch, that padding and copying every patch takes."""
         return prod(self.padded) + prod(self.target) * prod(self.kernel)
 
-    @cached_property
-    def _inside(self) -> Index | None:
-        if self.padded == tuple(self.source):
-            return None
-        return (slice(None), *(slice(b, b + n) for b, n in zip(self.before, self.source, strict=True)))
+    def patch_reader(self, channels: int, dtype: np.dtype[Any], fill: int, by_rows: bool = False) -> Reader:
+        """A function that pads and converts an input, and gives a view [batch, *target, *kernel, channel].
 
-    def pad(self, x: Array, dtype: np.dtype[Any], fill: int) -> Array:
-        """A contiguous copy of another type."""
-        if self._inside is None:
-            return x.astype(dtype, order="C")
-        padded = np.empty((len(x), *self.padded, x.shape[-1]), dtype)
-        padded.fill(fill)
-        padded[self._inside] = x
-        return padded
-
-    def patches(self, padded: Array) -> Array:
-        """A view [batch, *target, *kernel, channel] of what `pad` gave."""
-        batch, *space, channel = padded.strides
+        `by_rows` moves the last target axis next to the channels.
+        """
+        extents = (*self.padded, channels)
+        batch, *space, channel = (prod(extents[axis:]) * dtype.itemsize for axis in range(len(extents) + 1))
         steps = [size * n for size, n in zip(space * 2, (*self.stride, *self.dilation), strict=True)]
-        shape = (len(padded), *self.target, *self.kernel, padded.shape[-1])
-        return np.ndarray(shape, padded.dtype, padded, 0, (batch, *steps, channel))
+        axes = list(zip((*self.target, *self.kernel), steps, strict=True))
+        if by_rows:
+            axes.append(axes.pop(len(space) - 1))
+        shape, strides = (*(n for n, _ in axes), channels), (batch, *(step for _, step in axes), channel)
+        inside = (slice(None), *(slice(b, b + n) for b, n in zip(self.before, self.source, strict=True)))
+        is_padded = self.padded != tuple(self.source)
+
+        def read(x: Array) -> Array:
+            if is_padded:
+                padded = np.empty((len(x), *extents), x.dtype)
+                padded.fill(fill)
+                padded[inside] = x
+                x = padded
+            return np.ndarray((len(x), *shape), dtype, x.astype(dtype, order="C"), 0, strides)
+
+        return read
 
 
 def sliding_window(
-    site: Site, kernel: Sequence[int], stride: Sequence[int], pad: Sequence[int], dilation: Sequence[int]
+    site: Site,
+    kernel: Sequence[int],
+    stride: Sequence[int],
+    pad: Sequence[int],
+    dilation: Sequence[int] = (1, 1),
 ) -> Window:
-    """It is checked here too, since in TOSA 1.1 these may be operands, known only at run time."""
-    window = Window(site.input.shape[1:-1], site.output.shape[1:-1], kernel, stride, dilation, pad[::2])
-    padded = tuple(map(sum, zip(pad[::2], window.source, pad[1::2], strict=True)))
-    error_if(
-        min(*kernel, *stride, *dilation) < 1 or min(pad) < 0 or window.padded != padded,
-        f"kernel {list(kernel)}, stride {list(stride)}, pad {list(pad)} and dilation {list(dilation)} "
-        f"cannot make {site.output.type_text} from {site.input.type_text}",
-    )
-    return window
+    return Window(site.input.shape[1:-1], site.output.shape[1:-1], kernel, stride, dilation, pad[::2])

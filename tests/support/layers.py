@@ -179,6 +179,12 @@ class Network:
             self.zero_point = zero_points[1]
         return self if stride else self.clamp()
 
+    def table(self):
+        if self.element == "int8":
+            self.tensor = self.builder.op("TABLE", self.tensor, self.chance.permutation(256).astype(np.int8))
+            self.mean = 0
+        return self
+
     def largest(self):
         self.tensor = self.builder.op("REDUCE_MAX", self.tensor, axis=self.between(0, 3))
         return self.clamp()
@@ -223,6 +229,22 @@ def _large_pool(seed, element):
     return network
 
 
+def _wide_between_narrow(seed, element):
+    """The tensors inside are so much the largest that the layers run in strips."""
+    chance = np.random.default_rng(seed)
+    rows, columns = chance.integers((24, 9), (48, 18)).tolist() if seed % 5 else (1, 400)
+    network = Network(seed, (1, rows, columns, int(chance.integers(1, 5))), element)
+    network.convolution(network.pick(24, 32, 36), style="usual")
+    network.pick(network.table, lambda: None)()
+    for _ in range(network.between(0, 2)):
+        kernel = (network.between(1, 4), network.between(1, 3))
+        network.pick(
+            lambda kernel: network.pool(kernel=kernel),
+            lambda kernel: network.pad().depthwise(1, kernel, style="usual"),
+        )(kernel)
+    return network.convolution(4, style="usual")
+
+
 RECIPES = {
     "convolution": lambda seed, element: Network(seed, None, element).convolution(),
     "padded": lambda seed, element: Network(seed, None, element).pad().convolution().pad().depthwise(1),
@@ -237,6 +259,7 @@ RECIPES = {
     "large_pool": _large_pool,
     "largest": lambda seed, element: Network(seed, None, element).largest(),
     "matmul": lambda seed, _: Network(seed).matmul(),
+    "strips": _wide_between_narrow,
     "dead_channels": lambda seed, element: _kill_channels(Network(seed, None, element)),
 }
 

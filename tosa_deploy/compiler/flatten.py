@@ -159,7 +159,7 @@ class _Flattener:
         for call in calls:
             inputs = [self.listing.root(item) if isinstance(item, Tensor) else item for item in call.inputs]
             outputs = [self.listing.root(tensor) for tensor in call.outputs]
-            self.calls.append(Call(call.kernel, inputs, outputs, call.params, call.scratch, call.overlaps))
+            self.calls.append(replace(call, inputs=inputs, outputs=outputs))
 
     def _add_access(self, operator: Operator, storage: Storage) -> None:
         if operator.name == "VARIABLE_WRITE":

@@ -72,7 +72,10 @@ def serialize(listing: Listing, arena: Arena, core: Core) -> bytes:
         outputs = [*call.outputs, arena.scratch[index]] if call.scratch else call.outputs
         head = (call.kernel.id, index in step_starts, len(call.inputs), len(outputs), len(operands))
         calls.append(_CALL_HEAD.pack(*head) + table.constant(call.params))
-        operands += map(table.encode, (*call.inputs, *outputs))
+        encoded = [table.encode(operand) for operand in (*call.inputs, *outputs)]
+        for position, part in zip((0, len(call.inputs)), call.parts or (), strict=False):
+            encoded[position] = _OPERAND.pack(_OPERAND.unpack(encoded[position])[0] + part.start, len(part))
+        operands += encoded
     vectors = (
         [table.encode(tensor) for tensor in listing.inputs],
         [table.encode(listing.root(tensor)) for tensor in listing.outputs],

@@ -51,6 +51,8 @@ class Call:
     scratch: int = 0
     """Bytes of working memory. If not 0, the kernel gets them as one more output."""
     overlaps: Sequence[Overlap] = ()
+    parts: tuple[range, range] | None = None
+    """The bytes of the first input and of the first output that the kernel is given, if not all."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,15 +51,22 @@ static void store_word(uint8_t *bytes, uint32_t word)
     td_memcpy(bytes, &word, 4);
 }
 
+/* All four loads come first, so that a compiler may make them one. */
+static inline void copy_block(uint8_t *output, const uint8_t *input)
+{
+    uint32_t a = load_word(input), b = load_word(input + 4);
+    uint32_t c = load_word(input + 8), d = load_word(input + 12);
+    store_word(output, a), store_word(output + 4, b), store_word(output + 8, c), store_word(output + 12, d);
+}
+
 static void copy_forward(uint8_t *output, const uint8_t *input, uint32_t size)
 {
-    for (const uint8_t *end = input + (size & ~15u); input != end; input += 16, output += 16) {
-        store_word(output, load_word(input));
-        store_word(output + 4, load_word(input + 4));
-        store_word(output + 8, load_word(input + 8));
-        store_word(output + 12, load_word(input + 12));
+    for (const uint8_t *end = input + (size & ~63u); input != end; input += 64, output += 64) {
+        copy_block(output, input), copy_block(output + 16, input + 16);
+        copy_block(output + 32, input + 32), copy_block(output + 48, input + 48);
     }
-    for (size &= 15; size >= 4; size -= 4, input += 4, output += 4) store_word(output, load_word(input));
+    for (size &= 63; size >= 16; size -= 16, input += 16, output += 16) copy_block(output, input);
+    for (; size >= 4; size -= 4, input += 4, output += 4) store_word(output, load_word(input));
     while (size--) *output++ = *input++;
 }
 
@@ -67,10 +74,7 @@ static void copy_backward(uint8_t *output, const uint8_t *input, uint32_t size)
 {
     const uint8_t *end = input + (size & 15);
     for (input += size, output += size; input != end; input -= 16, output -= 16) {
-        store_word(output - 4, load_word(input - 4));
-        store_word(output - 8, load_word(input - 8));
-        store_word(output - 12, load_word(input - 12));
-        store_word(output - 16, load_word(input - 16));
+        copy_block(output - 16, input - 16);
     }
     for (size &= 15; size; size--) *--output = *--input;
 }
@@ -88,6 +92,12 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     uint32_t left = p->axes[0].extent;
     if (run == 1) {
         for (; left; left--, from += from_step, to += to_step) output[to] = input[from];
+    } else if (run == 2) {
+        for (; left; left--, from += from_step, to += to_step) {
+            uint16_t half;
+            td_memcpy(&half, input + from, 2);
+            td_memcpy(output + to, &half, 2);
+        }
     } else if (run == 4) {
         for (; left; left--, from += from_step, to += to_step) {
             store_word(output + to, load_word(input + from));

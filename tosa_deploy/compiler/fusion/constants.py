@@ -8,10 +8,11 @@ from tosa_deploy.compiler.fusion.dataflow import Dataflow
 from tosa_deploy.compiler.fusion.evaluate import evaluate
 from tosa_deploy.compiler.steps import Alias
 from tosa_deploy.graph import Operator, Tensor
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.elements import Array, Element
 
 _SMALL = 256
 """A result of up to this many elements is stored even if it is larger than its operands."""
+_COMPRESSED = (Element.INT8, Element.INT16, Element.FP16)
 
 
 def _slice(_: Operator, values: Array, start: Array, size: Array) -> Array:
@@ -36,16 +37,36 @@ _MOVES: dict[str, Callable[..., Array]] = {
 }
 
 
+def _dequantize(flow: Dataflow, operator: Operator, operands: list[Array]) -> Array | None:
+    """The CAST, SUB and MUL that restore compressed weights. IEEE 754 fixes each of their finite results."""
+    source = flow.folded_from(operator.inputs[0])
+    with np.errstate(all="ignore"):
+        if operator.name == "CAST" and operator.inputs[0].element in _COMPRESSED:
+            values = operands[0].astype(np.float32)
+        elif operator.name in ("SUB", "MUL") and source and source.name in ("CAST", "SUB"):
+            values = (np.subtract if operator.name == "SUB" else np.multiply)(*operands[:2])
+        else:
+            return None
+    return values if np.isfinite(values).all() else None
+
+
+def _work_out(flow: Dataflow, operator: Operator, operands: list[Array]) -> Array | None:
+    if move := _MOVES.get(operator.name):
+        return move(operator, *operands)
+    if operator.outputs[0].element is Element.FP32:
+        return _dequantize(flow, operator, operands)
+    return evaluate(operator, operands)
+
+
 def fold_constant(flow: Dataflow, operator: Operator) -> Alias | None:
-    """Float arithmetic is left to the device, and so is whatever would make the program much larger."""
+    """Floats are only moved or dequantized. Whatever would make many more elements is left to the device."""
     operands = [values for tensor in operator.inputs if (values := flow.constant(tensor)) is not None]
     if not operands or len(operands) < len(operator.inputs) or len(operator.outputs) != 1:
         return None
     result = operator.outputs[0]
     if result.scaling or result.size > max(_SMALL, sum(values.size for values in operands)):
         return None
-    move = _MOVES.get(operator.name)
-    values = move(operator, *operands) if move else evaluate(operator, operands)
+    values = _work_out(flow, operator, operands)
     if values is None:
         return None
     values = np.asarray(values, result.element.dtype)

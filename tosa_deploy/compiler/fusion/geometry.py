@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Depthwise, Layer, Weighted, Window
+from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Depthwise, Layer, Pool, Weighted, Window
 
 
 def simplify(layer: Layer) -> Layer:
@@ -25,6 +25,18 @@ def simplify(layer: Layer) -> Layer:
     shape = (window.rows.kernel, window.columns.kernel, window.channels)
     weights = layer.weights.reshape((-1, *shape) if isinstance(layer, Convolution) else (*shape, -1))
     return replace(layer, window=window, weights=weights)
+
+
+def upright(layer: Convolution | Depthwise | Pool) -> Convolution | Depthwise | Pool:
+    """A layer on a single row as one on a single column. `simplify` turns a weighted one back."""
+    window = layer.window
+    if _plain(window.rows) != Axis(1, 1):
+        return layer
+    window = replace(window, rows=window.columns, columns=Axis(1, 1))
+    if isinstance(layer, Pool):
+        return replace(layer, window=window)
+    rows = 1 if isinstance(layer, Convolution) else 0
+    return replace(layer, window=window, weights=layer.weights.swapaxes(rows, rows + 1))
 
 
 def _plain(axis: Axis) -> Axis:

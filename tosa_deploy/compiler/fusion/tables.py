@@ -70,6 +70,10 @@ def find_chain(flow: Dataflow, result: Tensor, is_source: Callable[[Tensor], boo
     return best
 
 
+def is_table(step: Step) -> bool:
+    return [call.kernel for call in step.calls] in ([helium.TABLE], [PORTABLE["table_int8"]])
+
+
 def exclusive(flow: Dataflow, operators: Iterable[Operator]) -> tuple[Operator, ...]:
     """The last of the operators, and those that only it needs. A step reads past the rest."""
     *earlier, last = flow.ordered(operators)

@@ -53,6 +53,11 @@ def copy(source: Tensor, target: Tensor) -> Call:
     return replace(call, overlaps=[Overlap(0)])
 
 
+def copy_bytes(source: Tensor, part: range, target: Tensor) -> Call:
+    """Part of one tensor to the start of another, or of itself."""
+    return Call(PORTABLE["copy"], [source], [target], words(part.start, 0, len(part)) + pack_axes([]))
+
+
 def _identity(operator: Operator) -> list[Call]:
     return [copy(operator.inputs[0], operator.outputs[0])]
 

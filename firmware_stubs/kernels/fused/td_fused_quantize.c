@@ -1,0 +1,98 @@
+/* Between fp32 and int8 or int16, with each step rounded as its own operator would round it.
+ * The float tensor's size gives the count. */
+#include "portable/td_elements.h"
+#include "portable/td_math.h"
+#include "td_binary.h"
+
+#define RUN 4096 /* elements between polls */
+
+/* ---- Multiplies, rounds to an integer within the limits, adds the zero point, and keeps the low bits ---- */
+
+typedef struct {
+    uint32_t width; /* bytes of an output element */
+    float scale;
+    uint32_t zero_point;
+    int32_t minimum, maximum;
+} quantize_params;
+
+#define ROUNDER 0x1.8p23f /* adding this leaves a small number, rounded, in the low bits */
+#define ROUNDER_BITS UINT32_C(0x4b400000)
+#define SMALL (UINT32_C(1) << 21)
+
+static int32_t round_large(float value)
+{
+    if (td_is_nan(value)) return 0;
+    if (td_abs(value) >= 0x1p31f) return value < 0 ? INT32_MIN : INT32_MAX;
+    return (int32_t)td_round(value);
+}
+
+static TD_INLINE void quantize(quantize_params p, const float *in, int8_t *out, uint32_t count,
+                               uint32_t width)
+{
+    for (const float *end = in + count; in != end; in++, out += width) {
+        const float value = *in * p.scale, shifted = value + ROUNDER;
+        const uint32_t small = td_load_word(&shifted) - ROUNDER_BITS;
+        const int32_t rounded = small + SMALL < 2 * SMALL ? (int32_t)small : round_large(value);
+        const uint32_t limited = (uint32_t)td_limit(rounded, p.minimum, p.maximum);
+        td_write_element(out, width, (int32_t)(limited + p.zero_point));
+    }
+}
+
+static td_status run_quantize(const td_call *call)
+{
+    const quantize_params *p = call->params;
+    const float *in = td_in(call, 0);
+    int8_t *out = td_out(call, 0);
+    for (uint32_t left = call->inputs[0].size / sizeof *in, count; left; left -= count) {
+        count = td_smaller(left, RUN);
+        if (p->width == 1) quantize(*p, in, out, count, 1);
+        else quantize(*p, in, out, count, 2);
+        in += count, out += count * p->width;
+        if (!td_spend(call, count)) return TD_STOPPED;
+    }
+    return TD_OK;
+}
+
+static bool holds_as_many(const td_operand *integers, uint32_t width, const td_operand *floats)
+{
+    const uint32_t count = floats->size / sizeof(float);
+    return (width == 1 || width == 2) && td_holds(floats, count, 4) && td_holds(integers, count, width);
+}
+
+static bool verify_quantize(const td_call *call)
+{
+    const quantize_params *p = call->params;
+    return td_has(call, 1, 1, sizeof *p) && holds_as_many(call->outputs, p->width, call->inputs);
+}
+
+const td_kernel td_kernel_fused_quantize = {verify_quantize, run_quantize};
+
+/* ---- Subtracts the zero point, then multiplies ---- */
+
+typedef struct {
+    uint32_t width; /* bytes of an input element */
+    float scale, zero_point;
+} dequantize_params;
+
+static td_status run_dequantize(const td_call *call)
+{
+    const dequantize_params p = *(const dequantize_params *)call->params;
+    const int8_t *in = td_in(call, 0);
+    float *out = td_out(call, 0);
+    for (uint32_t left = call->outputs[0].size / sizeof *out, count; left; left -= count) {
+        count = td_smaller(left, RUN);
+        for (const float *end = out + count; out != end; in += p.width) {
+            *out++ = ((float)td_read_element(in, p.width) - p.zero_point) * p.scale;
+        }
+        if (!td_spend(call, count)) return TD_STOPPED;
+    }
+    return TD_OK;
+}
+
+static bool verify_dequantize(const td_call *call)
+{
+    const dequantize_params *p = call->params;
+    return td_has(call, 1, 1, sizeof *p) && holds_as_many(call->inputs, p->width, call->outputs);
+}
+
+const td_kernel td_kernel_fused_dequantize = {verify_dequantize, run_dequantize};

@@ -9,7 +9,9 @@ import pytest
 import tosa_deploy as td
 from tests.support.boards import serve
 from tests.support.commands import EXAMPLE, cli
+from tests.support.layers import Network
 from tests.support.shared import MODELS, ROOT, conformance_root, needs_shared
+from tosa_deploy.compiler import compile_graph
 from tosa_deploy.device.build import BuildOptions
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -66,6 +68,24 @@ def test_a_fault_that_shows_only_when_fused_gives_the_fused_group(broken):
     assert command[1].endswith("layer.tosa")
     cli(*command, status=1)
     cli(*command, "--optimize", "none", status=0)
+
+
+def _mostly_dead(weights):
+    weights[8:] = 0
+
+
+@pytest.mark.parametrize(("rows", "edit"), [(4, _mostly_dead), (32, None)], ids=["pruned", "in strips"])
+def test_a_layer_whose_result_the_device_does_not_show_is_still_the_one_blamed(broken, rows, edit):
+    usual = {"stride": (1, 1), "style": "usual"}
+    network = Network(0, (1, rows, 16, 4)).convolution(32, (3, 3), **usual, edit=edit)
+    graph = network.depthwise(1, (3, 3), **usual).convolution(4, (1, 1), **usual).graph()
+    td.save(graph, "hidden.tosa")
+    report = compare("hidden.tosa", "--device", broken, "--random", "1")
+    blamed = [operator["name"] for operator in report["first_wrong_layer"]["operators"]]
+    assert blamed == computing_operators(report) == ["DEPTHWISE_CONV2D", "RESCALE"]
+    [shown] = [tensor for step in compile_graph(graph).steps for tensor in step.results]
+    assert shown.tensor is graph.outputs[0]
+    cli(*shlex.split(report["reproducer"]["command"])[1:], status=1)
 
 
 def test_a_float_layer_is_blamed_and_not_those_that_inherit_or_round(broken):

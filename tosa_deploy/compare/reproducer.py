@@ -13,6 +13,10 @@ from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
+_LAYERS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL", "AVG_POOL2D", "MAX_POOL2D")
+_MARGINS = ("PAD", "SLICE")
+
+_Piece = tuple[Operator, ...]
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,40 @@ class Reproducer:
 def isolate(
     layers: Layers, wrong: Layer, device: Device, optimize: Optimize, tolerance: Tolerance
 ) -> Reproducer:
-    """The smallest piece of a wrong layer that the device also gets wrong alone."""
+    """The smallest piece of a wrong step that the device also gets wrong alone.
+
+    The step reaches back to the last tensors that the device shows, which may be several layers earlier.
+    """
     constants = _constant_tensors(layers.graph.main)
     group = _producers(layers, wrong.tensor, lambda tensor: tensor in constants or tensor in layers.seen)
-    pieces = [(operator,) for operator in group] + ([group] if len(group) > 1 else [])
-    for piece in pieces:
+
+    def fails_alone(piece: _Piece) -> bool:
         reproducer = _cut(layers, piece, constants)
         try:
             model = device.load(reproducer.graph, optimize)
         except CheckError:
             # Firmware built for given models may lack the kernel of an operator that they only use fused.
-            continue
-        if not compare(model, device.name, Vectors([reproducer.inputs]), tolerance).passed:
-            return replace(reproducer, reproduces=True)
-    return _cut(layers, group, constants)
+            return False
+        return not compare(model, device.name, Vectors([reproducer.inputs]), tolerance).passed
+
+    suspect = next(filter(fails_alone, _runs_of_layers(group)), None)
+    operators = suspect or group
+    if len(operators) > 1:
+        suspect = next(filter(fails_alone, zip(operators)), suspect)
+    return replace(_cut(layers, suspect or group, constants), reproduces=suspect is not None)
+
+
+def _runs_of_layers(group: _Piece) -> list[_Piece]:
+    """Each layer of the group, then each two in a row, then all."""
+    starts, has_layer = [0], False
+    for index, operator in enumerate(group):
+        if has_layer and operator.name in (*_LAYERS, *_MARGINS):
+            starts.append(index)
+            has_layer = False
+        has_layer = has_layer or operator.name in _LAYERS
+    cuts = [*starts, len(group)]
+    runs = (group[start:end] for count in (1, 2) for start, end in zip(cuts, cuts[count:], strict=False))
+    return list(dict.fromkeys([*runs, group]))
 
 
 def _constant_tensors(block: Block) -> set[Tensor]:
@@ -55,7 +79,7 @@ def _constant_tensors(block: Block) -> set[Tensor]:
     return constants
 
 
-def _producers(layers: Layers, result: Tensor, is_known: Callable[[Tensor], bool]) -> tuple[Operator, ...]:
+def _producers(layers: Layers, result: Tensor, is_known: Callable[[Tensor], bool]) -> _Piece:
     """The operators that lead to `result` from tensors that are known to be right."""
     needed = {result}
     group: list[Operator] = []
@@ -66,7 +90,7 @@ def _producers(layers: Layers, result: Tensor, is_known: Callable[[Tensor], bool
     return tuple(reversed(group))
 
 
-def _cut(layers: Layers, operators: tuple[Operator, ...], constants: set[Tensor]) -> Reproducer:
+def _cut(layers: Layers, operators: _Piece, constants: set[Tensor]) -> Reproducer:
     made = {tensor for operator in operators for tensor in operator.outputs}
     outside = dict.fromkeys(
         tensor for operator in operators for tensor in operator.inputs if tensor not in made

@@ -166,6 +166,24 @@ def test_every_command_takes_a_package_and_refuses_a_damaged_one(adder, scratch)
         assert "p.tdpkg" in cli(*command, "p.tdpkg", status=2).err
 
 
+def test_a_custom_operator_packs_with_the_users_goldens_or_with_none(scratch):
+    def goldens(path):
+        return cli("inspect", path, "--format", "json").json["package"]["golden"]["invocations"]
+
+    builder = td.Builder()
+    builder.output(
+        builder.custom("vendor_only", [builder.input("x", (4,), "int8")], [((2,), "int32")])[0], "y"
+    )
+    td.save(builder.build(), "custom.tosa")
+    assert "no goldens" in cli("pack", "custom.tosa", "-o", "bare.tdpkg", status=0).err
+    np.savez("x.npz", x=np.ones((3, 4), np.int8))
+    np.savez("y.npz", y=np.ones((3, 2), np.int32))
+    cli("pack", "custom.tosa", "--inputs", "x.npz", "--expected", "y.npz", "-o", "own.tdpkg", status=0)
+    cli("pack", "own.tdpkg", "--target", "cortex-m4", "-o", "again.tdpkg", status=0)
+    assert [goldens(f"{name}.tdpkg") for name in ("bare", "own", "again")] == [0, 3, 3]
+    assert "register_custom" in cli("pack", "custom.tosa", "--inputs", "x.npz", "-o", "p.tdpkg", status=1).err
+
+
 def test_pack_refuses_goldens_that_the_graph_does_not_give(adder, scratch):
     np.savez("wrong.npz", y=SUMS + 1)
     assert (

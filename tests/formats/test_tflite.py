@@ -1,4 +1,6 @@
 import importlib.util
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -63,6 +65,13 @@ def test_an_operator_that_the_converter_leaves_behind_is_named():
     (finding,) = check(prepare(read_tflite("m.tflite", model[:at] + table + model[at + 12 :]))).findings
     assert finding.message == "tfl.log_softmax is not a TOSA operator"
     assert finding.location.origin.endswith("LeakyRelu")
+
+
+def test_a_model_that_vela_has_compiled_is_named_as_such(tmp_path):
+    command = [sys.executable, "-m", "ethosu.vela", HELLO, "--output-dir", tmp_path]
+    subprocess.run(command, check=True, capture_output=True)
+    with pytest.raises(ReadError, match=r"Vela has already .* use the \.tflite file that it was made from"):
+        read_tflite(tmp_path / "model_vela.tflite")
 
 
 def test_a_truncated_model_is_refused():

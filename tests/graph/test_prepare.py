@@ -130,7 +130,9 @@ def test_an_extent_past_64_bits_is_left_for_the_checker():
 def test_a_result_that_nothing_decides_is_a_finding():
     builder = Builder()
     builder.output(builder.custom("unique", [builder.input("x", (4,), "int8")], [((-1,), "int8")])[0])
-    assert codes(prepared(builder.build()), spec="1.1") == ["unresolved-shape"]
+    graph = prepared(builder.build())
+    assert codes(graph, spec="1.1") == ["unresolved-shape"]
+    assert len(prepared(graph).defects) == 1
 
 
 @pytest.mark.parametrize(

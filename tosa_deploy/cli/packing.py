@@ -13,6 +13,7 @@ from tosa_deploy.regression.stimulus import DEFAULT_RANDOM, Stimulus
 from tosa_deploy.report import render
 from tosa_deploy.report.comparison import comparison_document
 from tosa_deploy.report.contents import package_document
+from tosa_deploy.sim.custom import can_simulate
 
 
 def pack(options: Namespace) -> int:
@@ -21,20 +22,25 @@ def pack(options: Namespace) -> int:
     stimulus = Stimulus(
         options.inputs, options.random, options.seed, options.quantize, expected=options.expected
     )
-    vectors = stimulus.gather(file, DEFAULT_RANDOM)
-    if options.expected:
+    is_simulated = can_simulate(file.runnable)
+    has_vectors = (
+        options.inputs or options.random or options.expected or (file.package and file.package.golden.inputs)
+    )
+    vectors = stimulus.gather(file, DEFAULT_RANDOM) if is_simulated or has_vectors else None
+    if vectors and options.expected and is_simulated:
         # Goldens that the graph itself does not give would fail on every device.
         result = compare(SimulatorDevice().load(file.runnable), "sim", vectors, Tolerance())
         if not result.passed:
             sys.stdout.write(render(comparison_document(file.path, result), "text"))
             return 1
+    expected = vectors.outputs if vectors and (options.expected or not is_simulated) else None
     content = package.pack(
         file.runnable,
         target,
         optimize=file.optimize(options.optimize),
-        inputs=vectors.inputs,
+        inputs=vectors.inputs if vectors else None,
         vela_options=options.vela_option,
-        expected=list(vectors.outputs.values.values()) if options.expected and vectors.outputs else None,
+        expected=list(expected.values.values()) if expected else None,
     )
     packed = package.read_package(content, options.output)
     if options.emit == "c":

@@ -25,6 +25,8 @@ _TIMEOUT_SECONDS = 600
 _MAX_MODEL_BYTES = MAX_TEXT_BYTES // 2
 """The converter's text takes two digits for each byte of weights."""
 _COMPLAINT = re.compile(r"(?:error:|\[ERROR\]|\w+Error:) *(.+)")
+_NPU_COMPILERS = {"ethos-u": "Vela", "edgetpu-custom-op": "the Edge TPU compiler"}
+"""By the custom operator that each leaves in place of the layers."""
 _MAX_COMPLAINTS = 3
 _MAX_COMPLAINT_LENGTH = 300
 
@@ -32,7 +34,9 @@ _MAX_COMPLAINT_LENGTH = 300
 class _Slot(IntEnum):
     """Fields of TFLite's schema."""
 
+    MODEL_OPERATOR_CODES = 1
     MODEL_SUBGRAPHS = 2
+    OPERATOR_CUSTOM_CODE = 1
     SUBGRAPH_TENSORS = 0
     SUBGRAPH_INPUTS = 1
     SUBGRAPH_OUTPUTS = 2
@@ -57,6 +61,7 @@ def read_tflite(path: PathLike, content: Buffer | None = None) -> Graph:
         raise ReadError(f"{source}: the file is larger than the limit of {_MAX_MODEL_BYTES:,} bytes")
     try:
         subgraphs = _read_ports(model)
+        _refuse_compiled(model, source)
     except Malformed as error:
         raise ReadError(f"{source}: {error}") from None
     graph = read_mlir(_convert(model, source), f"{source} (as MLIR)")
@@ -82,6 +87,15 @@ def _read_ports(model: Buffer) -> list[tuple[list[_Port], list[_Port]]]:
     if not subgraphs:
         raise Malformed("the model has no subgraph")
     return subgraphs
+
+
+def _refuse_compiled(model: Buffer, source: str) -> None:
+    for code in FlatBuffer(model).root().tables(_Slot.MODEL_OPERATOR_CODES):
+        if compiler := _NPU_COMPILERS.get(code.string(_Slot.OPERATOR_CUSTOM_CODE)):
+            raise ReadError(
+                f"{source}: {compiler} has already turned this model's layers into NPU commands; "
+                "use the .tflite file that it was made from"
+            )
 
 
 def _read_port(tensors: list[Table], index: int) -> _Port:

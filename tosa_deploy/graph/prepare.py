@@ -42,8 +42,9 @@ def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = No
         return graph
     inference = Inference(graph.variables)
     resolved = _without_orphans(inference.block(entry, input_shapes), entry)
+    defects = list(dict.fromkeys([*graph.defects, *inference.unresolved]))
     functions = [resolved if function is entry else function for function in graph.functions]
-    return replace(graph, functions=functions, defects=[*graph.defects, *inference.unresolved])
+    return replace(graph, functions=functions, defects=defects)
 
 
 def repair(graph: Graph) -> Graph:

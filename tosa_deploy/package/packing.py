@@ -1,5 +1,6 @@
 """Makes a package. The same graph, target and options always give the same bytes."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -21,9 +22,12 @@ from tosa_deploy.package import manifest
 from tosa_deploy.package.container import Manifest, seal
 from tosa_deploy.package.contents import Golden, Values
 from tosa_deploy.package.npu import build_for_npu
+from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.target import Target
 
 Given = Sequence[Mapping[str, ArrayLike]]
+
+log = logging.getLogger(__name__)
 
 DEFAULT_INVOCATIONS = 4
 
@@ -126,11 +130,17 @@ def _make_golden(graph: Graph, inputs: Given | None, expected: Given | None) -> 
         raise InputError(
             f"there are expected outputs for {len(expected)} invocations, but inputs for {len(inputs or ())}"
         )
+    if not can_simulate(graph) and inputs is None:
+        log.warning("the simulator has no function for a CUSTOM operator, so the package has no goldens")
+        inputs = []
     given = (
         random_inputs(graph, DEFAULT_INVOCATIONS) if inputs is None else _named(graph.inputs, inputs, "input")
     )
-    outputs, states = [], []
-    if given:
+    outputs: list[Values] = []
+    states: list[Values] = []
+    if expected is not None and not graph.variables and not can_simulate(graph):
+        states = [{} for _ in given]
+    elif given:
         model = SimulatorDevice().load(graph)
         for values in given:
             outputs.append(model.run(values))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_deploy.errors import InputError
-from tosa_deploy.graph import Operator
+from tosa_deploy.graph import Graph, Operator
 from tosa_deploy.graph.values import coerce_value, slots
 from tosa_deploy.sim.rules import Fault
 from tosa_deploy.sim.scaled import from_slots, to_slots
@@ -27,6 +27,15 @@ def register_custom(domain: str, operator: str, function: CustomFunction | None)
         _FUNCTIONS.pop((domain, operator), None)
     else:
         _FUNCTIONS[domain, operator] = function
+
+
+def can_simulate(graph: Graph) -> bool:
+    """Whether every CUSTOM operator has a function."""
+    return all(
+        (operator.attrs["domain_name"], operator.attrs["operator_name"]) in _FUNCTIONS
+        for operator in graph.main.walk()
+        if operator.name == "CUSTOM"
+    )
 
 
 def run_custom(operator: Operator, operands: Sequence[Array]) -> list[Array]:

@@ -155,7 +155,7 @@ def test_huge_constants_are_judged_without_being_expanded():
     }"""
     tracemalloc.start()
     try:
-        assert codes(text, level="none") == ["value-range"]
+        assert codes(text, level="none", strict=True) == ["unpredictable"]
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()

@@ -35,7 +35,7 @@ def test_the_generator_covers_tosa_1_0():
 
 def tosa_opt_overlooks(finding):
     unchecked_result = finding.message.startswith(("TILE computes", "PAD computes", "IDENTITY computes"))
-    return unchecked_result or "the result is unpredictable" in finding.message
+    return unchecked_result or finding.code == "unpredictable"
 
 
 def assert_agrees_with_tosa_opt(graphs, target):

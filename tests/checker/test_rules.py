@@ -122,13 +122,29 @@ def test_a_computed_zero_point_needs_the_dynamic_extension():
     [
         one_operator("MUL", (2,), "fp32", 2, shift=1),
         one_operator("MUL", (2,), "int32", 2, shift=64),
-        one_operator("RESCALE", (2,), "int8", 1, 1, result="int8"),
-        one_operator("RESCALE", (2,), "int8", -1, 30, result="int8"),
-        one_operator("CLAMP", (2,), "fp32", min_val=float("nan"), max_val=1),
+        one_operator(
+            "SCATTER", (2, 4, 1), "int8", np.int32([[0, 1, 2], [3, 1, 3]]), np.ones((2, 3, 1), np.int8)
+        ),
     ],
 )
 def test_constants_that_spoil_every_run(graph):
-    assert codes(graph) == ["value-range"]
+    assert codes(graph) == ["unpredictable"]
+
+
+def test_two_batches_may_scatter_to_one_row():
+    indices = np.int32([[0, 1], [1, 0]])
+    assert codes(one_operator("SCATTER", (2, 4, 1), "int8", indices, np.ones((2, 2, 1), np.int8))) == []
+
+
+@pytest.mark.parametrize(("multiplier", "shift"), [(1, 1), (1, 63), (-1, 30)])
+def test_only_a_strict_target_foresees_a_bad_rescale(multiplier, shift):
+    graph = one_operator("RESCALE", (2,), "int8", multiplier, shift, result="int8")
+    assert codes(graph) == []
+    assert codes(graph, strict=True) == ["unpredictable"]
+
+
+def test_a_bound_of_nan():
+    assert codes(one_operator("CLAMP", (2,), "fp32", min_val=float("nan"), max_val=1)) == ["value-range"]
 
 
 def test_operators_can_be_dropped_for_one_type():
@@ -232,3 +248,17 @@ def test_the_audit_finds_the_smallest_target():
     assert used == {"max_rank": (2, 4), "max_log2_size": (24, 2**31 - 25)}
     graph.outputs[0].shape = (3, 2)
     assert audit(graph).smallest_target is None
+
+
+@pytest.mark.parametrize("type_text", ["f32", "memref<2xf32>"])
+def test_an_argument_that_is_no_tensor(type_text):
+    (finding,) = findings(f"func.func @main(%x: {type_text}) {{ return }}")
+    assert finding.message == f"input 'x' is {type_text}, which is not a tensor"
+
+
+def test_a_branch_cannot_return():
+    text = """func.func @main(%c: tensor<i1>) {
+      tosa.cond_if %c : tensor<i1> { return } else { tosa.yield }
+      return
+    }"""
+    assert codes(text) == ["region-signature"]

@@ -151,9 +151,9 @@ def test_rank_at_the_limit_and_past_it():
         function("", f"%x: tensor<{'1x' * (MAX_DIMENSIONS + 1)}i8>")
 
 
-def test_too_many_operators_are_refused():
+def test_too_many_operators_on_one_line_are_refused():
     with pytest.raises(ReadError, match=f"limit of {MAX_OPERATORS:,}"):
-        function("%0 = tosa.abs\n" * (MAX_OPERATORS + 1))
+        function("%0 = tosa.abs " * (MAX_OPERATORS + 1))
 
 
 def test_a_fused_location_cannot_grow_without_bound():

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from tests.support.mlir_text import codes, function
+from tests.support.mlir_text import codes, constant, function
 from tosa_deploy.formats.mlir import read_mlir
 from tosa_deploy.spec.elements import Element
 
@@ -222,3 +222,39 @@ def test_a_loop_that_captures_is_left_for_the_checker():
     body = f"""%0 = tosa.while_loop (%a = %x) : ({T}) -> {T} {{ tosa.yield %c : tensor<i1> }}
         do {{ ^bb0(%a: {T}): tosa.yield %a : {T} }}"""
     assert codes(function(body, ARGUMENTS)) == ["captured-value"]
+
+
+@pytest.mark.parametrize("name", ["@held", "3"])
+def test_each_function_may_declare_its_own_variable(name):
+    text = "".join(
+        f"""func.func @{function_name}(%x: {type_text}) {{
+          tosa.variable {name} : {type_text}
+          tosa.variable.write {name}, %x : {type_text}
+          return
+        }}"""
+        for function_name, type_text in (("one", "tensor<f32>"), ("other", "tensor<2xi8>"))
+    )
+    graph = read_mlir(text)
+    assert codes(graph) == []
+    assert [variable.shape for variable in graph.variables] == [(), (2,)]
+
+
+def test_one_function_may_not_declare_a_variable_twice():
+    assert codes(function("tosa.variable 3 : tensor<f32>\n" * 2)) == ["variable-duplicate"]
+
+
+def test_a_uid_can_stand_for_the_name():
+    graph = function("""
+        "tosa.variable"() <{uid = 3 : i32, initial_value = dense<1> : tensor<4xi8>}> : () -> ()
+        %0 = "tosa.variable_read"() <{uid = 3 : i32}> : () -> tensor<4xi8>""")
+    assert codes(graph) == []
+    assert [(variable.name, variable.uid) for variable in graph.variables] == [("3", 3)]
+
+
+def test_an_enum_may_be_followed_by_a_type():
+    body = "%0 = tosa.reduce_max %x {nan_mode = #tosa.nan_mode<IGNORE> : i32, axis = 0 : i32} : tensor<1xf32>"
+    assert function(body, "%x: tensor<1xf32>").main.operators[0].attrs["nan_mode"] == "IGNORE"
+
+
+def test_mxint8_values_may_be_strings():
+    assert constant('["0x01", "0xFE"]', "tensor<2x!tosa.mxint8>").data.tolist() == [1, -2]

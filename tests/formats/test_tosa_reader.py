@@ -4,15 +4,14 @@ import struct
 
 import numpy as np
 import pytest
-from flatbuffers import Builder
 
+from tests.support.oversized import overlapping
 from tests.support.shared import MODELS, needs_shared
 from tests.support.tosa_files import from_json
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats import limits
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.flatbuffer import names, read_tosa
-from tosa_deploy.formats.flatbuffer.vectors import offset_vector, start_table
 from tosa_deploy.spec.elements import Element
 
 
@@ -227,22 +226,6 @@ def test_regions_that_double_at_each_level_are_refused(read):
         read(*chain(60, lambda name: {"then_graph": name, "else_graph": name}))
 
 
-def overlapping(operators, operands, repeats=1):
-    """Operators that share one vector of operands, which are all one string."""
-    builder = Builder()
-
-    def table(fields, number=None):
-        start_table(builder, 6, fields)
-        builder.PrependUint32Slot(0, number or 0, 0)
-        return builder.EndObject()
-
-    shared = offset_vector(builder, [builder.CreateString("x")] * operands)
-    adds = [table({3: shared}, number=15) for _ in range(operators)]
-    region = table({1: offset_vector(builder, [table({1: offset_vector(builder, adds * repeats)})])})
-    builder.Finish(table({0: table({}, number=1), 1: offset_vector(builder, [region])}), b"TOSA")
-    return builder.Output()
-
-
 def test_overlapping_tables_cannot_ask_for_more_work_than_their_size():
     assert len(read_tosa(overlapping(3, 2)).main.operators) == 3
     with pytest.raises(ReadError, match="its tables overlap"):
@@ -251,9 +234,8 @@ def test_overlapping_tables_cannot_ask_for_more_work_than_their_size():
         read_tosa(overlapping(1, 2, repeats=limits.MAX_OPERATORS))
 
 
-def test_too_many_operators_are_refused_before_any_is_read():
-    with pytest.raises(ReadError, match="more operators than the limit"):
-        read_tosa(overlapping(1, 0, repeats=limits.MAX_OPERATORS + 1))
+def test_a_short_list_may_be_shared_by_any_number_of_tables():
+    assert len(read_tosa(overlapping(10_000, 8) + bytes(1 << 20)).main.operators) == 10_000
 
 
 def test_a_root_offset_outside_the_file():

@@ -59,12 +59,27 @@ def test_arm_s_runner_passes_our_device(generated):
     run = arm_script(
         "tosa_verif_run_tests", "-r", "-t", generated, "-j2", "--no-color", *module, folder=generated
     )
-    verdicts = [line for line in run.stdout.splitlines() if "tosa_deploy.sut: Result" in line]
+    # The runner's threads may print on one line.
+    verdicts = run.stdout.split("tosa_deploy.sut: Result")[1:]
     assert len(verdicts) == len(list(generated.rglob("desc.json"))), run.stdout
-    assert [line for line in verdicts if "PASS" not in line] == []
+    assert [text for text in verdicts if not text.startswith((" PASS", " code PASS"))] == []
 
 
 def test_a_folder_with_no_tests_or_a_broken_one(scratch):
     assert "no desc.json" in cli("conformance", ".", status=2).err
     (scratch / "desc.json").write_text('{"tosa_file": "test.tosa"}')
     assert "it lacks the key 'ifm_name'" in cli("conformance", ".", "-d", "sim", status=2).out
+
+
+def test_a_valid_test_goes_by_its_content_whatever_its_stamp(scratch):
+    library = arm_tool("flatc").parent.parent / "tosa_reference_model/libtosa_reference_generate_lib.so"
+    flags = ["--tosa-version=1.0.2", "--no-special-tests", "--target-rank=1", "--filter=^(clz|const_shape)$"]
+    builder = Path(sys.executable).with_name("tosa_verif_build_tests")
+    subprocess.run([builder, f"--generate-lib-path={library}", "-o", "made", *flags], check=True)
+    report = cli("conformance", "made", "-d", "sim", "--format", "json", status=0).json
+    outcomes = {(test["operator"], test["type"]): test["outcome"] for test in report["tests"]}
+    assert outcomes == {
+        ("CLZ", "int32"): "passed",
+        ("CLZ", "int64"): "passed",
+        ("CONST_SHAPE", "shape"): "skipped",
+    }

@@ -110,7 +110,7 @@ def test_a_file_can_add_to_a_preset(tmp_path):
         ("base = 'nothing'", "unknown preset"),
         ("[limits]\nmax_rank = '4'", "max_rank is '4'"),
         ("level = ", "Invalid value"),
-        ("profiles = " + "[" * 5000, "nested too deeply"),
+        ("profiles = " + "[" * 5000, "nest too deeply"),
         ("#" * 70000, "larger than the limit"),
     ],
     ids=lambda value: value[:20],
@@ -131,3 +131,11 @@ def test_a_flag_may_lower_the_level_below_a_files_limit(tmp_path):
     path = written(tmp_path, "level = 'none'\nlimits = {max_rank = 8, max_stride = 3}")
     target = resolve_target(None, path, level="8k")
     assert (target.limit("max_rank"), target.limit("max_stride")) == (6, 3)
+
+
+@pytest.mark.parametrize("part", ["a", '"a\\""', " 'a' "])
+def test_a_long_dotted_key_is_refused_before_it_is_parsed(tmp_path, part):
+    with pytest.raises(ReadError, match=r"board\.toml:2: a key has more parts than the limit of 32"):
+        load_target(written(tmp_path, "\n" + ".".join([part] * 33) + " = 1"))
+    with pytest.raises(ReadError, match="unknown key"):
+        load_target(written(tmp_path, ".".join([part] * 32) + " = 1"))

@@ -43,7 +43,9 @@ CODES = {
     "target-env": _error("The module's `tosa.target_env` names something unknown.", "correct or remove it"),
     "function-result": _error("A function returns other types than it declares.", "make the two agree"),
     "signature-type": _error("A function takes or returns a shape.", "take and return only tensors"),
-    "element-type": _error("An element type is not TOSA.", "use a TOSA type, such as fp32 or int8"),
+    "element-type": _error(
+        "A type is not a tensor of TOSA's elements.", "use a TOSA type, such as fp32 or int8"
+    ),
     "unsigned-type": _error(
         "An unsigned type is used where TOSA would read it as signed, or under a strict target.",
         "use the signless type, and RESCALE with input_unsigned or output_unsigned",
@@ -77,6 +79,9 @@ CODES = {
     ),
     "value-count": _error("An attribute or shape has the wrong number of values.", "give that many values"),
     "value-range": _error("An attribute or constant operand is out of range.", "bring it within the range"),
+    "unpredictable": _error(
+        "A constant operand fails a REQUIRE, so no run has a defined result.", _SEE_TABLE
+    ),
     "zero-point": _error("A type that has no zero point is given one.", "make it 0, and apply it separately"),
     "rescale-mode": _error(
         "RESCALE's attributes contradict its types or each other.", "split it in two RESCALEs"
@@ -94,7 +99,7 @@ CODES = {
     ),
     "variable-uninitialised": _error(
         "A variable is certain to be read before it has a value.",
-        "give it an initial value, or write it first",
+        "give it an initial value or write it first; to run it as it is, give it a state",
     ),
     "max-rank": _level("A rank exceeds MAX_RANK.", "merge axes with RESHAPE"),
     "max-log2-size": _level("A tensor's bytes or a shape's value exceed MAX_LOG2_SIZE.", "split the tensor"),

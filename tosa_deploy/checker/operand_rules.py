@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from tosa_deploy.checker.tensors import extremes, holds
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.site import RuleError, Site
@@ -23,6 +25,14 @@ def operand_faults(site: Site) -> Faults:
         yield from _RULES[site.spec.name](site)
 
 
+def strict_faults(site: Site) -> Faults:
+    """REQUIREs on constants that Arm's tools leave to run time, as every target but a strict one does."""
+    if site.spec.name == "RESCALE":
+        multiplier = site.tensor("multiplier")
+        yield from _within(multiplier, "multiplier", 0, (1 << (multiplier.element.bits - 1)) - 1)
+        yield from _within(site.tensor("shift"), "shift", 2, 62)
+
+
 def _zero_point(site: Site, name: str) -> Faults:
     tensor = site.tensor(name)
     if tensor.element is Element.INT8 or tensor.data is None or tensor.data.size != 1:
@@ -37,7 +47,7 @@ def _zero_point(site: Site, name: str) -> Faults:
 
 
 def _within(tensor: Tensor, name: str, least: int, most: int, when: str = "") -> Faults:
-    """A REQUIRE on a constant operand fails in every run, so it is reported here."""
+    """A REQUIRE on a constant operand fails whenever its operator runs."""
     if tensor.data is None or not holds(tensor.data, tensor) or not tensor.element.is_integer:
         return
     lowest, highest = extremes(tensor.data)
@@ -45,7 +55,7 @@ def _within(tensor: Tensor, name: str, least: int, most: int, when: str = "") ->
         value, limit = (lowest, least) if lowest < least else (highest, most)
         allowed = f"from {least} to {most}" if least < most else str(least)
         message = f"{name} holds {value}, but the result is unpredictable unless it is {allowed}{when}"
-        yield RuleError("value-range", message, value, limit)
+        yield RuleError("unpredictable", message, value, limit)
 
 
 def _clamp(site: Site) -> Faults:
@@ -94,8 +104,19 @@ def _rescale(site: Site) -> Faults:
         yield RuleError(
             "rescale-mode", f"{name} is set from {source} to {result}, but needs 8 or 16 bits on both sides"
         )
-    yield from _within(multiplier, "multiplier", 0, (1 << (multiplier.element.bits - 1)) - 1)
-    yield from _within(site.tensor("shift"), "shift", 2, 62)
+
+
+def _scatter(site: Site) -> Faults:
+    tensor = site.tensor("indices")
+    if tensor.data is None or not holds(tensor.data, tensor) or len(tensor.shape) != 2:
+        return
+    # Two of a splat's values are enough to show a repeat.
+    batch_stride, stride = tensor.data.strides
+    ordered = np.sort(tensor.data[: None if batch_stride else 1, : None if stride else 2])
+    repeated = ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]]
+    if repeated.size:
+        message = f"indices holds {repeated[0]} twice in one batch, so the result is unpredictable"
+        yield RuleError("unpredictable", message)
 
 
 _RULES: dict[str, Callable[[Site], Faults]] = {
@@ -103,4 +124,5 @@ _RULES: dict[str, Callable[[Site], Faults]] = {
     "MUL": _mul,
     "CAST": _cast,
     "RESCALE": _rescale,
+    "SCATTER": _scatter,
 }

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from tosa_deploy.checker.ledger import Ledger
 from tosa_deploy.checker.levels import check_level_rules
-from tosa_deploy.checker.operand_rules import operand_faults
+from tosa_deploy.checker.operand_rules import operand_faults, strict_faults
 from tosa_deploy.checker.tensors import check_type_exists
 from tosa_deploy.graph import DYNAMIC, Operator, Tensor
 from tosa_deploy.graph.shapes import infer_shapes
@@ -14,7 +14,7 @@ from tosa_deploy.spec.operators import OperatorSpec, layout, program
 from tosa_deploy.spec.operators.types import ABSENT
 
 _RUN_TIME_OPERANDS = (Need(extensions=frozenset(["dynamic"])),)
-_OPEN_EXTENT = Need(lenient=True)
+_LENIENT = Need(lenient=True)
 _NEED_CODES = ("needs-version", "needs-profile", "needs-extension")
 # These only move bits, or are told by an attribute how to read them.
 _BLIND_TO_SIGN = {entry.name for entry in layout.ENTRIES + program.ENTRIES} | {"RESCALE", "SELECT"}
@@ -48,6 +48,9 @@ def check_operands(ledger: Ledger, site: Site, constants: Container[Tensor]) -> 
     types_agree = _check_types(ledger, site)
     for fault in operand_faults(site) if types_agree else ():
         _report(ledger, site.operator, fault)
+    for fault in strict_faults(site) if types_agree else ():
+        if not ledger.meets((_LENIENT,)):
+            _report(ledger, site.operator, fault)
     if _check_shapes(ledger, site):
         for text, need in site.option_needs():
             ledger.require(f"{site.spec.name} with {text}", need)
@@ -147,7 +150,7 @@ def _check_shapes(ledger: Ledger, site: Site) -> bool:
             ledger.report("result-shape", message, fix=f"declare the result with the shape {computed}")
             return False
     if operator.name in ("RESHAPE", "SLICE") and DYNAMIC in (site.values_of(operator.inputs[-1]) or ()):
-        ledger.require(f"{operator.name} with an extent of -1", _OPEN_EXTENT)
+        ledger.require(f"{operator.name} with an extent of -1", _LENIENT)
     return True
 
 

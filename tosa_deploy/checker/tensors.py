@@ -22,7 +22,7 @@ def _has_tosa_element(tensor: Tensor) -> bool:
 def flaw(tensor: Tensor) -> tuple[str, str] | None:
     """The code and cause that make a type illegal on every target, if any do."""
     if not _has_tosa_element(tensor):
-        return "element-type", "whose element type is not TOSA"
+        return "element-type", "which is not a tensor" if tensor.bare else "whose element type is not TOSA"
     if not tensor.ranked:
         return "unranked-tensor", "which has no rank"
     least = 0 if tensor.element is Element.SHAPE else 1

@@ -12,6 +12,8 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.spec.features import LEVELS, LIMITS, PROFILES, VERSIONS, Need
 from tosa_deploy.spec.target import Target
 
+_RUN_TIME_CODES = ("unpredictable", "variable-uninitialised")
+
 
 @dataclass(frozen=True)
 class Headroom:
@@ -40,6 +42,11 @@ class Audit:
 def check(graph: Graph, target: Target | None = None) -> Report:
     """Every finding in every function. Without a target, the module's own or else the default one applies."""
     return Report([*graph.defects, *_examine(graph, target).findings])
+
+
+def obstacles_to_running(report: Report) -> Report:
+    """Leaves out what only foretells a run's failure: the run says more, and a given state may avert it."""
+    return Report([finding for finding in report.findings if finding.code not in _RUN_TIME_CODES])
 
 
 def audit(graph: Graph, target: Target | None = None) -> Audit:

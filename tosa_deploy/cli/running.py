@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tosa_deploy import api
+from tosa_deploy.checker import obstacles_to_running
 from tosa_deploy.cli.common import device_from, model_from, target_flags, target_from
 from tosa_deploy.cli.output import Output
 from tosa_deploy.compare import comparison
@@ -73,7 +74,7 @@ def _checked_model(options: Namespace) -> ModelFile:
     """Any legal graph that the device takes may run, unless a target is asked for."""
     file = model_from(options)
     if options.target or target_flags(options):
-        report = api.check(file.runnable, target_from(options, file, options.target))
+        report = obstacles_to_running(api.check(file.runnable, target_from(options, file, options.target)))
         if not report.ok:
             raise CheckError(report)
     return file

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from tosa_deploy.compare.vectors import set_state
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Tensor
@@ -23,7 +24,9 @@ _CORNER_SHARE = 1 / 16
 _INTEGER_RANGES = ((-(2**63), 2**63 - 1), (-(2**15), 2**15 - 1), (-128, 127), (1, 7), (0, 1), (0, 0))
 
 
-def random_inputs(graph: Graph, count: int, seed: int = 0) -> list[Invocation]:
+def random_inputs(
+    graph: Graph, count: int, seed: int = 0, state: Invocation | None = None
+) -> list[Invocation]:
     """`count` consecutive invocations, on which TOSA defines the graph's result if any such range is found.
 
     The first is random with corner values sprinkled in; the second is made of corner values alone.
@@ -43,7 +46,7 @@ def random_inputs(graph: Graph, count: int, seed: int = 0) -> list[Invocation]:
             }
             for index in range(count)
         ]
-        if _is_predictable(graph, invocations):
+        if _is_predictable(graph, invocations, state or {}):
             if attempt:
                 log.info(
                     "random inputs are kept to %s: others make the result unpredictable", _range_text(bounds)
@@ -56,9 +59,11 @@ def _range_text(bounds: tuple[int, int]) -> str:
     return f"integers from {bounds[0]} to {bounds[1]}" + (" and positive floats" if bounds[0] >= 0 else "")
 
 
-def _is_predictable(graph: Graph, invocations: list[Invocation]) -> bool:
+def _is_predictable(graph: Graph, invocations: list[Invocation], state: Invocation) -> bool:
     try:
-        SimulatorDevice().load(graph).run_many(invocations)
+        model = SimulatorDevice().load(graph)
+        set_state(model, state)
+        model.run_many(invocations)
     except RunError as error:
         return not isinstance(error, UnpredictableError)
     return True

@@ -1,5 +1,6 @@
 """The interface that the simulator, Arm's reference model and every board share."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Literal, Self, get_args
 
 from numpy.typing import ArrayLike
 
-from tosa_deploy.checker import check
+from tosa_deploy.checker import check, obstacles_to_running
 from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
 from tosa_deploy.graph.prepare import prepare
@@ -16,6 +17,10 @@ from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
 
 Optimize = Literal["speed", "memory", "none"]
+
+_SHALLOW = 32
+_DEFAULT_FRAMES = 1000
+_FRAMES_PER_REGION = 10
 
 
 def optimize_mode(name: str) -> Optimize:
@@ -29,10 +34,20 @@ def optimize_mode(name: str) -> Optimize:
 def runnable(graph: Graph) -> Graph:
     """The entry function, static and repaired. It must be legal TOSA; each device judges the level."""
     prepared = prepare(graph)
-    report = check(prepared, Target(spec="1.1", level="none"))
+    report = obstacles_to_running(check(prepared, Target(spec="1.1", level="none")))
     if not report.ok:
         raise CheckError(report)
+    _make_room_for_nesting(prepared)
     return prepared
+
+
+def _make_room_for_nesting(graph: Graph) -> None:
+    """Level none allows deeper nesting than Python's default stack does. Usual graphs leave it alone."""
+    depth, blocks = 0, [graph.main]
+    while blocks := [inner for block in blocks for operator in block.operators for inner in operator.blocks]:
+        depth += 1
+    if depth > _SHALLOW:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEFAULT_FRAMES + _FRAMES_PER_REGION * depth))
 
 
 @dataclass(frozen=True)
@@ -134,6 +149,9 @@ class State:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        variables = model.graph.variables
+        self._by_name = {variable.name: variable for variable in variables}
+        self._by_uid = {str(variable.uid): variable for variable in variables}
 
     def __iter__(self) -> Iterator[str]:
         return (variable.name for variable in self._model.graph.variables)
@@ -160,10 +178,10 @@ class State:
         self._model._reset_variables([self.find(key) for key in keys] or self._model.graph.variables)
 
     def find(self, key: int | str) -> Variable:
+        named = self._by_name.get(key) if isinstance(key, str) else None
+        if found := named or self._by_uid.get(str(key)):
+            return found
         variables = self._model.graph.variables
-        named = [variable for variable in variables if variable.name == key]
-        for variable in named or [variable for variable in variables if str(variable.uid) == str(key)]:
-            return variable
         known = ", ".join(f"'{variable.name}' (uid {variable.uid})" for variable in variables) or "none"
         raise InputError(f"no variable {key!r}; the graph has: {known}")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tosa_deploy.checker import check
+from tosa_deploy.checker import check, obstacles_to_running
 from tosa_deploy.compiler import Program
 from tosa_deploy.device.description import Backend, Description
 from tosa_deploy.device.protocol import Region
@@ -21,7 +21,7 @@ def require_features(graph: Graph, backend: Backend) -> None:
 
     findings = [
         replace(finding, kind="target", message=f"on this device, {finding.message}", fix=None)
-        for finding in check(graph, _target(backend)).findings
+        for finding in obstacles_to_running(check(graph, _target(backend))).findings
     ]
     missing: dict[str, Operator] = {}
     for operator in graph.main.walk():

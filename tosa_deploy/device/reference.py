@@ -7,10 +7,12 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from tosa_deploy.checker import check
 from tosa_deploy.device.base import Device, Model, Optimize
 from tosa_deploy.errors import DeviceError, Error, UnpredictableError, UsageError
 from tosa_deploy.files import write_file
@@ -65,6 +67,7 @@ class _ReferenceModel(Model):
         self._written = {op.attrs["name"] for op in graph.main.walk() if op.name == "VARIABLE_WRITE"}
 
     def _invoke(self, inputs: Sequence[Array]) -> list[Array]:
+        self._refuse_a_certain_read_of_nothing()
         variables = [variable.as_tensor() for variable in self._values]
         state = [
             np.zeros(one.shape, one.dtype) if value is None else value for one, value in self._values.items()
@@ -82,6 +85,14 @@ class _ReferenceModel(Model):
             if variable.name in self._written:
                 self._values[variable] = value
         return outputs
+
+    def _refuse_a_certain_read_of_nothing(self) -> None:
+        if all(value is not None for value in self._values.values()):
+            return
+        now = [replace(variable, initial=value) for variable, value in self._values.items()]
+        for finding in check(replace(self.graph, variables=now)).findings:
+            if finding.code == "variable-uninitialised":
+                raise UnpredictableError(f"{finding.location}: {finding.message}")
 
     def _run(self, folder: Path) -> None:
         command = [self._program, "--test_desc", "desc.json", "--tosa_level", self._level]

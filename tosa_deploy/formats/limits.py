@@ -16,7 +16,10 @@ MAX_OPERATORS = 1_000_000
 """In one file, nested regions included."""
 
 MAX_TENSORS = 4_000_000
-"""In one file."""
+"""In one .tosa file."""
+
+MAX_VALUE_MENTIONS = 8_000_000
+"""How often one MLIR file may define or use a `%value`."""
 
 MAX_NESTING = 260
 """Regions within regions. Level 8k allows 6, and level none 256."""

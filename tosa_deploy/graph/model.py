@@ -49,6 +49,8 @@ class Tensor:
     """A block-scaled constant's scales."""
     foreign_type: str | None = None
     """The type's text, where the element is FOREIGN."""
+    bare: bool = False
+    """Whether that text is the whole type, such as `f32` or `memref<2xf32>`, which is no tensor at all."""
     location: Location = field(default=Location(), repr=False)
 
     @property
@@ -68,6 +70,8 @@ class Tensor:
     @property
     def type_text(self) -> str:
         """The type for messages, in MLIR's spelling."""
+        if self.bare:
+            return str(self.foreign_type)
         if self.element is Element.SHAPE:
             return f"!tosa.shape<{self.size}>"
         dimensions = (

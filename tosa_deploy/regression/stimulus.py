@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from tosa_deploy.compare.inputs import random_inputs
 from tosa_deploy.compare.vectors import (
     Expectation,
+    Values,
     Vectors,
     read_expected_outputs,
     read_expected_states,
@@ -36,11 +37,13 @@ class Stimulus:
 
     def gather(self, model: ModelFile, default_random: int | None) -> Vectors:
         """With no inputs named: the package's goldens, or else `default_random` random invocations."""
-        graph, vectors = model.runnable, self._inputs(model, default_random)
+        graph = model.runnable
+        state = read_initial_state(self.state, graph) if self.state else {}
+        vectors = self._inputs(model, default_random, state)
         count = len(vectors.inputs)
         if self.state:
             # A package's goldens hold only from the initial state.
-            vectors = Vectors(vectors.inputs, read_initial_state(self.state, graph), stacked=vectors.stacked)
+            vectors = Vectors(vectors.inputs, state, stacked=vectors.stacked)
         if self.expected:
             vectors = replace(
                 vectors, outputs=read_expected_outputs(self.expected, graph, count, self.quantize)
@@ -49,10 +52,10 @@ class Stimulus:
             vectors = replace(vectors, states=read_expected_states(self.expected_state, graph, count))
         return vectors
 
-    def _inputs(self, model: ModelFile, default_random: int | None) -> Vectors:
+    def _inputs(self, model: ModelFile, default_random: int | None, state: Values) -> Vectors:
         graph = model.runnable
         if self.random:
-            return Vectors(random_inputs(graph, self.random, self.seed))
+            return Vectors(random_inputs(graph, self.random, self.seed, state))
         if self.inputs:
             given = read_tensors(self.inputs, graph.inputs, "input", quantize=self.quantize)
             return Vectors(given.values, stacked=given.stacked)
@@ -68,7 +71,7 @@ class Stimulus:
             wanted = ", ".join(f"'{tensor.name}' {tensor.type_text}" for tensor in graph.inputs)
             raise UsageError(f"{model.path} needs inputs ({wanted}): give a file, or ask for random ones")
         log.info("no inputs are given for %s, so they are random, from seed %d", model.path, self.seed)
-        return Vectors(random_inputs(graph, default_random, self.seed))
+        return Vectors(random_inputs(graph, default_random, self.seed, state))
 
     def _without_inputs(self, model: ModelFile) -> Vectors:
         """Only the expected outputs can say how many invocations are meant."""

@@ -1,7 +1,6 @@
 """Reads a suite: models, the devices to run them on, and what to hold them to."""
 
 import math
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.device.base import Optimize, optimize_mode
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.errors import ReadError, UsageError
-from tosa_deploy.files import PathLike, decode_text, file_name, read_bytes
+from tosa_deploy.files import PathLike, file_name, read_toml
 from tosa_deploy.model_file import model_name
 from tosa_deploy.regression.costs import COSTS
 from tosa_deploy.regression.stimulus import Stimulus
@@ -78,13 +77,7 @@ class Suite:
 
 
 def read_suite(path: PathLike) -> Suite:
-    try:
-        content = tomllib.loads(decode_text(read_bytes(path, MAX_SUITE_BYTES), path))
-    except ValueError as error:
-        raise ReadError(f"{path}: {error}") from error
-    except RecursionError:
-        raise ReadError(f"{path}: its lists or tables nest too deeply") from None
-    top = _Table(content, str(path), Path(path).parent)
+    top = _Table(read_toml(path, MAX_SUITE_BYTES), str(path), Path(path).parent)
     if (number := top.get("format", int)) not in (None, SUITE_FORMAT):
         top.fail(f"it is a suite of format {number}, and this release reads format {SUITE_FORMAT}")
     top.allow(_SUITE_KEYS)

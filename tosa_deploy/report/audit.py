@@ -116,7 +116,7 @@ def _needs(audit: Audit) -> list[Part]:
 
 def _headroom_row(room: Headroom) -> list[Cell]:
     name = f"{room.name} (bytes)" if room.name == "max_log2_size" else room.name
-    used = Bar(f"{room.value:,}", room.value / max(room.limit, 1))
+    used = Bar(f"{room.value:,}", min(room.value, room.limit) / max(room.limit, 1))
     spare = room.spare if room.spare >= 0 else Mark(f"{room.spare:,}", "bad")
     return [name, used, room.limit, spare, str(room.location or "")]
 

@@ -1,10 +1,9 @@
 """Reads a target file: TOML whose keys are the fields of `Target`."""
 
-import tomllib
 from typing import Any
 
 from tosa_deploy.errors import ReadError
-from tosa_deploy.files import PathLike, decode_text, read_bytes
+from tosa_deploy.files import PathLike, read_toml
 
 FORMAT = 1
 LARGEST_FILE = 1 << 16
@@ -28,12 +27,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 
 def read_target_file(path: PathLike) -> dict[str, Any]:
     """The file's keys, each of the right type. Their values are for `Target` to judge."""
-    try:
-        table = tomllib.loads(decode_text(read_bytes(path, LARGEST_FILE), path))
-    except ValueError as error:
-        raise ReadError(f"{path}: {error}") from None
-    except RecursionError:
-        raise ReadError(f"{path}: values are nested too deeply") from None
+    table = read_toml(path, LARGEST_FILE)
     if not table:
         raise ReadError(f"{path}: the file sets nothing")
     if isinstance(version := table.get("format"), int) and version != FORMAT:

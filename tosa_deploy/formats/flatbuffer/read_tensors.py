@@ -61,7 +61,8 @@ class Declaration:
             raise Malformed(f"{described} is too large to be a constant")
         needed = packed_size(element, prod(shape))
         if not self._is_right_length(raw, needed, prod(shape)):
-            raise Malformed(f"{described} needs {needed:,} bytes of {what} but has {raw.size:,}")
+            hint = "" if raw.size else "; Arm's test generator leaves it out under --lazy-data-generation"
+            raise Malformed(f"{described} needs {needed:,} bytes of {what} but has {raw.size:,}{hint}")
         if element.bits != 8 * element.dtype.itemsize or element is Element.BOOL:
             self.table.file.charge(needed)
         return decode_values(raw, element, shape)

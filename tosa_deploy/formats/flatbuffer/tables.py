@@ -1,6 +1,7 @@
 """Bounds-checked access to a flatbuffer. The `flatbuffers` package has no verifier, and trusts its input."""
 
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from mmap import mmap
@@ -15,6 +16,10 @@ Buffer = bytes | bytearray | memoryview | mmap
 _MAX_SLOTS = 64
 _TABLE_COST = 8
 _SPARE_WORK = 1 << 18
+_FREE_VISITS = 4
+_LISTED_TABLE_COST = 32
+_SHORT_VECTOR = 64
+"""A writer may share one of these, such as a shape, among any number of tables."""
 
 
 class Malformed(Exception):
@@ -29,6 +34,7 @@ class FlatBuffer:
 
     Offsets may point many times at the same bytes, so that a small file describes a huge graph.
     Every read is charged about the bytes that it covers, against a multiple of the file's size.
+    Lists that are read over and over have a fixed allowance too, so that a large file is refused as quickly.
     """
 
     def __init__(self, buffer: Buffer) -> None:
@@ -36,6 +42,8 @@ class FlatBuffer:
         self.size = len(self.bytes)
         self._array = np.frombuffer(self.bytes, np.uint8)
         self._work_left = 2 * self.size + _SPARE_WORK
+        self._repeats_left = _SPARE_WORK
+        self._visits: Counter[int] = Counter()
         self._strings: dict[int, str] = {}
         self._vtables: dict[int, tuple[int, ...]] = {}
 
@@ -44,8 +52,15 @@ class FlatBuffer:
 
     def charge(self, work: int) -> None:
         self._work_left -= work
-        if self._work_left < 0:
+        if self._work_left < 0 or self._repeats_left < 0:
             raise Malformed(f"its tables overlap, and describe far more than {self.size:,} bytes can hold")
+
+    def charge_list(self, start: int, count: int, of_tables: bool = False) -> None:
+        if of_tables or count > _SHORT_VECTOR:
+            self._visits[start] += 1
+            if self._visits[start] > _FREE_VISITS:
+                self._repeats_left -= count * (_LISTED_TABLE_COST if of_tables else 4)
+        self.charge(4 * count)
 
     def number(self, layout: struct.Struct, position: int) -> int:
         if not 0 <= position <= self.size - layout.size:
@@ -143,7 +158,7 @@ class Table:
 
     def integers(self, slot: int) -> tuple[int, ...]:
         start, count = self._vector(slot, 4)
-        self.file.charge(4 * count)
+        self.file.charge_list(start, count)
         return struct.unpack_from(f"<{count}i", self.file.bytes, start)
 
     def strings(self, slot: int) -> list[str]:
@@ -151,7 +166,7 @@ class Table:
 
     def tables(self, slot: int) -> Iterator["Table"]:
         seen = set()
-        for position in self._targets(slot):
+        for position in self._targets(slot, of_tables=True):
             if position in seen:
                 raise Malformed(f"the table at byte {position:,} is listed twice; the file is corrupt")
             seen.add(position)
@@ -163,7 +178,7 @@ class Table:
     def _vector(self, slot: int, item_size: int) -> tuple[int, int]:
         return self.file.vector(self._target(slot), item_size) if self.has(slot) else (0, 0)
 
-    def _targets(self, slot: int) -> Iterator[int]:
+    def _targets(self, slot: int, of_tables: bool = False) -> Iterator[int]:
         start, count = self._vector(slot, 4)
-        self.file.charge(4 * count)
+        self.file.charge_list(start, count, of_tables)
         return map(self.file.follow, range(start, start + 4 * count, 4))

@@ -80,8 +80,7 @@ class AttributeParser:
             return self._number(number)
         if scanner.sees('"'):
             text = scanner.string()
-            if scanner.accept(":"):
-                self.types.type()
+            self._skip_type()
             return text
         if scanner.sees("@"):
             return self.symbol().encode()
@@ -169,6 +168,7 @@ class AttributeParser:
             return scanner.expand(self.aliases[name])
         if name.partition(".")[0] == "#tosa":
             if choice := scanner.match(_ENUM):
+                self._skip_type()
                 return choice[1]
             if scanner.peek(_PARAMETERS):
                 scanner.expect("<")
@@ -177,9 +177,13 @@ class AttributeParser:
             scanner.skip_brackets()
         elif "." not in name:
             raise scanner.error(f"the attribute alias {name} is not defined", start)
-        if scanner.accept(":"):
-            self.types.type()
+        self._skip_type()
         return name
+
+    def _skip_type(self) -> None:
+        """Any attribute may be followed by a type, which only numbers and constants need."""
+        if self.scanner.accept(":"):
+            self.types.type()
 
     def _keyword_attribute(self) -> Value:
         scanner = self.scanner
@@ -197,8 +201,7 @@ class AttributeParser:
             return self._dense() if word == "dense" else self._resource()
         while scanner.sees(("<", "[")):
             scanner.skip_brackets()
-        if scanner.accept(":"):
-            self.types.type()
+        self._skip_type()
         return word
 
     def _dense(self) -> Dense:

@@ -30,6 +30,7 @@ class FunctionReader:
     def read(self, operation: Operation, name: str) -> Block:
         function = Block(name, location=self._context.location(operation))
         self._read_region(function, operation.regions[0])
+        self._variables.end_function()
         self._compare_signature(function, operation)
         self._names.finish(function, operation.attributes)
         return self._upgrader.finish(function)
@@ -44,8 +45,14 @@ class FunctionReader:
         for operation in region.operations:
             if operation.name in _TERMINATORS and operation is region.operations[-1]:
                 block.outputs = self._scope.operands(operation)
+                if operation.name == "func.return" and self._scope.depth > 1:
+                    message = (
+                        f"the region '{block.name}' ends in a return, but TOSA cannot leave a function early"
+                    )
+                    location = self._context.location(operation)
+                    self._context.defect("region-signature", message, location, "end it with tosa.yield")
             elif operation.name == "tosa.variable":
-                self._variables.declare(operation)
+                self._variables.declare(operation, in_function=True)
             else:
                 self._read_operator(block, operation)
         self._scope.leave_region()

@@ -20,6 +20,8 @@ _CHUNK = 1 << 20
 def from_numbers(literal: str, element: Element, shape: tuple[int, ...]) -> Array | None:
     """A nested list of numbers, or one number for every element."""
     literal = _NOISE.sub("", literal).strip()
+    if element is Element.MXINT8:
+        literal = literal.replace('"', "")  # MLIR writes each value of a dialect's own type as a string
     count = prod(shape)
     if not literal.strip("[], \t\r\n"):
         if count:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from tosa_deploy.formats.limits import MAX_TENSORS
 from tosa_deploy.formats.mlir.scanner import Scanner
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import Type, foreign_type
@@ -11,7 +10,7 @@ from tosa_deploy.graph import Tensor
 _UNKNOWN = foreign_type("unknown")
 """The type of a result in another dialect's custom syntax, until a use spells it out."""
 _MAX_UNTYPED_RESULTS = 64
-_TYPE_FIELDS = ("shape", "element", "unsigned", "ranked", "quantization", "scaling", "foreign_type")
+_TYPE_FIELDS = ("shape", "element", "unsigned", "ranked", "quantization", "scaling", "foreign_type", "bare")
 
 
 @dataclass(slots=True)
@@ -28,7 +27,6 @@ class Scope:
         self._error = scanner.error
         self._visible: dict[str, _Definition] = {}
         self._regions: list[list[str]] = []
-        self._count = 0
 
     @property
     def depth(self) -> int:
@@ -43,9 +41,6 @@ class Scope:
                 self._visible[value] = outer
 
     def define(self, value: str, tensor: Tensor, type_: Type, position: int) -> None:
-        self._count += 1
-        if self._count > MAX_TENSORS:
-            raise self._error(f"the function has more tensors than the limit of {MAX_TENSORS:,}", position)
         depth, outer = len(self._regions), self._visible.get(value)
         if outer and outer.depth == depth:
             raise self._error(f"{value} is defined twice", position)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from tosa_deploy.formats.limits import MAX_OPERATORS
+from tosa_deploy.formats.limits import MAX_OPERATORS, MAX_VALUE_MENTIONS
 from tosa_deploy.formats.mlir.attributes import AttributeParser, Attributes, Place, Value
 from tosa_deploy.formats.mlir.foreign import skip_foreign_operation
 from tosa_deploy.formats.mlir.scanner import NAME, STRING, USE, Alias, Scanner
@@ -53,6 +53,7 @@ _USES = rf"{USE}(?:, {USE})*+"
 _LABEL = rf"\^{NAME}"
 _ALIAS = rf"([#!]{NAME})\s*+="
 _VARIABLE_ID = r"-?\d{1,19}(?!\d)"
+_OPERATOR_LINE = r'\n[ \t]*+(?:%[\w:]++ =|"?[a-z_]++\.)()'
 _SPLIT = re.compile(r"^[ \t]*+// -----[ \t\r]*+$", re.MULTILINE)
 _VISIBILITY = ("public", "private", "nested")
 _ABBREVIATIONS = {
@@ -88,8 +89,7 @@ class Parser:
 
     def documents(self) -> Iterator[Document]:
         scanner = self.scanner
-        # This count is a lower bound, and refuses most files that are past the limit without parsing them.
-        self._limit_operators(scanner.text.count("= tosa.") + scanner.text.count('= "tosa.'))
+        self._limit_counts(scanner.text)
         document = Document([], {}, {})
         while not scanner.at_end:
             if _SPLIT.search(scanner.text, scanner.token_end, scanner.position):
@@ -102,6 +102,16 @@ class Parser:
             else:
                 document.operations.append(self._operation())
         yield document
+
+    def _limit_counts(self, text: str) -> None:
+        """Refuses without parsing, which takes a minute for a million operators."""
+        self._limit_operators(text.count("= tosa.") + text.count('= "tosa.'))
+        if text.count("\n") > MAX_OPERATORS:
+            self._limit_operators(len(re.findall(_OPERATOR_LINE, text)))
+        if text.count("%") > MAX_VALUE_MENTIONS:
+            raise self.scanner.error(
+                f"the file names values more often than the limit of {MAX_VALUE_MENTIONS:,}"
+            )
 
     def _limit_operators(self, count: int) -> None:
         if count > MAX_OPERATORS:

@@ -31,7 +31,7 @@ class Type(NamedTuple):
         of = self.of
         if self.is_scalar:
             text = of.foreign or of.element.mlir
-            return Tensor(name, (), Element.FOREIGN, foreign_type=text, location=location)
+            return Tensor(name, (), Element.FOREIGN, foreign_type=text, bare=True, location=location)
         return Tensor(
             name,
             self.shape,
@@ -52,8 +52,7 @@ class Type(NamedTuple):
         return self.shape, self.ranked, self.is_scalar, self.of.element, self.of.scaling, self.of.foreign
 
     def __str__(self) -> str:
-        tensor = self.tensor("", Location())
-        return str(tensor.foreign_type) if self.is_scalar else tensor.type_text
+        return self.tensor("", Location()).type_text
 
 
 class Signature(NamedTuple):

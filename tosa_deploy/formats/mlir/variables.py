@@ -14,7 +14,10 @@ from tosa_deploy.graph.values import DistinctNames
 
 
 class Variables:
-    """A file may hold several modules, each with its own names and uids. The graph keeps them apart."""
+    """Each module of a file has its own names and uids, and so has a function that declares variables itself.
+
+    The graph keeps them apart.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -23,24 +26,34 @@ class Variables:
         self._module_names: dict[str, str] = {}
         self._module_uids: set[int | None] = set()
         self._earlier_uids: set[int | None] = set()
+        self._local_names: set[str] = set()
+        self._local_uids: set[int | None] = set()
+        self._earlier_names: set[str] = set()
+        """Those declared inside an earlier function, which a later one may use, or declare for itself."""
 
     def start_module(self) -> None:
         self._earlier_uids |= self._module_uids
-        self._module_names, self._module_uids = {}, set()
+        self._module_names, self._module_uids, self._earlier_names = {}, set(), set()
+
+    def end_function(self) -> None:
+        self._earlier_names |= self._local_names
+        self._earlier_uids |= self._local_uids
+        self._local_names, self._local_uids = set(), set()
 
     def name(self, attributes: Attributes) -> str | None:
         """The graph's name for the variable that a declaration, read or write is about."""
-        given = attributes.get("sym_name", attributes.get("name"))
-        number = as_integer(given)
-        name = as_string(given) if number is None else str(number)
+        name = _written_name(attributes)
         if name is not None and name not in self._module_names:
             self._module_names[name] = self._names.take(name)
         return None if name is None else self._module_names[name]
 
-    def declare(self, operation: Operation) -> None:
-        location = self._context.location(operation)
+    def declare(self, operation: Operation, in_function: bool = False) -> None:
+        location, written = self._context.location(operation), _written_name(operation.attributes)
+        if written in self._earlier_names:
+            self._earlier_names.remove(written)
+            del self._module_names[written]
         name, declared = self.name(operation.attributes), self._type(operation)
-        if name is None or declared is None:
+        if written is None or name is None or declared is None:
             raise self._context.scanner.error("a variable needs a name and a type", operation.position)
         tensor = declared.tensor(name, location)
         if not tensor.ranked or tensor.scaling:
@@ -50,6 +63,9 @@ class Variables:
         uid = self._uid(operation, location)
         uid = None if uid in self._earlier_uids else uid
         self._module_uids.add(uid)
+        if in_function:
+            self._local_names.add(written)
+            self._local_uids.add(uid)
         self._declared.append((Variable(name, 0, tensor.shape, tensor.element, tensor.data, location), uid))
 
     def finish(self) -> list[Variable]:
@@ -81,3 +97,10 @@ class Variables:
         if shape is None or len(shape) > MAX_DIMENSIONS:
             return None
         return Type(tuple(max(extent, DYNAMIC) for extent in shape), declared.of)
+
+
+def _written_name(attributes: Attributes) -> str | None:
+    """The symbol, or else the integer that stands for one."""
+    given = attributes.get("sym_name", attributes.get("name", attributes.get("uid")))
+    number = as_integer(given)
+    return as_string(given) if number is None else str(number)

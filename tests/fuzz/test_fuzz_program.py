@@ -5,7 +5,10 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
+
 from tests.support.cases import cases
+from tests.support.layers import RECIPES
 from tests.support.random_models import random_model
 from tests.support.runtime import build
 from tests.support.shared import MODELS, ROOT, conformance_operators, needs_shared
@@ -13,6 +16,7 @@ from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.kernels import PORTABLE
 from tosa_deploy.formats.detect import read_model
+from tosa_deploy.graph.builder import Builder
 
 SANITIZERS = ("-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
 LONGEST_SEED = 40_000
@@ -35,6 +39,13 @@ def smallest_for_each_kernel_and_type():
     return [compile_graph(case.graph(), optimize="none") for _, case in smallest.values()]
 
 
+def with_float_ends():
+    builder, scale = Builder(), np.float32([0.5])
+    values = builder.op("CAST", builder.op("MUL", builder.input("x", (9,), "fp32"), scale), result="int8")
+    builder.output(builder.op("MUL", builder.op("CAST", values, result="fp32"), scale))
+    return builder.build()
+
+
 def seed_programs():
     paths = [
         ROOT / "examples/custom_kernel/model.mlir",
@@ -42,6 +53,7 @@ def seed_programs():
     ]
     paths += MODELS.glob("seanet_*/model.tosa")
     graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
+    graphs += [with_float_ends(), *(RECIPES["strips"](seed, "int8").graph() for seed in range(6))]
     return [*map(compile_graph, graphs), *smallest_for_each_kernel_and_type()]
 
 

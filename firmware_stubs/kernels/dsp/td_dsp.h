@@ -54,6 +54,13 @@ static inline uint32_t td_add_odd_bytes(uint32_t to, uint32_t bytes)
     return result;
 }
 
+/* Adds the products of the low halfwords and of the high ones. */
+static inline uint32_t td_add_products(uint32_t sum, uint32_t values, uint32_t weights)
+{
+    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(values), "r"(weights));
+    return sum;
+}
+
 /* In each of the four signed bytes or, if `is_wide`, the two halfwords. `order` picks the result. */
 #define TD_DEFINE_CHOICE(name, order)                                                                        \
     static TD_INLINE uint32_t name(bool is_wide, uint32_t a, uint32_t b)                                     \

@@ -150,6 +150,19 @@ static inline void convolve_tile(const convolution *c, td_tile_convolver *convol
     }
 }
 
+/* Such as a detector's only output. Its partner's weights are zero, so a packed halfword is its own. */
+static TD_APART int8_t convolve_lone_channel(const convolution *c, const int8_t *pixel,
+                                             const uint32_t *weights)
+{
+    const uint32_t *record = weights + 2 * c->tiler.quads;
+    uint32_t sum = 0;
+    for (; weights != record; weights += 2, pixel += TD_LANES) {
+        sum = td_add_products(sum, td_add_even_bytes(0, td_load_word(pixel)), weights[0]);
+        sum = td_add_products(sum, td_add_odd_bytes(0, td_load_word(pixel)), weights[1]);
+    }
+    return td_finish8(&c->layer->requantizer, (const int32_t *)record, sum);
+}
+
 static inline void convolve_pixel(const convolution *c, const int8_t *pixel, int8_t *out)
 {
     const td_requantizer *requantizer = &c->layer->requantizer;
@@ -160,11 +173,12 @@ static inline void convolve_pixel(const convolution *c, const int8_t *pixel, int
                         requantizer->per_channel ? NULL : &requantizer->factor};
     if (grouped) convolve(&job, out);
     if (grouped && td_is_clamped(requantizer, 1)) td_clamp_values(false, requantizer, out, grouped);
-    if (!rest) return;
+    if (rest == 1) out[grouped] = convolve_lone_channel(c, pixel, job.filters_end);
+    if (rest <= 1) return;
     int8_t group[4];
     job.filters = job.filters_end;
     job.filters_end += (rest + 1) / 2 * c->pair_words;
-    if (rest <= 2) job.pair_bytes = 0; /* the one pair twice */
+    if (rest == 2) job.pair_bytes = 0; /* the one pair twice */
     convolve(&job, group);
     td_clamp_values(false, requantizer, group, 4);
     td_copy_bytes(out + grouped, group, rest);

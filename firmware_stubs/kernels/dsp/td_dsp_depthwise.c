@@ -153,12 +153,6 @@ static void find_taps(const td_window *window, const td_cursor *cursor, uint32_t
 
 /* ---- In general: int8 data with any shift, and int16 data with 32-bit sums and no shift below 32 ---- */
 
-static inline uint32_t add_products(uint32_t sum, uint32_t values, uint32_t weights)
-{
-    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(values), "r"(weights));
-    return sum;
-}
-
 static inline uint32_t low_halves(uint32_t a, uint32_t b)
 {
     __asm__("pkhbt %0, %0, %1, lsl #16" : "+r"(a) : "r"(b));
@@ -189,16 +183,16 @@ static TD_INLINE void convolve_group(const td_layer *layer, const job *work, uin
         const int8_t *first = (const int8_t *)(corner + tap[0]), *second = (const int8_t *)(corner + tap[1]);
         uint32_t a = td_load_word(first), b = td_load_word(second);
         if (is_wide) {
-            s0 = add_products(s0, low_halves(a, b), weights[0]);
-            s1 = add_products(s1, high_halves(a, b), weights[1]);
+            s0 = td_add_products(s0, low_halves(a, b), weights[0]);
+            s1 = td_add_products(s1, high_halves(a, b), weights[1]);
             a = td_load_word(first + 4), b = td_load_word(second + 4);
-            s2 = add_products(s2, low_halves(a, b), weights[2]);
-            s3 = add_products(s3, high_halves(a, b), weights[3]);
+            s2 = td_add_products(s2, low_halves(a, b), weights[2]);
+            s3 = td_add_products(s3, high_halves(a, b), weights[3]);
         } else {
-            s0 = add_products(s0, td_add_even_bytes(0, low_halves(a, b)), weights[0]);
-            s1 = add_products(s1, td_add_odd_bytes(0, low_halves(a, b)), weights[1]);
-            s2 = add_products(s2, td_add_even_bytes(0, high_halves(a, b)), weights[2]);
-            s3 = add_products(s3, td_add_odd_bytes(0, high_halves(a, b)), weights[3]);
+            s0 = td_add_products(s0, td_add_even_bytes(0, low_halves(a, b)), weights[0]);
+            s1 = td_add_products(s1, td_add_odd_bytes(0, low_halves(a, b)), weights[1]);
+            s2 = td_add_products(s2, td_add_even_bytes(0, high_halves(a, b)), weights[2]);
+            s3 = td_add_products(s3, td_add_odd_bytes(0, high_halves(a, b)), weights[3]);
         }
     }
     const td_requantizer *requantizer = &layer->requantizer;

@@ -32,12 +32,13 @@ typedef struct {
     const convolve_params *params;
     int32_t input_zero, weight_zero;
     uint32_t first_channel, channels;
+    bool joins_taps; /* adjacent taps on the last axis make one longer run of inputs and of weights */
     accumulator sums[BLOCK];
 } block;
 
 typedef struct {
-    /* Adds one tap to each sum. `pixel` and `weight` are indices of elements. */
-    void (*add_tap)(block *b, uint32_t pixel, uint32_t weight);
+    /* Adds `depth` products to each sum. `pixel` and `weight` are indices of elements. */
+    void (*add_tap)(block *b, uint32_t pixel, uint32_t weight, uint32_t depth);
     void (*finish)(const block *b, uint32_t output);
 } arithmetic;
 
@@ -90,12 +91,15 @@ static bool add_taps(block *b, const arithmetic *kind, uint32_t batch, const uin
         if (!locate(&axes[0], position[0], kz, &z)) continue;
         for (uint32_t ky = 0; ky < axes[1].kernel; ky++) {
             if (!locate(&axes[1], position[1], ky, &y)) continue;
-            for (uint32_t kx = 0; kx < axes[2].kernel; kx++) {
+            for (uint32_t kx = 0, taps = 1; kx < axes[2].kernel; kx += taps) {
                 if (!locate(&axes[2], position[2], kx, &x)) continue;
+                if (b->joins_taps) taps = axes[2].kernel - kx;
+                if (taps > axes[2].input - x) taps = axes[2].input - x;
                 uint32_t pixel = ((batch * axes[0].input + z) * axes[1].input + y) * axes[2].input + x;
                 uint32_t tap = (kz * axes[1].kernel + ky) * axes[2].kernel + kx;
-                kind->add_tap(b, pixel * p->input_channels, batch * p->batch_stride + tap * p->tap_stride);
-                if (!td_spend(b->call, b->channels * p->depth)) return false;
+                uint32_t weight = batch * p->batch_stride + tap * p->tap_stride;
+                kind->add_tap(b, pixel * p->input_channels, weight, taps * p->depth);
+                if (!td_spend(b->call, b->channels * taps * p->depth)) return false;
             }
         }
     }
@@ -106,6 +110,8 @@ static td_status convolve(block *b, const arithmetic *kind)
 {
     const convolve_params *p = b->params;
     uint32_t count = pixels(p, true);
+    b->joins_taps = p->axes[2].dilation == 1 && p->axes[2].spread == 1 && p->depth == p->input_channels &&
+                    p->tap_stride == (uint64_t)p->depth * p->depth_stride;
     for (uint32_t pixel = 0; pixel < count; pixel++) {
         uint32_t position[3], batch = pixel;
         for (int axis = 2; axis >= 0; axis--) {
@@ -136,14 +142,14 @@ static td_status convolve(block *b, const arithmetic *kind)
         b->sums[i].wide += sum;                                                                      \
     } while (0)
 
-static void add_int_tap(block *b, uint32_t pixel, uint32_t weight)
+static void add_int_tap(block *b, uint32_t pixel, uint32_t weight, uint32_t depth)
 {
     const convolve_params *p = b->params;
     const void *input = td_in(b->call, 0), *weights = td_in(b->call, 1);
     const int32_t input_zero = b->input_zero, weight_zero = b->weight_zero;
-    const uint32_t depth = p->depth, stride = p->depth_stride;
+    const uint32_t stride = p->depth_stride;
     for (uint32_t i = 0, channel = b->first_channel; i < b->channels; i++, channel++) {
-        uint32_t first_input = pixel + channel / p->group_size * depth;
+        uint32_t first_input = pixel + channel / p->group_size * p->depth;
         uint32_t first_weight = weight + channel * p->channel_stride;
         if (p->input_type == TD_INT8) DOT(uint32_t, int8_t, int8_t);
         else if (p->weight_type == TD_INT8) DOT(uint64_t, int16_t, int8_t);
@@ -187,9 +193,10 @@ const td_kernel td_kernel_convolve_int = {verify_int, run_int};
 /* ---- Floats, summed in fp32 whatever the accumulator type asks for ---- */
 
 /* Four fp32 channels that read the same inputs, each input loaded once. */
-static void add_four(accumulator *sums, const float *x, const float *w, const convolve_params *p)
+static void add_four(accumulator *sums, const float *x, uint32_t depth, const float *w,
+                     const convolve_params *p)
 {
-    const float *end = x + p->depth;
+    const float *end = x + depth;
     const uint32_t apart = p->channel_stride, step = p->depth_stride;
     float s0 = sums[0].real, s1 = sums[1].real, s2 = sums[2].real, s3 = sums[3].real;
     for (uint32_t k = 0; x != end; x++, k += step) {
@@ -198,18 +205,29 @@ static void add_four(accumulator *sums, const float *x, const float *w, const co
     sums[0].real = s0, sums[1].real = s1, sums[2].real = s2, sums[3].real = s3;
 }
 
-static void add_float_tap(block *b, uint32_t pixel, uint32_t weight)
+/* fp32 channels that each read one input of their own, as in a depthwise convolution. */
+static void add_each(accumulator *sums, const float *x, uint32_t count, const float *w)
+{
+    for (const float *end = x + count; x != end; sums++) sums->real += *x++ * *w++;
+}
+
+static void add_float_tap(block *b, uint32_t pixel, uint32_t weight, uint32_t depth)
 {
     const convolve_params *p = b->params;
     const void *input = td_in(b->call, 0), *weights = td_in(b->call, 1);
     const bool fp32 = p->input_type == TD_FP32 && p->weight_type == TD_FP32;
     uint32_t i = 0, channel = b->first_channel;
+    if (fp32 && depth == 1 && p->group_size == 1 && p->channel_stride == 1) {
+        const float *w = (const float *)weights + weight + channel;
+        add_each(b->sums, (const float *)input + pixel + channel, b->channels, w);
+        return;
+    }
     for (; fp32 && p->group_size >= p->output_channels && i + 4 <= b->channels; i += 4, channel += 4) {
         const float *w = (const float *)weights + weight + channel * p->channel_stride;
-        add_four(&b->sums[i], (const float *)input + pixel, w, p);
+        add_four(&b->sums[i], (const float *)input + pixel, depth, w, p);
     }
     for (; i < b->channels; i++, channel++) {
-        uint32_t x = pixel + channel / p->group_size * p->depth, end = x + p->depth;
+        uint32_t x = pixel + channel / p->group_size * p->depth, end = x + depth;
         uint32_t w = weight + channel * p->channel_stride;
         float sum = b->sums[i].real;
         if (fp32) {
@@ -228,6 +246,12 @@ static void add_float_tap(block *b, uint32_t pixel, uint32_t weight)
 static void finish_floats(const block *b, uint32_t output)
 {
     const convolve_params *p = b->params;
+    if (p->output_type == TD_FP32) {
+        const float *bias = (const float *)td_in(b->call, 2) + b->first_channel * p->bias_step;
+        float *to = (float *)td_out(b->call, 0) + output;
+        for (uint32_t i = 0; i < b->channels; i++) to[i] = b->sums[i].real + bias[i * p->bias_step];
+        return;
+    }
     for (uint32_t i = 0; i < b->channels; i++) {
         float bias = td_float_at(td_in(b->call, 2), (b->first_channel + i) * p->bias_step, p->output_type);
         td_float_set(td_out(b->call, 0), output + i, p->output_type, b->sums[i].real + bias);

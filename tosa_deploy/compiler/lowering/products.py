@@ -86,7 +86,7 @@ def _dense(operator: Operator) -> list[Call]:
 
 def _depthwise(operator: Operator) -> list[Call]:
     *kernel, channels, multiplier = operator.inputs[1].shape
-    layout = _Weights(1, multiplier, 0, 1, channels * multiplier, 0)
+    layout = _Weights(1, multiplier, 0, 1, channels * multiplier, channels * multiplier)
     return _convolve(operator.inputs, operator.outputs[0], layout, _axes(operator, kernel))
 
 

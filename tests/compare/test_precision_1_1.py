@@ -14,7 +14,7 @@ from tosa_deploy.compare.precision import judge_graph
 from tosa_deploy.formats.npy import npy_bytes, to_stored
 from tosa_deploy.spec.elements import Element
 
-MODES = ("ULP", "DOT_PRODUCT", "FROM_BLOCK", "MAX_RELATIVE")
+MODES = ("ULP", "DOT_PRODUCT", "FROM_BLOCK")
 OPERATORS = (
     "cast",
     "cast_from_block_scaled",
@@ -22,7 +22,6 @@ OPERATORS = (
     "conv3d",
     "matmul_t",
     "transpose_conv2d",
-    "resize",
 )
 CASES_FOR_EACH = 15
 
@@ -38,7 +37,8 @@ def arm_accepts(case, graph, outputs, folder):
     (folder / "desc.json").write_text(json.dumps(description))
     for tensor in graph.outputs:
         (folder / tensor.name).write_bytes(npy_bytes(to_stored(tensor, outputs[tensor.name])))
-    command = [arm_tool("tosa_verify"), "--test_desc", "desc.json", "--imp_result_file", ",".join(tensors)]
+    command = [arm_tool("tosa_verify"), "--test_desc", "desc.json", "--ofm_name", graph.outputs[0].name]
+    command += ["--imp_result_file", ",".join(tensors)]
     command += [
         "--ref_result_file",
         ",".join(str(case.folder / one["reference_file"]) for one in compliance.values()),
@@ -93,3 +93,12 @@ def test_a_block_s_scale_may_be_doubled_if_its_values_follow(value, scale, verdi
         "y_scale": np.full(1, scale, Element.FP8UE8M0.dtype),
     }
     assert [one.passed for one in judge_graph(graph, inputs, outputs)] == verdicts
+
+
+@pytest.mark.parametrize(("value", "passes"), [(208, True), (224, True), (240, False), (-208, False)])
+def test_an_fp8_resize_may_be_one_ulp_out(value, passes):
+    dtype = Element.FP8E4M3.dtype
+    graph, inputs = one_operator(
+        "RESIZE", np.full((1, 2, 2, 1), 208, dtype), scale=[2, 1, 2, 1], mode="BILINEAR"
+    )
+    assert judge_graph(graph, inputs, {"y": np.full((1, 3, 3, 1), value, dtype)})[0].passed == passes

@@ -57,12 +57,14 @@ def test_convolution(name, by_patches, seed, monkeypatch):
         monkeypatch.setattr(filters, "_PATCH_LIMIT", 0)
     rng = np.random.default_rng(seed)
     source, target, kernel, stride, dilation, pad = geometry(rng, 3 if name == "CONV3D" else 2)
-    depth, count = rng.integers(1, 4, 2).tolist()
+    depth, count = rng.integers(1, (4, 6)).tolist()
     x = draw(rng, (2, *source, depth), np.int16 if seed % 4 == 0 else np.int8)
     is_depthwise = name == "DEPTHWISE_CONV2D"
     weight = draw(rng, (*kernel, depth, count) if is_depthwise else (count, *kernel, depth))
+    if seed % 5 == 1:  # As in a pruned model.
+        weight[(..., slice(1, None)) if is_depthwise else slice(1, None)] = 0
     bias = rng.integers(-999, 999, depth * count if is_depthwise else count)
-    x_zero, weight_zero = int(draw(rng, ())) * (x.dtype == np.int8), int(draw(rng, ()))
+    x_zero, weight_zero = int(draw(rng, ())) * (x.dtype == np.int8), int(draw(rng, ())) * (seed % 5 != 1)
     expected = np.zeros((2, *target, len(bias)), np.int64) + bias
     for n, position in product(range(2), np.ndindex(target)):
         for (tap, place), c, m in product(
@@ -132,7 +134,9 @@ def test_matrix_products_broadcast_their_batches(seed):
     )
     expected = (a.astype(object) - a_zero) @ (b.astype(object) - b_zero)
     np.testing.assert_array_equal(compute("MATMUL", a, b, A_zp=a_zero, B_zp=b_zero), expected)
-    np.testing.assert_array_equal(compute("MATMUL_T", a, B=b.mT, A_zp=a_zero, B_zp=b_zero), expected)
+    np.testing.assert_array_equal(
+        compute("MATMUL_T", a, B=b.swapaxes(-1, -2), A_zp=a_zero, B_zp=b_zero), expected
+    )
 
 
 def rescaled_convolution(x, bias, multiplier, shift, zero, mode):

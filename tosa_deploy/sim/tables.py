@@ -86,11 +86,10 @@ class Tabulator:
 
     def _look_up(self, table: _Table) -> Callable[..., Array]:
         lows, width = [self._range(source).low for source in table.sources], table.entries.shape[-1]
-        first = np.array(lows[0] * width + lows[1] if len(lows) == 2 else lows[0], np.intp)
-        entries, stride = table.entries.ravel(), np.array(width, np.intp)
+        entries = table.entries.ravel()
         if len(lows) == 1:
-            return lambda x: entries.take(x - first)
-        return lambda a, b: entries.take(a * stride - first + b)
+            return lambda x: entries.take(x.astype(np.intp) - lows[0])
+        return lambda a, b: entries.take((a.astype(np.intp) - lows[0]) * width - lows[1] + b)
 
     def _range(self, tensor: Tensor) -> Range:
         return self._ranges.get(tensor) or integer_range(tensor.element)

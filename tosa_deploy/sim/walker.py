@@ -32,8 +32,8 @@ _SMALL = 64
 class Plan:
     """A block, ready to run. Its values have a leading axis of samples.
 
-    With `prove`, operators on constants run at load, and checks are dropped where the ranges of integers show
-    that they cannot fail. Without it, no step assumes anything of what the steps before it gave.
+    With `prove`, operators on constants run at load, steps are joined, and checks are dropped where the
+    ranges of integers show that they cannot fail. Without it, no step assumes anything of those before it.
     """
 
     def __init__(self, block: Block, prove: bool) -> None:

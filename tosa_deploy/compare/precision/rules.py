@@ -54,7 +54,9 @@ def _product_bound(site: Site) -> Array:
 
 def _resize_bound(site: Site) -> Array:
     largest = np.nanmax(np.abs(site.x), initial=0)
-    return np.asarray(np.maximum(site.bound(largest, 20), 0.006 * largest))
+    # Twenty ulps of the largest fp8 value would allow any result at all.
+    rounding = ulp(site.element, site.reference) if site.element.bits == 8 else site.bound(largest, 20)
+    return np.asarray(np.maximum(rounding, 0.006 * largest))
 
 
 def _cast(site: Site, actual: Array) -> Array:

@@ -12,6 +12,16 @@ _PATCH_LIMIT = 1 << 22
 """The most elements of patches to copy at once. Past it, a filter goes one kernel position at a time."""
 
 
+def _multiplier(matrix: Array) -> Reader:
+    """Where most of the matrix's columns are zero, as in a pruned model, one of them stands for all."""
+    is_used = matrix.any(0)
+    if 2 * is_used.sum() >= is_used.size:
+        return lambda rows: rows.dot(matrix)
+    used = np.pad(matrix[:, is_used], ((0, 0), (1, 0)))
+    columns = is_used.cumsum() * is_used
+    return lambda rows: rows.dot(used).take(columns, 1)
+
+
 class Filter:
     """The weights are [*kernel, input channel, output channel]."""
 
@@ -50,11 +60,11 @@ class Filter:
 
     def _patch_summer(self, fill: int) -> Reader:
         matrix, window = self.weights.reshape(-1, self.channels), self.window
-        dtype, width = matrix.dtype, len(matrix)
+        dtype, width, multiply = matrix.dtype, len(matrix), _multiplier(matrix)
         if tuple(window.source) == window.padded == tuple(window.target):  # Each patch is one pixel.
-            return lambda x: x.astype(dtype).reshape(-1, width).dot(matrix)
+            return lambda x: multiply(x.astype(dtype).reshape(-1, width))
         read = window.patch_reader(self._patch_depth, dtype, fill)
-        return lambda x: read(x).reshape(-1, width).dot(matrix)
+        return lambda x: multiply(read(x).reshape(-1, width))
 
     def _sum_taps(self, x: Array, fill: int) -> Array:
         x = x.astype(self.weights.dtype) - fill

@@ -24,7 +24,7 @@ def matmul_transposed(site: Site, a_zp: Array, b_zp: Array) -> Compute:
 @kernel("MATMUL_T_BLOCK_SCALED")
 def matmul_blocks(site: Site) -> Compute:
     def compute(a: Array, a_scales: Array, b: Array, b_scales: Array) -> Array:
-        return narrow(dequantize(a, a_scales) @ dequantize(b, b_scales).mT, site.output.element)
+        return narrow(dequantize(a, a_scales) @ dequantize(b, b_scales).swapaxes(-1, -2), site.output.element)
 
     return compute
 
@@ -59,7 +59,7 @@ def _reader(
 
     def read(x: Array) -> Array:
         x = convert(x).reshape(aligned)
-        return x.mT if transposed else x
+        return x.swapaxes(-1, -2) if transposed else x
 
     constant = site.constant(position)
     if constant is None:

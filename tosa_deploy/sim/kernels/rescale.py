@@ -16,7 +16,7 @@ _STEPS = np.arange(0.5, 255)[:, None]
 """Where an 8-bit result steps up, counted from the lowest."""
 
 
-def rescale_zero_point(value: Array, element: Element, unsigned: bool) -> int:
+def _zero_point(value: Array, element: Element, unsigned: bool) -> int:
     if not unsigned:
         return zero_point(value, element)
     given = int(as_unsigned(value).item())
@@ -44,11 +44,10 @@ class Rescale:
     ) -> None:
         source, self._result, attrs = site.input.element, site.output, site.attrs
         self._from_unsigned = attrs["input_unsigned"]
-        self._zero_in = rescale_zero_point(input_zp, source, self._from_unsigned)
-        self._zero_out = rescale_zero_point(output_zp, site.output.element, attrs["output_unsigned"])
-        self._values = (integer_range(source, True) if self._from_unsigned else site.range(0)).shifted(
-            -self._zero_in
-        )
+        self._zero_in = _zero_point(input_zp, source, self._from_unsigned)
+        self._zero_out = _zero_point(output_zp, site.output.element, attrs["output_unsigned"])
+        stored = integer_range(source, unsigned=True) if self._from_unsigned else site.range(0)
+        self._values = stored.shifted(-self._zero_in)
         self.limits = integer_range(site.output.element, attrs["output_unsigned"])
         most, least = range_of(multiplier).high, range_of(shift).low
         low, high = min(self._values.low, 0) * most >> least, max(self._values.high, 0) * most >> least
@@ -57,7 +56,7 @@ class Rescale:
         self._checks_results = not attrs["scale32"] and self.results.magnitude + abs(self._zero_out) >= 2**31
         self._saturates, self._ends = not self.limits.holds(self.results), tuple(map(np.array, self.limits))
         self._multiplier, self._shift = multiplier.astype(np.int64), shift.astype(np.int64)
-        self._away = ((shift > 31) & (attrs["rounding_mode"] == "DOUBLE_ROUND")) * np.int64(1 << 30)
+        self._away = ((shift > 31) & (attrs["rounding_mode"] == "DOUBLE_ROUND")).astype(np.int64) << 30
         """What double rounding adds to a product, away from zero."""
         self._rounding = (1 << (self._shift - 1)) + self._away
         # Where the zero point is the lowest result, every negative value ends there, however it is rounded.
@@ -88,13 +87,9 @@ class Rescale:
         Its error is far less than the scale, so it can be wrong only at the value nearest to a step of the
         result. Those values are all tried.
         """
-        if (
-            self._result.element.bits != 8
-            or source.result.element is not Element.INT32
-            or self._from_unsigned
-        ):
-            return None
-        if self._checks_values or self._checks_results or source.bias.size > _ROW:
+        narrows_int32 = self._result.element.bits == 8 and source.result.element is Element.INT32
+        may_fail = self._checks_values or self._checks_results
+        if not narrows_int32 or may_fail or self._from_unsigned or source.bias.size > _ROW:
             return None
         steps = _STEPS + (self.limits.low - self._zero_out)
         products = steps * np.exp2(self._shift) - np.copysign(self._away, steps)

@@ -154,3 +154,25 @@ def test_only_the_entry_function_is_kept():
     function = one_operator("ABS", (2,), "fp32").main
     graph = Graph([function, replace(function, name="other")], entry="other")
     assert [kept.name for kept in prepare(graph).functions] == ["other"]
+
+
+TWO_FUNCTIONS = """
+tosa.variable @shared = dense<1> : tensor<2xi8>
+func.func @broken() -> tensor<2xi8> {
+  tosa.variable @own : tensor<1x1x1x1x1x1x1xi8>
+  %0 = "tosa.const"() {values = dense<1> : tensor<3xi8>} : () -> tensor<2xi8>
+  return
+}
+tosa.variable @later = dense<1> : tensor<2xi8>
+func.func @main() {
+  return
+}"""
+
+
+def test_another_function_takes_its_faults_and_its_own_variables_with_it():
+    graph = read_mlir(TWO_FUNCTIONS)
+    assert codes(graph) == ["constant-values", "function-result", "max-rank"]
+    assert codes(prepare(graph)) == []
+    assert [variable.name for variable in prepare(graph).variables] == ["shared", "later"]
+    graph.entry = "broken"
+    assert codes(prepare(graph)) == ["constant-values", "function-result", "max-rank"]

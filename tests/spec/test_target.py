@@ -52,7 +52,7 @@ def test_spellings_make_no_difference():
         ({"extensions": "int16,int12"}, "unknown extension 'int12'; choose from int16, int4"),
         ({"dropped_operators": "SOFTMAX"}, "unknown operator 'SOFTMAX'"),
         ({"dropped_operators": "ADD:int9"}, "unknown element type 'int9'"),
-        ({"limits": {"max_rank": 7}}, "must be from 0 to 6"),
+        ({"limits": {"max_rank": 7}}, "must be a whole number from 0 to 6"),
         ({"limits": {"rank": 3}}, "choose from max_rank"),
         ({"arena_bytes": -1}, "whole number of bytes"),
         ({"npu": "ethos-u99"}, "choose from ethos-u55-32"),

@@ -258,7 +258,7 @@ OTHER_FILES = [
     ),
     Limit(
         "Nested TOML lists and tables",
-        "Python's stack: about 300",
+        "Python's stack: 300 to 500",
         lambda: "test " + _file("s.toml", "a = " + "[" * 1_000_000),
         "nest too deeply",
     ),

@@ -129,6 +129,8 @@ class Block:
     operators: list[Operator] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
     location: Location = field(default=Location(), repr=False)
+    end: Location | None = field(default=None, repr=False)
+    """For a function that was read from text, where its last statement starts."""
 
     def walk(self) -> Iterator[Operator]:
         """Every operator, those of nested blocks included."""

@@ -4,11 +4,13 @@ What cannot be repaired or resolved is left for the checker, so check the result
 """
 
 import logging
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tosa_deploy.errors import UsageError
+from tosa_deploy.findings import Location
 from tosa_deploy.graph.captures import pass_captures
 from tosa_deploy.graph.inference import Inference, replace_shape_operand
 from tosa_deploy.graph.model import DYNAMIC, Block, Graph, Operator, Tensor
@@ -27,8 +29,28 @@ def prepare(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = None) -> 
 
 
 def keep_entry(graph: Graph) -> Graph:
+    """The other functions go, with their defects and the variables that they declared for themselves."""
     entry = graph.main
-    return graph if len(graph.functions) == 1 else replace(graph, functions=[entry])
+    if len(graph.functions) == 1:
+        return graph
+    functions = sorted(graph.functions, key=lambda function: _position(function.location))
+    starts = [_position(function.location) for function in functions]
+
+    def is_elsewhere(location: Location) -> bool:
+        index = bisect_right(starts, _position(location)) - 1
+        if index < 0 or (function := functions[index]) is entry or function.end is None:
+            return False
+        return _position(location) <= _position(function.end)
+
+    used = {operator.attrs.get("name") for operator in entry.walk() if operator.name.startswith("VARIABLE")}
+    variables = [one for one in graph.variables if one.name in used or not is_elsewhere(one.location)]
+    kept = {variable.location for variable in variables}
+    defects = [one for one in graph.defects if one.location in kept or not is_elsewhere(one.location)]
+    return replace(graph, functions=[entry], variables=variables, defects=defects)
+
+
+def _position(location: Location) -> tuple[int, int]:
+    return location.line or 0, location.column or 0
 
 
 def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:

@@ -67,9 +67,8 @@ class Target:
         for name, value in self.limits.items():
             if type(value) is not int or not 0 <= value <= LEVELS[self.level][name]:
                 most = LEVELS[self.level][name]
-                raise UsageError(
-                    f"{name} is {value!r}, but at level {self.level} it must be a whole number from 0 to {most}"
-                )
+                allowed = f"a whole number from 0 to {most}"
+                raise UsageError(f"{name} is {value!r}, but at level {self.level} it must be {allowed}")
         for name, budget in (("arena_bytes", self.arena_bytes), ("program_bytes", self.program_bytes)):
             if budget is not None and (type(budget) is not int or budget < 0):
                 raise UsageError(f"{name} is {budget!r}, but must be a whole number of bytes")

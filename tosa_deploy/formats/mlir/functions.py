@@ -30,6 +30,8 @@ class FunctionReader:
     def read(self, operation: Operation, name: str) -> Block:
         function = Block(name, location=self._context.location(operation))
         self._read_region(function, operation.regions[0])
+        if statements := operation.regions[0].operations:
+            function.end = self._context.location(statements[-1])
         self._variables.end_function()
         self._compare_signature(function, operation)
         self._names.finish(function, operation.attributes)

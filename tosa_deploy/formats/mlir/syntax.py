@@ -105,9 +105,9 @@ class Parser:
 
     def _limit_counts(self, text: str) -> None:
         """Refuses without parsing, which takes a minute for a million operators."""
-        self._limit_operators(text.count("= tosa.") + text.count('= "tosa.'))
         if text.count("\n") > MAX_OPERATORS:
             self._limit_operators(len(re.findall(_OPERATOR_LINE, text)))
+        self._limit_operators(text.count("= tosa.") + text.count('= "tosa.'))
         if text.count("%") > MAX_VALUE_MENTIONS:
             raise self.scanner.error(
                 f"the file names values more often than the limit of {MAX_VALUE_MENTIONS:,}"

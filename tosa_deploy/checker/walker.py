@@ -180,7 +180,7 @@ class _Walker:
         before = ledger.count
         examined = self._apply_rules(operator)
         self._judge_results(operator, faulty=ledger.has_error_since(before))
-        if operator.name in ("CONST", "CONST_SHAPE"):
+        if operator.is_constant:
             self._constant(operator, examined, before)
         elif operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
             if examined:

@@ -11,7 +11,8 @@ from typing import NoReturn
 
 from tosa_deploy.cli import console
 from tosa_deploy.cli.parser import build_parser
-from tosa_deploy.errors import Error
+from tosa_deploy.errors import CheckError, Error
+from tosa_deploy.files import printable
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status: int = getattr(import_module(f"{__name__}.{module}"), function)(options)
             sys.stdout.flush()
             return status
+        except CheckError as error:
+            # Each finding says its own kind, so it needs no prefix.
+            print(printable(str(error)), file=sys.stderr)
+            return error.exit_status
         except Error as error:
             log.error("%s", error)
             return error.exit_status

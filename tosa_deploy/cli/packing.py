@@ -6,10 +6,11 @@ from argparse import Namespace
 from tosa_deploy import package
 from tosa_deploy.cli.common import model_from, target_from
 from tosa_deploy.compare.comparison import compare
+from tosa_deploy.compare.inputs import DEFAULT_RANDOM
 from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.files import write_file
-from tosa_deploy.regression.stimulus import DEFAULT_RANDOM, Stimulus
+from tosa_deploy.regression.stimulus import Stimulus
 from tosa_deploy.report import render
 from tosa_deploy.report.comparison import comparison_document
 from tosa_deploy.report.contents import package_document

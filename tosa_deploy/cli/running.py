@@ -10,6 +10,7 @@ from tosa_deploy.checker import obstacles_to_running
 from tosa_deploy.cli.common import device_from, model_from, target_flags, target_from
 from tosa_deploy.cli.output import Output
 from tosa_deploy.compare import comparison
+from tosa_deploy.compare.inputs import DEFAULT_RANDOM
 from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.compare.vectors import Results, execute
 from tosa_deploy.errors import CheckError
@@ -18,7 +19,7 @@ from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
 from tosa_deploy.graph import Graph
 from tosa_deploy.model_file import ModelFile, model_name
 from tosa_deploy.regression.failures import Explanation, explain
-from tosa_deploy.regression.stimulus import DEFAULT_RANDOM, Stimulus
+from tosa_deploy.regression.stimulus import Stimulus
 from tosa_deploy.report import render
 from tosa_deploy.report.comparison import comparison_document
 from tosa_deploy.report.outputs import outputs_text

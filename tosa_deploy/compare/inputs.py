@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from tosa_deploy.compare.vectors import set_state
+from tosa_deploy.compare.vectors import Values, set_state
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Tensor
@@ -14,8 +14,8 @@ from tosa_deploy.spec.elements import Array, Element
 
 log = logging.getLogger(__name__)
 
-Invocation = dict[str, Array]
-
+DEFAULT_RANDOM = 4
+"""The number of invocations, where the user names none."""
 MAX_RANDOM_BYTES = 2**31
 _INVOCATION_OVERHEAD = 512
 _CORNER_SHARE = 1 / 16
@@ -24,9 +24,7 @@ _CORNER_SHARE = 1 / 16
 _INTEGER_RANGES = ((-(2**63), 2**63 - 1), (-(2**15), 2**15 - 1), (-128, 127), (1, 7), (0, 1), (0, 0))
 
 
-def random_inputs(
-    graph: Graph, count: int, seed: int = 0, state: Invocation | None = None
-) -> list[Invocation]:
+def random_inputs(graph: Graph, count: int, seed: int = 0, state: Values | None = None) -> list[Values]:
     """`count` consecutive invocations, on which TOSA defines the graph's result if any such range is found.
 
     The first is random with corner values sprinkled in; the second is made of corner values alone.
@@ -59,7 +57,7 @@ def _range_text(bounds: tuple[int, int]) -> str:
     return f"integers from {bounds[0]} to {bounds[1]}" + (" and positive floats" if bounds[0] >= 0 else "")
 
 
-def _is_predictable(graph: Graph, invocations: list[Invocation], state: Invocation) -> bool:
+def _is_predictable(graph: Graph, invocations: list[Values], state: Values) -> bool:
     try:
         model = SimulatorDevice().load(graph)
         set_state(model, state)

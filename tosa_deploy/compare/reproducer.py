@@ -12,7 +12,6 @@ from tosa_deploy.errors import CheckError
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
-_CONSTANTS = ("CONST", "CONST_SHAPE")
 _LAYERS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL", "AVG_POOL2D", "MAX_POOL2D")
 _MARGINS = ("PAD", "SLICE")
 
@@ -72,7 +71,7 @@ def _constant_tensors(block: Block) -> set[Tensor]:
     """Constants, and reshaped ones: converters hand depthwise weights over so."""
     constants: set[Tensor] = set()
     for operator in block.operators:
-        if operator.name in _CONSTANTS or (
+        if operator.is_constant or (
             operator.name in ("RESHAPE", "TRANSPOSE") and operator.inputs[0] in constants
         ):
             constants.update(operator.outputs)
@@ -99,7 +98,10 @@ def _cut(layers: Layers, operators: _Piece, constants: set[Tensor]) -> Reproduce
     frozen = {
         tensor: replace(tensor, data=layers.values[tensor]) for tensor in outside if tensor in constants
     }
-    body = [Operator(_CONSTANTS[tensor.element is Element.SHAPE], [], [tensor]) for tensor in frozen.values()]
+    body = [
+        Operator("CONST_SHAPE" if tensor.element is Element.SHAPE else "CONST", [], [tensor])
+        for tensor in frozen.values()
+    ]
     body += [_with_operands(operator, frozen) for operator in operators]
     block = Block("main", inputs, body, list(operators[-1].outputs))
     used = {operator.attrs["name"] for operator in block.walk() if operator.name.startswith("VARIABLE_")}

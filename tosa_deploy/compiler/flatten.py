@@ -147,7 +147,7 @@ class _Flattener:
             self._add_loop(item)
         elif item.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
             self._add_access(item, self.listing.variables[item.attrs["name"]])
-        elif item.name not in ("CONST", "CONST_SHAPE"):
+        elif not item.is_constant:
             try:
                 self._emit(*lower(item))
             except UnsupportedError as error:

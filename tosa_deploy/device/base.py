@@ -144,7 +144,7 @@ class Model(ABC):
     def _reset_variables(self, variables: Sequence[Variable]) -> None: ...
 
 
-class State:
+class State(Mapping[int | str, Array]):
     """A model's variables, by uid or name. Iterating gives their names."""
 
     def __init__(self, model: Model) -> None:
@@ -155,6 +155,9 @@ class State:
 
     def __iter__(self) -> Iterator[str]:
         return (variable.name for variable in self._model.graph.variables)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._by_name or str(key) in self._by_uid
 
     def __len__(self) -> int:
         return len(self._model.graph.variables)
@@ -169,7 +172,7 @@ class State:
         variable = self.find(key)
         self._model._write_variable(variable, coerce_value(variable.as_tensor(), value, "variable"))
 
-    def get(self, key: int | str) -> Array | None:
+    def get(self, key: int | str) -> Array | None:  # type: ignore[override]  # an unknown key is an error
         """The variable's value, or None while nothing has initialised it."""
         return self._model._read_variable(self.find(key))
 

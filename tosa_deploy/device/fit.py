@@ -13,7 +13,6 @@ from tosa_deploy.spec.features import EXTENSIONS, PROFILES
 from tosa_deploy.spec.target import Target
 
 _ALIGNMENT = 16
-_FREE_OPERATORS = ("CONST", "CONST_SHAPE")
 
 
 def require_features(graph: Graph, backend: Backend) -> None:
@@ -105,7 +104,7 @@ def _missing_operator(operator: Operator, backend: Backend) -> str | None:
     if operator.name == "CUSTOM" and backend.payload == "program":
         key = (operator.attrs["domain_name"], operator.attrs["operator_name"])
         return None if key in backend.custom_operators else f"CUSTOM '{key[1]}' of the domain '{key[0]}'"
-    if backend.operators is None or operator.name in (*backend.operators, *_FREE_OPERATORS):
+    if backend.operators is None or operator.is_constant or operator.name in backend.operators:
         return None
     return operator.name
 

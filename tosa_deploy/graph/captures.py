@@ -52,7 +52,7 @@ class _Repair:
             region.block.operators.append(replace(operator, inputs=inputs))
             region.own.update(operator.outputs)
             self._visible.update(operator.outputs)
-            if operator.name in ("CONST", "CONST_SHAPE") and len(operator.outputs) == 1:
+            if operator.is_constant and len(operator.outputs) == 1:
                 self._constants[operator.outputs[0]] = original
         region.block.outputs = [self._local(tensor, region) for tensor in block.outputs]
         self._visible -= region.own

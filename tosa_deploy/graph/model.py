@@ -119,6 +119,10 @@ class Operator:
     blocks: list["Block"] = field(default_factory=list)
     location: Location = field(default=Location(), repr=False)
 
+    @property
+    def is_constant(self) -> bool:
+        return self.name in ("CONST", "CONST_SHAPE")
+
 
 @dataclass(eq=False, slots=True)
 class Block:

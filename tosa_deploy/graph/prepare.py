@@ -177,7 +177,7 @@ def _without_orphans(rewritten: Block, original: Block) -> Block:
 
     def is_orphan(operator: Operator) -> bool:
         return (
-            operator.name in ("CONST", "CONST_SHAPE")
+            operator.is_constant
             and len(operator.outputs) == 1
             and operator.outputs[0] not in used
             and operator.outputs[0].name not in unused_before

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tosa_deploy.compare.vectors import Values
 from tosa_deploy.compiler.program import byte_size, encode_array
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.values import slots
-from tosa_deploy.package.contents import Package, Values, reading_manifest
+from tosa_deploy.package.contents import Package, reading_manifest
 from tosa_deploy.package.manifest import text
 
 _BYTES_PER_ROW = 24

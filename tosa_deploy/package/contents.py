@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from mmap import mmap
 from typing import get_args
 
+from tosa_deploy.compare.vectors import Values
 from tosa_deploy.compiler.steps import Optimize
 from tosa_deploy.errors import InputError, ReadError, UsageError
 from tosa_deploy.formats.flatbuffer import read_tosa
@@ -15,10 +16,7 @@ from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import Role
 from tosa_deploy.package.container import Manifest, unseal
 from tosa_deploy.package.manifest import GOLDEN_FILES, MODEL_FILE, PROGRAM_FILE, read_target, restore_tensors
-from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
-
-Values = dict[str, Array]
 
 
 @dataclass(frozen=True)

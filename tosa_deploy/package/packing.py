@@ -7,7 +7,8 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from tosa_deploy.checker import check
-from tosa_deploy.compare.inputs import random_inputs
+from tosa_deploy.compare.inputs import DEFAULT_RANDOM, random_inputs
+from tosa_deploy.compare.vectors import Values, Vectors, execute
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.steps import Core, Optimize
 from tosa_deploy.device.boards import find_board
@@ -20,7 +21,7 @@ from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import Role, bind_values, name_values
 from tosa_deploy.package import manifest
 from tosa_deploy.package.container import Manifest, seal
-from tosa_deploy.package.contents import Golden, Values
+from tosa_deploy.package.contents import Golden
 from tosa_deploy.package.npu import build_for_npu
 from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.target import Target
@@ -28,8 +29,6 @@ from tosa_deploy.spec.target import Target
 Given = Sequence[Mapping[str, ArrayLike]]
 
 log = logging.getLogger(__name__)
-
-DEFAULT_INVOCATIONS = 4
 
 
 def pack(
@@ -66,7 +65,7 @@ def pack(
 
     golden = _make_golden(stored, inputs, expected)
     if target.npu:
-        proof = golden.inputs or random_inputs(stored, DEFAULT_INVOCATIONS)
+        proof = golden.inputs or random_inputs(stored, DEFAULT_RANDOM)
         build = build_for_npu(stored, target, program.core, optimize, proof, vela_options)
         description["npu"], memory = build.description, build.memory
         files |= build.files
@@ -133,20 +132,14 @@ def _make_golden(graph: Graph, inputs: Given | None, expected: Given | None) -> 
     if not can_simulate(graph) and inputs is None:
         log.warning("the simulator has no function for a CUSTOM operator, so the package has no goldens")
         inputs = []
-    given = (
-        random_inputs(graph, DEFAULT_INVOCATIONS) if inputs is None else _named(graph.inputs, inputs, "input")
-    )
+    given = random_inputs(graph, DEFAULT_RANDOM) if inputs is None else _named(graph.inputs, inputs, "input")
     outputs: list[Values] = []
     states: list[Values] = []
     if expected is not None and not graph.variables and not can_simulate(graph):
         states = [{} for _ in given]
     elif given:
-        model = SimulatorDevice().load(graph)
-        for values in given:
-            outputs.append(model.run(values))
-            states.append(
-                {name: value for name in model.state if (value := model.state.get(name)) is not None}
-            )
+        results = execute(SimulatorDevice().load(graph), Vectors(given))
+        outputs, states = results.outputs, results.states[1:]
     return Golden(given, outputs if expected is None else _named(graph.outputs, expected, "output"), states)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from tosa_deploy.compare.comparison import Comparison, compare
+from tosa_deploy.compare.inputs import DEFAULT_RANDOM
 from tosa_deploy.compare.vectors import Vectors, execute, set_state
 from tosa_deploy.device.base import Device, Profile
 from tosa_deploy.device.board_device import BoardDevice
@@ -22,7 +23,6 @@ from tosa_deploy.model_file import ModelFile, open_model
 from tosa_deploy.regression.costs import Baseline, Cost, judge_costs, read_baseline
 from tosa_deploy.regression.failures import Explanation, explain
 from tosa_deploy.regression.pool import BoardPool, Opener
-from tosa_deploy.regression.stimulus import DEFAULT_RANDOM
 from tosa_deploy.regression.suite import Entry, Suite
 
 log = logging.getLogger(__name__)

@@ -20,8 +20,6 @@ from tosa_deploy.model_file import ModelFile
 
 log = logging.getLogger(__name__)
 
-DEFAULT_RANDOM = 4
-
 
 @dataclass(frozen=True)
 class Stimulus:

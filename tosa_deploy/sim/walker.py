@@ -22,7 +22,6 @@ from tosa_deploy.spec.elements import Array
 Hook = Callable[[Operator, list[Array], list[Array]], Sequence[Array]]
 """Given an operator, its operands and its results, returns the results to go on with."""
 
-_CONSTANTS = ("CONST", "CONST_SHAPE")
 _PREPARED_LIMIT = 1 << 25
 """The most elements that a block folds or prepares at load. The rest stay in their mapped files."""
 _SMALL = 64
@@ -75,7 +74,7 @@ class Plan:
 
     def _plan(self, operator: Operator) -> Step | None:
         """None if the results are known already."""
-        if operator.name in _CONSTANTS:
+        if operator.is_constant:
             self._constants[operator.outputs[0]] = np.asarray(constant_value(operator.outputs[0]))[None]
             return None
         if operator.name in CONTROL:

@@ -16,8 +16,6 @@ from tosa_deploy.graph.values import slots
 from tosa_deploy.sim.scaled import constant_value, from_slots
 from tosa_deploy.spec.elements import Array
 
-_CONSTANTS = ("CONST", "CONST_SHAPE")
-
 
 def operator_has_rule(operator: Operator) -> bool:
     """Whether it computes on floats by itself, or is allowed to round inexactly."""
@@ -51,7 +49,7 @@ def judge_operator(operator: Operator, operands: Sequence[Array], results: Seque
 
 
 def _computing(graph: Graph) -> list[Operator]:
-    return [operator for operator in graph.main.operators if operator.name not in _CONSTANTS]
+    return [operator for operator in graph.main.operators if not operator.is_constant]
 
 
 def _by_position(tensors: Sequence[Tensor], arrays: Mapping[str, Array]) -> list[Array]:

@@ -96,7 +96,7 @@ class FunctionReader:
         return tensor
 
     def _set_attributes(self, operator: Operator, attributes: Attributes) -> None:
-        if operator.name in ("CONST", "CONST_SHAPE") and len(operator.outputs) == 1:
+        if operator.is_constant and len(operator.outputs) == 1:
             self._context.fill(operator.outputs[0], attributes.get("values", attributes.get("value")))
         elif operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
             if (variable := self._variables.name(attributes)) is not None:

@@ -103,7 +103,7 @@ class _FunctionWriter:
 
 
 def _properties(operator: Operator) -> Iterable[str]:
-    if operator.name in ("CONST", "CONST_SHAPE") and operator.outputs:
+    if operator.is_constant and operator.outputs:
         yield f"values = {spelling.dense(operator.outputs[0])}"
     for attribute in OPERATORS[operator.name].attributes if operator.name in OPERATORS else ():
         value = operator.attrs.get(attribute.name, attribute.default)

@@ -6,7 +6,7 @@
 
 #define RUN 4096 /* elements between polls */
 
-/* ---- Multiplies, rounds to an integer within the limits, adds the zero point, and keeps the low bits ---- */
+/* ---- Multiplies, rounds to an integer within the limits, adds the zero point, keeps the low bits ---- */
 
 typedef struct {
     uint32_t width; /* bytes of an output element */

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 from tosa_deploy.compiler.fusion.dataflow import Dataflow
+from tosa_deploy.compiler.lowering.params import width
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.compiler.steps import Call, Core, Kernel, Overlap, Step
 from tosa_deploy.graph import Operator, Tensor
@@ -49,6 +50,10 @@ class _Walk:
         self._take(operator, operator.inputs[0])
         return float(values.item())
 
+    def step(self, kernel: Kernel, params: bytes, lead: int) -> Step:
+        call = Call(kernel, [self.tensor], self.operators[-1].outputs, params, overlaps=[Overlap(0, lead)])
+        return Step(tuple(self.operators), [call])
+
 
 def match_quantize(flow: Dataflow, last: Operator, core: Core) -> Step | None:
     """MUL and a CAST to a narrow type, or else to int32, with an ADD and a CAST after it."""
@@ -59,12 +64,8 @@ def match_quantize(flow: Dataflow, last: Operator, core: Core) -> Step | None:
     limits = np.iinfo(walk.tensor.element.dtype)
     if not walk.cast(Element.FP32) or (scale := walk.scalar("MUL")) is None:
         return None
-    params = struct.pack(
-        "<Ifiii", result.element.dtype.itemsize, scale, int(zero_point or 0), limits.min, limits.max
-    )
-    return Step(
-        tuple(walk.operators), [Call(QUANTIZE, [walk.tensor], [result], params, overlaps=[Overlap(0)])]
-    )
+    params = struct.pack("<Ifiii", width(result), scale, int(zero_point or 0), limits.min, limits.max)
+    return walk.step(QUANTIZE, params, lead=0)
 
 
 def match_dequantize(flow: Dataflow, last: Operator, core: Core) -> Step | None:
@@ -77,10 +78,5 @@ def match_dequantize(flow: Dataflow, last: Operator, core: Core) -> Step | None:
     zero_point = walk.scalar("SUB")
     if not walk.cast(*_NARROW):
         return None
-    params = struct.pack(
-        "<Iff", walk.tensor.element.dtype.itemsize, scale, 0.0 if zero_point is None else zero_point
-    )
-    overlap = Overlap(0, byte_size(result) - byte_size(walk.tensor))
-    return Step(
-        tuple(walk.operators), [Call(DEQUANTIZE, [walk.tensor], [result], params, overlaps=[overlap])]
-    )
+    params = struct.pack("<Iff", width(walk.tensor), scale, 0.0 if zero_point is None else zero_point)
+    return walk.step(DEQUANTIZE, params, lead=byte_size(result) - byte_size(walk.tensor))

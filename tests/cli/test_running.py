@@ -1,6 +1,7 @@
 """run, compare, profile and pack."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,7 +159,8 @@ def test_every_command_takes_a_package_and_refuses_a_damaged_one(adder, scratch)
     commands.append(["pack", "--emit", "c", "-o", "model.c"])
     for command in commands:
         cli(*command, "p.tdpkg", status=0)
-    assert (scratch / "model.h").is_file()
+    cli("pack", "p.tdpkg", "--emit", "C", "-o", "c/", status=0)
+    assert sorted(map(str, Path().rglob("*.h"))) == ["c/p.h", "model.h"]
     content = bytearray((scratch / "p.tdpkg").read_bytes())
     content[content.index(b"program.bin", content.index(b"TOSA")) + 40] ^= 1
     (scratch / "p.tdpkg").write_bytes(content)

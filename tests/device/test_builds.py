@@ -9,12 +9,13 @@ import pytest
 
 from tests.support.boards import accumulator, boards, ints, needs_board, table_graph
 from tests.support.shared import ROOT
+from tests.support.standalone import run_standalone
 from tests.support.tools import needs_programs
 from tosa_deploy.device import build
 from tosa_deploy.device.boards import find_board
 from tosa_deploy.device.build import BuildOptions, build_firmware
 from tosa_deploy.device.build_cache import SourceHashes, cache_folder, produce
-from tosa_deploy.device.firmware import build_for_models, run_standalone
+from tosa_deploy.device.firmware import build_for_models
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.toolchain import find_toolchain
 from tosa_deploy.errors import DeviceError, UsageError

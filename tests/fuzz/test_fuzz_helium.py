@@ -11,9 +11,9 @@ import pytest
 
 from tests.support import elementwise, layers
 from tests.support.boards import needs_board
+from tests.support.standalone import run_standalone
 from tosa_deploy.compiler.flatten import flatten
 from tosa_deploy.compiler.fusion import helium
-from tosa_deploy.device.firmware import run_standalone
 from tosa_deploy.errors import DeviceError
 
 BOARD = "qemu:cortex-m55"

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.packages import repacked, streaming_model
 from tests.support.shared import MODELS, needs_shared
+from tests.support.standalone import run_standalone
 from tests.support.tools import needs_programs
-from tosa_deploy.device.firmware import run_standalone
 from tosa_deploy.errors import ReadError, UsageError
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.tensors import read_tensors

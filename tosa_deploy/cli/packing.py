@@ -1,7 +1,9 @@
 """pack."""
 
+import os
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from tosa_deploy import package
 from tosa_deploy.cli.common import model_from, target_from
@@ -9,7 +11,8 @@ from tosa_deploy.compare.comparison import compare
 from tosa_deploy.compare.inputs import DEFAULT_RANDOM
 from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.device.simulator import SimulatorDevice
-from tosa_deploy.files import write_file
+from tosa_deploy.files import file_name, write_file
+from tosa_deploy.model_file import model_name
 from tosa_deploy.regression.stimulus import Stimulus
 from tosa_deploy.report import render
 from tosa_deploy.report.comparison import comparison_document
@@ -45,7 +48,10 @@ def pack(options: Namespace) -> int:
     )
     packed = package.read_package(content, options.output)
     if options.emit == "c":
-        written = " and ".join(map(str, package.write_c(packed, options.output)))
+        path = Path(options.output)
+        if path.is_dir() or options.output.endswith(("/", os.sep)):
+            path /= file_name(model_name(file.path))
+        written = " and ".join(map(str, package.write_c(packed, path)))
     else:
         write_file(written := options.output, content)
     sys.stdout.write(render(package_document(written, packed.manifest), "text"))

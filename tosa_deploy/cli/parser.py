@@ -103,7 +103,9 @@ def _add_pack_command(commands: Commands) -> None:
         "pack kws.tflite --target cortex-m4 -o kws.tdpkg",
     )
     options.add_model(pack)
-    options.add_path(pack, "--output", "-o", required=True, help="the package or, for --emit c, the .c file")
+    options.add_path(
+        pack, "--output", "-o", required=True, help="the package or, for --emit c, the .c file or its folder"
+    )
     pack.add_argument(
         "--emit",
         type=str.lower,

@@ -1,31 +1,13 @@
-"""Firmware for given models, and images that run with no host."""
+"""Firmware for given models."""
 
-import re
-import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
 
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.steps import Core, Kernel, Optimize
 from tosa_deploy.device.boards import find_board
 from tosa_deploy.device.build import BuildOptions, Firmware, build_firmware
-from tosa_deploy.device.line import Line
-from tosa_deploy.device.machine import NOMINAL_BAUD, Machine
-from tosa_deploy.errors import DeviceError
 from tosa_deploy.files import PathLike
 from tosa_deploy.graph import Graph
-
-# What ports/common/td_board.c prints last.
-_ENDING = re.compile(rb"\ntosa-deploy: (main returned|fault at PC) 0x([0-9a-f]{8})\n\Z")
-_ENDING_BYTES = 64
-
-
-@dataclass(frozen=True)
-class StandaloneRun:
-    status: int
-    """What `main` returned."""
-    output: bytes
 
 
 def kernels_of(graphs: Iterable[Graph], core: Core, optimize: Optimize = "speed") -> frozenset[Kernel]:
@@ -52,24 +34,3 @@ def build_for_models(
         kernels, program.data if program else None, arena_bytes, sources, compiler=compiler
     )
     return build_firmware(board, options)
-
-
-def run_standalone(
-    board_name: str, sources: Sequence[PathLike], kernels: Iterable[Kernel] | None = None, timeout: float = 60
-) -> StandaloneRun:
-    """Build the runtime with the caller's `int main(void)`, boot it, and wait until that returns.
-
-    `main` can print with td_board.h's `td_board_print`, `td_board_print_hex` and `td_board.write`.
-    """
-    firmware = build_firmware(find_board(board_name), BuildOptions(kernels, sources=sources, standalone=True))
-    output = bytearray()
-    with Machine(firmware) as machine, closing(Line(machine.url, NOMINAL_BAUD, timeout)) as line:
-        deadline = time.monotonic() + timeout
-        while not (ending := _ENDING.search(output, max(len(output) - _ENDING_BYTES, 0))):
-            if time.monotonic() > deadline:
-                raise DeviceError(f"{board_name}: main has not returned after {timeout:g} s")
-            output += line.read(deadline - time.monotonic())
-    value = bytes.fromhex(ending[2].decode())
-    if ending[1] != b"main returned":
-        raise DeviceError(f"{board_name}: hard fault at PC 0x{value.hex()} in {firmware.path}")
-    return StandaloneRun(int.from_bytes(value, "big", signed=True), bytes(output[: ending.start()]))

@@ -87,7 +87,6 @@ def build_for_npu(
             len(pipeline.steps),
             placer.obstacles[0].message,
         )
-    _log.info(NOT_RUN)
     return NpuBuild(description, files, memory)
 
 

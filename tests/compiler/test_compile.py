@@ -9,7 +9,7 @@ import pytest
 from tests.support.random_models import random_model
 from tests.support.runtime import Loaded
 from tests.support.shared import ROOT
-from tests.support.tools import needs_programs
+from tests.support.tools import arm_tool
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.firmware import KERNELS
 from tosa_deploy.compiler.lowering import LOWERINGS
@@ -33,7 +33,6 @@ def test_every_operator_of_tosa_1_0_has_a_kernel():
     assert len({kernel.id for kernel in KERNELS}) == len({kernel.name for kernel in KERNELS}) == len(KERNELS)
 
 
-@needs_programs("flatc")
 def test_flatc_reads_a_program_by_the_schema(tmp_path):
     builder = Builder()
     state = builder.variable("state", (5,), "int32", uid=7, initial=9)
@@ -41,7 +40,7 @@ def test_flatc_reads_a_program_by_the_schema(tmp_path):
     builder.output(builder.op("ADD", builder.read(state), builder.input("x", (5,), "int32")))
     program = compile_graph(builder.build(), "dsp", "none")
     (tmp_path / "model.tdp").write_bytes(program.data)
-    command = ["flatc", "--json", "--strict-json", ROOT / "schema/program.fbs", "--", "model.tdp"]
+    command = [arm_tool("flatc"), "--json", "--strict-json", ROOT / "schema/program.fbs", "--", "model.tdp"]
     subprocess.run(command, cwd=tmp_path, check=True)
 
     read = json.loads((tmp_path / "model.json").read_text())

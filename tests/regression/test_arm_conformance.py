@@ -1,5 +1,6 @@
 """Tests fresh from Arm's generator: through our command, and through Arm's runner with our SUT module."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +22,14 @@ def arm_script(name, *arguments, folder):
         "flatc": arm_tool("flatc"),
     }
     flags = [f"--{key}-path={path}" for key, path in (paths | {"generate-lib": library}).items()]
+    # The generator starts its sibling scripts by name.
+    search_path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return subprocess.run(
-        [Path(sys.executable).with_name(name), *flags, *arguments], cwd=folder, capture_output=True, text=True
+        [Path(sys.executable).with_name(name), *flags, *arguments],
+        cwd=folder,
+        env=os.environ | {"PATH": search_path},
+        capture_output=True,
+        text=True,
     )
 
 

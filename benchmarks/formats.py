@@ -1,6 +1,6 @@
 """Times `convert` of the largest shared MLIR file beside `tosa-translate`'s launcher, and `--help`.
 
-python benchmarks/formats.py [--models FOLDER] [--repeats N]
+python -m benchmarks.formats [--models FOLDER] [--repeats N]
 """
 
 import argparse
@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-SHARED = Path(os.environ.get("TOSA_DEPLOY_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+from tests.support.shared import MODELS
+
 CONVERT_BUDGET_RATIO = 2
 HELP_BUDGET_SECONDS = 0.15
 
@@ -42,7 +43,7 @@ def best_of(repeats, folder, *commands):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", type=Path, default=SHARED / "models")
+    parser.add_argument("--models", type=Path, default=MODELS)
     parser.add_argument("--repeats", type=int, default=10)
     options = parser.parse_args(arguments)
     # tosa-translate reads only this form and the generic one.

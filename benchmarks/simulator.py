@@ -14,8 +14,8 @@ from unittest.mock import patch
 import numpy as np
 
 import tosa_deploy as td
-from benchmarks.formats import SHARED
 from benchmarks.scale import chain
+from tests.support import shared
 
 MODELS = ("kws_int8", "resnet8_int8", "vww_int8", "ad01_int8")
 REQUIRED_SPEEDUP = 8
@@ -81,7 +81,7 @@ def print_tables(folder, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", type=Path, default=SHARED / "models", metavar="FOLDER")
+    parser.add_argument("--models", type=Path, default=shared.MODELS, metavar="FOLDER")
     parser.add_argument("--repeats", type=int, default=7, metavar="N")
     options = parser.parse_args()
     if not options.models.is_dir():

@@ -179,6 +179,11 @@ def add_tolerance(parser: ArgumentParser) -> None:
     )
 
 
+def add_failures(parser: ArgumentParser) -> None:
+    help_text = "where to write what reproduces a mismatch (default: %(default)s)"
+    add_path(parser, "--failures", metavar="DIR", default="tosa-failures", help=help_text)
+
+
 def add_report(parser: ArgumentParser, *formats: str) -> None:
     group = parser.add_argument_group("report")
     choices = ("text", "json", *formats)

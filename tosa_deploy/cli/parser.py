@@ -143,13 +143,7 @@ def _add_device_commands(commands: Commands) -> None:
         "compare kws.tosa --device /dev/ttyACM0 --random 10",
     )
     options.add_tensor_files(compare, "--expected", "the right outputs (default: the simulator's)")
-    options.add_path(
-        compare,
-        "--failures",
-        metavar="DIR",
-        default="tosa-failures",
-        help="where to write what reproduces a mismatch (default: tosa-failures)",
-    )
+    options.add_failures(compare)
     profile = _command(
         commands,
         "running:profile",
@@ -199,13 +193,7 @@ def _add_regression_commands(commands: Commands) -> None:
     )
     options.add_path(conformance, "folder", metavar="DIR", help="searched for desc.json and case.json files")
     options.add_device(conformance, "host")
-    options.add_path(
-        test,
-        "--failures",
-        metavar="DIR",
-        default="tosa-failures",
-        help="where to write what reproduces a failure (default: tosa-failures)",
-    )
+    options.add_failures(test)
     for parser in (test, conformance):
         options.add_report(parser, "junit", "html")
 

@@ -10,7 +10,7 @@ from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.compare.vectors import Results, Values, Vectors, execute
 from tosa_deploy.compare.verdict import Verdict
 from tosa_deploy.device.base import Model
-from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import slots
 
@@ -76,7 +76,7 @@ class _Judge:
 
     @cached_property
     def simulated(self) -> Results:
-        return execute(SimulatorDevice().load(self._graph), self._vectors)
+        return execute(SimulatorModel(self._graph), self._vectors)
 
     def outputs(self, results: Results) -> list[TensorCheck]:
         tensors, given = slots(self._graph.outputs), self._vectors.outputs

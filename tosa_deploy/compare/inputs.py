@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from tosa_deploy.compare.vectors import Values, set_state
-from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import slots
@@ -25,7 +25,7 @@ _INTEGER_RANGES = ((-(2**63), 2**63 - 1), (-(2**15), 2**15 - 1), (-128, 127), (1
 
 
 def random_inputs(graph: Graph, count: int, seed: int = 0, state: Values | None = None) -> list[Values]:
-    """`count` consecutive invocations, on which TOSA defines the graph's result if any such range is found.
+    """`count` consecutive invocations of a runnable graph, on which TOSA defines its result, if possible.
 
     The first is random with corner values sprinkled in; the second is made of corner values alone.
     """
@@ -59,7 +59,7 @@ def _range_text(bounds: tuple[int, int]) -> str:
 
 def _is_predictable(graph: Graph, invocations: list[Values], state: Values) -> bool:
     try:
-        model = SimulatorDevice().load(graph)
+        model = SimulatorModel(graph)
         set_state(model, state)
         model.run_many(invocations)
     except RunError as error:

@@ -14,7 +14,6 @@ from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Graph, Operator, Tensor
-from tosa_deploy.sim import Simulation
 from tosa_deploy.spec.elements import Array
 
 
@@ -52,7 +51,7 @@ def follow_layers(model: Model, inputs: Values, state: Values, tolerance: Tolera
     shown = {
         tensor: (index, array) for index, step in enumerate(steps) for tensor, array in step.values.items()
     }
-    simulator = SimulatorModel(model.graph, Simulation(model.graph))
+    simulator = SimulatorModel(model.graph)
     set_state(simulator, state)
     alone = {tensor: array for step in simulator.trace(inputs) for tensor, array in step.values.items()}
     layers: list[Layer] = []

@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 from numpy.typing import ArrayLike
 
@@ -15,6 +15,9 @@ from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.values import bind_values, coerce_value, name_values
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
+
+if TYPE_CHECKING:
+    from tosa_deploy.compiler.program import Buffer
 
 Optimize = Literal["speed", "memory", "none"]
 
@@ -67,17 +70,6 @@ class StepCost:
 
 
 @dataclass(frozen=True)
-class ArenaBuffer:
-    """A stretch of the arena, in use from one step to another, both included."""
-
-    name: str
-    offset: int
-    size: int
-    first_step: int
-    last_step: int
-
-
-@dataclass(frozen=True)
 class Profile:
     unit: Literal["instructions", "cycles", "nanoseconds"]
     total: int
@@ -85,7 +77,7 @@ class Profile:
     arena_bytes: int
     program_bytes: int
     stack_bytes: int | None
-    buffers: tuple[ArenaBuffer, ...]
+    buffers: tuple["Buffer", ...]
     core: str
     compiler: str
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from tosa_deploy.compiler.program import Program, byte_size, decode_array, encode_array
-from tosa_deploy.device.base import ArenaBuffer, Model, Profile, StepCost, TraceStep
+from tosa_deploy.device.base import Model, Profile, StepCost, TraceStep
 from tosa_deploy.device.client import Client, Invoked, Loaded
 from tosa_deploy.device.payload import Payload
 from tosa_deploy.device.protocol import Region, Span, Status, VariableAction, status_text
@@ -101,7 +101,6 @@ class BoardModel(Model):
         def profile(client: Client) -> Profile:
             measured = list(self._step_through(client, inputs))
             program, device = self.payload.program, client.description
-            buffers = program.buffers if program else ()
             return Profile(
                 unit=device.tick_unit,
                 total=sum(step.ticks for step in measured),
@@ -109,7 +108,7 @@ class BoardModel(Model):
                 arena_bytes=self._loaded.arena_needed,
                 program_bytes=len(self.payload.data),
                 stack_bytes=max((step.stack_bytes for step in measured), default=0) or None,
-                buffers=tuple(ArenaBuffer(**vars(buffer)) for buffer in buffers),
+                buffers=program.buffers if program else (),
                 core=device.core,
                 compiler=device.compiler,
             )

@@ -12,9 +12,11 @@ from tosa_deploy.spec.elements import Array
 
 
 class SimulatorModel(Model):
-    def __init__(self, graph: Graph, simulation: Simulation) -> None:
+    """Made directly, it spares a graph that is already runnable the check of `SimulatorDevice.load`."""
+
+    def __init__(self, graph: Graph, optimize: Optimize = "speed") -> None:
         super().__init__(graph)
-        self._simulation = simulation
+        self._simulation = Simulation(graph, prove=optimize != "none")
 
     def follow(self, inputs: Mapping[str, ArrayLike] | None, hook: Hook) -> dict[str, Array]:
         """Invoke the graph once, and let `hook(operator, operands, results)` replace each operator's results.
@@ -55,4 +57,4 @@ class SimulatorDevice(Device):
     name = "sim"
 
     def _load(self, graph: Graph, optimize: Optimize) -> SimulatorModel:
-        return SimulatorModel(graph, Simulation(graph, prove=optimize != "none"))
+        return SimulatorModel(graph, optimize)

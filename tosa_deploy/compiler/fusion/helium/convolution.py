@@ -5,6 +5,7 @@ import numpy as np
 from tosa_deploy.compiler.fusion.helium import kernels, layout
 from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.fusion.layers import Convolution, Matmul, Window
+from tosa_deploy.compiler.fusion.params import folded_bias
 from tosa_deploy.compiler.lowering.params import width, words
 from tosa_deploy.compiler.steps import Call, Overlap
 from tosa_deploy.spec.elements import Array
@@ -29,7 +30,7 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call:
     if is_wide:
         constants = _wide_constants(layer)
     else:
-        constants = _blocks(layout.channel_weights(layer), layout.folded_bias(layer), size), scales
+        constants = _blocks(layout.channel_weights(layer), folded_bias(layer), size), scales
     geometry = layout.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
         kernels.CONVOLVE_WIDE if is_wide else kernels.CONVOLVE,
@@ -91,7 +92,7 @@ def _wide_constants(layer: Convolution) -> tuple[bytes, bytes]:
 
 
 def _dense(layer: Convolution) -> Call:
-    size, weights, bias = width(layer.input), layout.channel_weights(layer), layout.folded_bias(layer)
+    size, weights, bias = width(layer.input), layout.channel_weights(layer), folded_bias(layer)
     rest = len(bias) % BLOCK
     whole = len(bias) - rest
     packed = _blocks(weights[:whole], bias[:whole], size) if whole else b""

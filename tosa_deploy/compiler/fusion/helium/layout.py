@@ -54,13 +54,6 @@ def channel_weights(layer: Weighted) -> Array:
     return layer.weights.reshape(-1, layer.out_channels).T
 
 
-def folded_bias(layer: Weighted) -> Array:
-    """For kernels that pad with the input's zero point, and do not subtract it."""
-    return np.asarray(
-        layer.bias - layer.input_zero_point * channel_weights(layer).sum(axis=1, dtype=np.int64)
-    )
-
-
 def along_rows(window: Window) -> Window:
     """The same walk, with a single column turned into a single row, which the kernels run faster."""
     rows, columns = _simplest(window.rows), _simplest(window.columns)

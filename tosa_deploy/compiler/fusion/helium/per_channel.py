@@ -5,6 +5,7 @@ import numpy as np
 from tosa_deploy.compiler.fusion.helium import kernels, layout
 from tosa_deploy.compiler.fusion.helium.layout import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.fusion.layers import Axis, Depthwise, Pool, Window
+from tosa_deploy.compiler.fusion.params import folded_bias
 from tosa_deploy.compiler.lowering.params import width, words
 from tosa_deploy.compiler.steps import Call, Overlap
 from tosa_deploy.spec.elements import Array
@@ -76,7 +77,7 @@ def _in_tiles(layer: Depthwise, window: Window, spare_bytes: int) -> Call:
     pixel_bytes = columns.stride * column_words * BLOCK
     # In a single row, the tile's width sets the lead too.
     tile = _tile_width(columns, height, spare_bytes // (pixel_bytes + channels * (rows.out == 1)))
-    bias, blocks = layout.in_blocks(layout.folded_bias(layer)), layout.in_blocks(patches).swapaxes(2, 3)
+    bias, blocks = layout.in_blocks(folded_bias(layer)), layout.in_blocks(patches).swapaxes(2, 3)
     rescale, scales = layout.pack_rescale(layer.requantize, 1)
     return Call(
         kernels.DEPTHWISE_SMALL if is_small else kernels.DEPTHWISE,

@@ -12,7 +12,7 @@ from tosa_deploy.compiler.fusion.layers import Layer, Matmul, Weighted
 from tosa_deploy.compiler.fusion.matching import Match, match_layer
 from tosa_deploy.compiler.fusion.pruning import prune_channels
 from tosa_deploy.compiler.fusion.ranges import settle_constant_channels
-from tosa_deploy.compiler.steps import Alias, Call, Core, Kernel, Optimize, Schedule, Step
+from tosa_deploy.compiler.steps import Alias, Call, Core, Kernel, Optimize, Schedule, Step, reads_and_writes
 from tosa_deploy.graph import Block, Operator
 
 KERNELS: tuple[Kernel, ...] = (
@@ -124,4 +124,5 @@ def _match_patterns(flow: Dataflow, core: Core) -> Iterator[Step | Alias]:
         for operator in reversed(flow.block.operators):
             if flow.is_free(operator) and (step := pattern(flow, operator, core)):
                 flow.claim(step.operators)
+                flow.add_reader(step.operators, reads_and_writes(step)[0])
                 yield step

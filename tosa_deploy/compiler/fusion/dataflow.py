@@ -1,7 +1,7 @@
 """What a pattern may ask of a block: who makes a tensor, who reads it, and what is constant."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.spec.elements import Array
@@ -64,6 +64,12 @@ class Dataflow:
 
     def claim(self, operators: Iterable[Operator]) -> None:
         self._claimed.update(operators)
+
+    def add_reader(self, group: Sequence[Operator], tensors: Iterable[Tensor]) -> None:
+        """A group that reads past an operator needs a tensor that none of its own operators names."""
+        for tensor in tensors:
+            if not any(reader in group for reader in self._readers[tensor]):
+                self._readers[tensor].append(group[-1])
 
     def ordered(self, operators: Iterable[Operator]) -> tuple[Operator, ...]:
         """The distinct operators, in the block's order."""

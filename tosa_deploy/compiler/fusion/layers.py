@@ -26,6 +26,8 @@ class Requantize:
     zero_point: int
     minimum: int
     maximum: int
+    sums_fit_shifts: bool = True
+    """Whether a sum of more than `shift` bits is unpredictable, as it is only with a 32-bit multiplier."""
 
     @property
     def is_uniform(self) -> bool:

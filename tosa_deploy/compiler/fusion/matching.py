@@ -127,12 +127,18 @@ class _Group:
             or not 2 <= shifts.min() <= shifts.max() <= 62
         ):
             raise _MismatchError
+        scale32 = bool(rescale.attrs["scale32"])
+        if not scale32 and self.output.element is Element.INT8:
+            # The same scale with a wider multiplier: kernels are quickest at shifts of 32 and more.
+            gain = (32 - shifts).clip(0, 16)
+            multipliers, shifts = multipliers << gain, shifts + gain
         return Requantize(
             np.broadcast_to(multipliers, channels),
             np.broadcast_to(shifts, channels),
             rescale.attrs["rounding_mode"] == "DOUBLE_ROUND",
             self.scalar(rescale.inputs[4]),
             *self.take_clamps(),
+            scale32,
         )
 
     def take_margins(self, window: Window, filler: int | None, must_touch: bool = False) -> Window:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tosa_deploy.compiler.fusion.layers import Convolution, Pool, Weighted
+from tosa_deploy.compiler.fusion.layers import Convolution, Matmul, Pool, Weighted
 from tosa_deploy.spec.elements import Array, Element
 
 _Layer = TypeVar("_Layer", bound=Weighted)
@@ -50,6 +50,12 @@ def sum_range(layer: Weighted, inputs: Range | None = None) -> Range:
     """A sum beyond its type is unpredictable, so none is counted."""
     limit = 1 << (31 if layer.input.element is Element.INT8 else 47)
     return Range(*((end + layer.bias).clip(-limit, limit - 1) for end in product_range(layer, inputs)))
+
+
+def matmul_range(layer: Matmul) -> Range:
+    left, right = (np.array([-128, 127]) - zero for zero in (layer.left_zero_point, layer.right_zero_point))
+    sums = np.outer(left, right) * layer.depth
+    return Range(np.full(layer.columns, sums.min()), np.full(layer.columns, sums.max()))
 
 
 def output_range(layer: Weighted, inputs: Range | None = None) -> Range:

@@ -65,7 +65,7 @@ def find_chain(flow: Dataflow, result: Tensor, is_source: Callable[[Tensor], boo
         pending.update(_varying(flow, makers[-1]))
         if len(pending) == 1 and is_source(source := next(iter(pending))):
             best = Chain(source, result, tuple(reversed(links)))
-            if not _serves_only(flow, source, links):
+            if not _serves_only(flow, source, exclusive(flow, links)):
                 break
     return best
 

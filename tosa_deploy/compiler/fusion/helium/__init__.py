@@ -2,7 +2,7 @@
 
 from tosa_deploy.compiler.fusion.helium.convolution import lower_convolution, lower_matmul
 from tosa_deploy.compiler.fusion.helium.kernels import BINARY, KERNELS, LINEAR_ADD, TABLE
-from tosa_deploy.compiler.fusion.helium.layout import window_fits
+from tosa_deploy.compiler.fusion.helium.layout import can_rescale, window_fits
 from tosa_deploy.compiler.fusion.helium.per_channel import lower_depthwise, lower_pool
 from tosa_deploy.compiler.fusion.layers import Convolution, Layer, Matmul, Pool
 from tosa_deploy.compiler.steps import Call
@@ -15,7 +15,9 @@ def lower(layer: Layer, spare_bytes: int) -> list[Call] | None:
 
     `spare_bytes` is how much of the arena the layer may spend on speed, beyond its larger tensor.
     """
-    if isinstance(layer, Matmul):
+    if not isinstance(layer, Pool) and not can_rescale(layer):
+        call = None
+    elif isinstance(layer, Matmul):
         call = lower_matmul(layer)
     elif not window_fits(layer.window):
         call = None

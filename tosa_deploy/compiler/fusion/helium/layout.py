@@ -5,10 +5,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Requantize, Weighted, Window
+from tosa_deploy.compiler.fusion.layers import Axis, Convolution, Matmul, Requantize, Weighted, Window
+from tosa_deploy.compiler.fusion.ranges import matmul_range, sum_range
 from tosa_deploy.compiler.lowering.params import width, words
 from tosa_deploy.compiler.steps import Overlap
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.elements import Array, Element
 
 BLOCK = 8
 SUMS = 32
@@ -45,6 +46,16 @@ def sums_fit(layer: Weighted) -> bool:
         return True
     largest = np.abs(channel_weights(layer)).sum(axis=1, dtype=np.int64) * 32768 + np.abs(layer.bias)
     return bool(largest.max() < 1 << 31 and layer.requantize.shifts.min() >= 16)
+
+
+def can_rescale(layer: Weighted | Matmul) -> bool:
+    """td_mve_scale makes up for a shift below 32 by shifting the sum left, so the sum must fit the shift."""
+    requantize = layer.requantize
+    if requantize.sums_fit_shifts or layer.output.element is not Element.INT8:
+        return True
+    low, high = matmul_range(layer) if isinstance(layer, Matmul) else sum_range(layer)
+    limits = 1 << (requantize.shifts - 1)
+    return bool(((requantize.shifts > 31) | ((-limits <= low) & (high < limits))).all())
 
 
 def channel_weights(layer: Weighted) -> Array:

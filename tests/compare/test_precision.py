@@ -12,7 +12,12 @@ from tests.support.cases import cases
 from tests.support.shared import conformance_operators, needs_shared
 from tests.support.tools import arm_tool
 from tosa_deploy.compare.precision import has_rule, judge_graph
+from tosa_deploy.compare.precision.data_sets import is_balanced_data_set
+from tosa_deploy.compare.precision.fourier import fourier_magnitudes
 from tosa_deploy.formats.npy import npy_bytes, to_stored
+from tosa_deploy.graph.values import slots
+from tosa_deploy.sim.numerics import widen
+from tosa_deploy.sim.scaled import constant_value, from_slots
 
 # Arm's other modes compare special values with one fixed answer.
 MODES = ("ULP", "ABS_ERROR", "DOT_PRODUCT", "REDUCE_PRODUCT", "MAX_RELATIVE", "RESCALE_INEXACT")
@@ -80,11 +85,7 @@ def test_the_reference_model_s_results_pass_and_nudged_ones_get_arm_s_verdict(op
             wrong = nudged(outputs[tensor.name], steps)
             ours = judge_graph(graph, inputs, outputs | {tensor.name: wrong})[0].passed
             if ours != arm_accepts(case, tensor.name, to_stored(tensor, wrong), tmp_path):
-                if ours and operator.endswith("fft2d"):  # our bound is up to twice Arm's
-                    wrong = nudged(outputs[tensor.name], 3 * steps)
-                    assert not judge_graph(graph, inputs, outputs | {tensor.name: wrong})[0].passed
-                else:
-                    disagreements.append((case.name, steps, ours))
+                disagreements.append((case.name, steps, ours))
             if not ours:
                 break
     assert disagreements == []
@@ -128,3 +129,98 @@ def test_a_dot_product_may_not_be_near_its_bound_everywhere():
     assert verdict("REDUCE_SUM", [ones], sums, axis=1)
     sums[0] += 20 * unit
     assert not verdict("REDUCE_SUM", [ones], sums, axis=1)
+
+
+DOT_PRODUCTS = (
+    "avg_pool2d",
+    "conv2d",
+    "conv3d",
+    "depthwise_conv2d",
+    "fft2d",
+    "matmul",
+    "reduce_sum",
+    "rfft2d",
+)
+
+
+def dot_product_cases(name, operator):
+    """Each with the number of its data set."""
+    for case in cases(name, operator, "pass"):
+        if dot := next(iter(case.info["compliance"].values())).get("dot_product_info"):
+            yield case, dot["s"]
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "operator"),
+    [*(("tosa-1.0", one) for one in (*DOT_PRODUCTS, "transpose_conv2d")), ("tosa-1.1-draft", "matmul_t")],
+)
+def test_the_balanced_data_sets_are_recognised(name, operator):
+    recognised, expected = {}, {}
+    for case, data_set in dot_product_cases(name, operator):
+        graph = case.graph()
+        tensor = graph.main.operators[-1].inputs[0]
+        if tensor in graph.inputs:
+            (values,) = from_slots([tensor], (case.inputs[slot.name] for slot in slots([tensor])))
+        else:
+            values = constant_value(tensor)
+        recognised[case.name], expected[case.name] = is_balanced_data_set(widen(values)), data_set >= 3
+    assert recognised == expected
+    assert set(expected.values()) == {True, False}
+
+
+@needs_shared
+@pytest.mark.parametrize("operator", [one for one in DOT_PRODUCTS if one != "depthwise_conv2d"])
+def test_results_that_lean_to_one_side_get_arm_s_verdict(operator, tmp_path):
+    verdicts = {}
+    for case, data_set in dot_product_cases("tosa-1.0", operator):
+        graph = case.graph()
+        tensor = graph.outputs[0]
+        compliance = case.info["compliance"][tensor.name]
+        if tensor.dtype != np.float32 or (data_set, 3) in verdicts:
+            continue
+        reference, bounds = (
+            np.load(case.folder / compliance[f"{one}_file"]) for one in ("reference", "bounds")
+        )
+        allowed = np.sqrt(10 * compliance["dot_product_info"]["variance_error_bound"] / reference.size)
+        for share in (0.8, 1.25, 3):
+            # Results that fp32 holds exactly would round back to themselves without the noise.
+            noise = np.random.default_rng(0).uniform(-0.5, 0.5, reference.shape)
+            exact = reference + noise * np.spacing(np.abs(reference).astype(np.float32))
+            leaning = (exact + share * allowed * bounds * 2.0**-24).astype(np.float32)
+            ours = judge_graph(graph, case.inputs, case.outputs | {tensor.name: leaning})[0].passed
+            assert ours == arm_accepts(case, tensor.name, leaning, tmp_path), (case.name, share)
+            verdicts[data_set, share] = ours
+    refused = {key for key, passed in verdicts.items() if not passed}
+    assert refused
+    assert all(data_set >= 3 for data_set, _ in refused)
+
+
+@pytest.mark.parametrize("height", [1, 2, 4, 16])
+@pytest.mark.parametrize("width", [1, 2, 4, 8, 32])
+def test_a_transform_s_bound_is_the_plain_sum_of_its_terms_magnitudes(height, width):
+    real, imag = np.random.default_rng(height * width).random((2, 3, height, width))
+    turns = [np.outer(range(size), range(size)) / size for size in (height, width)]
+    angles = 2 * np.pi * (turns[0][:, None, :, None] + turns[1][None, :, None, :])
+
+    def summed(values, wave):
+        return np.einsum("nij,yxij->nyx", values, np.abs(wave(angles)))
+
+    for position, (first, second) in enumerate([(np.cos, np.sin), (np.sin, np.cos)]):
+        whole, half = summed(real, first) + summed(imag, second), summed(real, first)[..., : width // 2 + 1]
+        np.testing.assert_allclose(fourier_magnitudes([real, imag], position), whole)
+        np.testing.assert_allclose(fourier_magnitudes([real], position), half, atol=1e-9)
+
+
+def test_an_imaginary_result_that_has_no_terms_must_be_zero():
+    builder = td.Builder()
+    for part, name in zip(
+        builder.op_results("RFFT2D", builder.input("x", (1, 4, 4), "fp32")), "ri", strict=True
+    ):
+        builder.output(part, name)
+    graph, x = builder.build(), np.random.default_rng(0).random((1, 4, 4), np.float32)
+    spectrum = np.fft.rfft2(x).astype(np.complex64)
+    outputs = {"r": spectrum.real.copy(), "i": spectrum.imag.copy()}
+    assert [one.passed for one in judge_graph(graph, {"x": x}, outputs)] == [True, True]
+    outputs["i"][0, 2, 0] = 1e-20
+    assert [one.passed for one in judge_graph(graph, {"x": x}, outputs)] == [True, False]

@@ -1,9 +1,11 @@
 """The rule for every result that is a sum of products."""
 
-from math import ceil, prod
+from math import ceil, prod, sqrt
 
 import numpy as np
 
+from tosa_deploy.compare.precision.data_sets import is_balanced_data_set
+from tosa_deploy.compare.precision.fourier import fourier_magnitudes
 from tosa_deploy.compare.precision.reference import Site
 from tosa_deploy.graph import Tensor
 from tosa_deploy.sim.numerics import float_format, widen
@@ -16,6 +18,9 @@ DOT_PRODUCTS = {
     **dict.fromkeys(("CONV2D_BLOCK_SCALED", "MATMUL_T_BLOCK_SCALED"), (0, 2)),
 }
 """The positions of the operands that hold each operator's factors."""
+
+_MIN_DOT_PRODUCTS = 1000
+"""The specification's data sets give at least this many results, so that their sum means something."""
 
 _COARSE_TERMS, _COARSE_BITS = 64, 10
 """TOSA 1.1 lets a device sum this many products of narrow types with this many bits less than fp32 has."""
@@ -31,8 +36,13 @@ def dot_product(site: Site, actual: Array) -> Array:
     errors = (actual - site.reference) / np.maximum(magnitudes * half_ulp, form.smallest_normal)
     errors = np.where(is_open | is_nan, 0, errors)
     acceptable = np.where(is_nan, np.isnan(actual), np.abs(errors) <= limit)
-    if acceptable.all() and np.mean(errors**2) > variance:
+    if not acceptable.all():
+        return acceptable
+    if np.mean(errors**2) > variance:
         return np.asarray(errors**2 <= variance)
+    is_biased = errors.size >= _MIN_DOT_PRODUCTS and abs(errors.sum()) > sqrt(10 * variance * errors.size)
+    if is_biased and is_balanced_data_set(site.x):
+        return np.asarray(errors * errors.sum() <= 0)  # Those that lean with the sum are to blame.
     return acceptable
 
 
@@ -84,8 +94,7 @@ def _magnitudes(site: Site) -> Array:
         count = 2 if operator.name == "FFT2D" else 1
         operands[:count] = [np.full(site.x.shape, np.max(operands[:count]))] * count
     if operator.name.endswith("FFT2D"):
-        # Each coefficient is taken as 1: their true magnitudes would cost a transform in quadratic time.
-        return np.asarray(np.sum(operands, 0).sum((1, 2), keepdims=True))
+        return fourier_magnitudes(operands, site.position)
     magnitudes = site.compute(operands)
     if "CONV" in operator.name:  # A device may multiply the padding's zeros by an infinite weight.
         for weights in operands[factors[1] : _bias(site)[0]]:

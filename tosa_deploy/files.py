@@ -98,6 +98,27 @@ def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder, for the files that another program reads and writes."""
+    import tempfile  # here, since most commands need none
+
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="tosa-deploy-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise UsageError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR") from error
+    with folder as name:
+        yield Path(name)
+
+
+def same_file(first: PathLike, second: PathLike) -> bool:
+    """Under any two names, and whether or not it exists yet."""
+    try:
+        return Path(first).samefile(second)
+    except OSError:
+        return os.path.normcase(os.path.realpath(first)) == os.path.normcase(os.path.realpath(second))
+
+
 def write_file(path: PathLike, content: bytes | str) -> None:
     with atomic_writer(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)

@@ -1,8 +1,13 @@
+import random
+
 import numpy as np
 import pytest
 
+from tests.support.shared import ROOT
 from tosa_deploy.device.reference import ReferenceDevice
+from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import DeviceError, UnpredictableError, UsageError
+from tosa_deploy.formats.detect import read_model
 from tosa_deploy.graph.builder import Builder
 
 
@@ -76,3 +81,58 @@ def test_a_graph_whose_only_result_is_its_state():
     model = ReferenceDevice().load(builder.build())
     assert model.run({"x": np.int32([4])}) == {}
     assert model.state["last"].item() == 4
+
+
+def test_a_variable_written_within_a_loop_and_after_it():
+    graph = read_model(ROOT / "tests/faults/ref_two_writes.mlir")
+    assert run(ReferenceDevice().load(graph), 1) == 26
+
+
+def random_accesses(seed):
+    """Reads and writes of two variables, in and around loops, their conditions and branches."""
+    chance, builder = random.Random(seed), Builder()
+    variables = [builder.variable(name, (1,), "int32", initial=3) for name in "ab"]
+
+    def add(x, y):
+        return builder.op("BITWISE_AND", builder.op("ADD", x, y), np.int32([255]))
+
+    def is_under(limit, x):
+        return builder.op("GREATER", np.int32([limit]), x)
+
+    def loop(x, depth):
+        def condition(count, x):
+            accesses(x, depth)
+            return is_under(2, count)
+
+        return builder.while_loop(
+            [builder.constant(np.int32([0])), x],
+            condition,
+            lambda count, x: [add(count, np.int32([1])), accesses(x, depth)],
+        )[1]
+
+    def branch_with_no_result(x, depth):
+        builder.cond_if(is_under(20, x), [x], lambda x: accesses(x, depth) and [], lambda x: [])
+
+    def accesses(x, depth):
+        for move in chance.choices(["read", "write", "loop", "branch"][: 4 if depth else 2], k=3):
+            if move == "read":
+                x = add(x, builder.read(chance.choice(variables)))
+            elif move == "write":
+                builder.write(chance.choice(variables), add(x, np.int32([1])))
+            elif move == "loop":
+                x = loop(x, depth - 1)
+            else:
+                branch_with_no_result(x, depth - 1)
+        return x
+
+    builder.output(accesses(builder.input("x", (1,), "int32"), 2), "y")
+    return builder.build()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_variables_in_and_around_control_flow_are_the_simulators(seed):
+    graph = random_accesses(seed)
+    ours, theirs = SimulatorDevice().load(graph), ReferenceDevice().load(graph)
+    for value in (1, 100):
+        assert run(theirs, value) == run(ours, value)
+        assert dict(theirs.state) == dict(ours.state)

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +13,9 @@ import numpy as np
 
 from tosa_deploy.checker import check
 from tosa_deploy.device.base import Device, Model, Optimize
+from tosa_deploy.device.carried_variables import with_variables_carried
 from tosa_deploy.errors import DeviceError, Error, UnpredictableError, UsageError
-from tosa_deploy.files import write_file
+from tosa_deploy.files import scratch_folder, write_file
 from tosa_deploy.formats import npy
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.formats.flatbuffer.layout import Layout
@@ -61,8 +61,8 @@ class _ReferenceModel(Model):
         self._timeout = timeout
         # Level none is only a fallback: there the reference model refuses every EXP2_SHAPE.
         self._level = "EIGHTK"
-        self._content = tosa_bytes(graph)
-        self._description = _description(graph)
+        self._content = tosa_bytes(carried := with_variables_carried(graph))
+        self._description = _description(carried)
         self._values = {variable: variable.initial for variable in graph.variables}
         self._written = {op.attrs["name"] for op in graph.main.walk() if op.name == "VARIABLE_WRITE"}
 
@@ -72,8 +72,7 @@ class _ReferenceModel(Model):
         state = [
             np.zeros(one.shape, one.dtype) if value is None else value for one, value in self._values.items()
         ]
-        with tempfile.TemporaryDirectory(prefix="tosa-deploy-") as name:
-            folder = Path(name)
+        with scratch_folder() as folder:
             write_file(folder / "model.tosa", self._content)
             write_file(folder / "desc.json", self._description)
             _save(folder, "ifm", self.graph.inputs, inputs)

@@ -1,15 +1,16 @@
 """A graph loaded on a device that speaks the serial protocol."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from tosa_deploy.compiler.program import Program, byte_size, decode_array, encode_array
 from tosa_deploy.device.base import Model, Profile, StepCost, TraceStep
 from tosa_deploy.device.client import Client, Invoked, Loaded
+from tosa_deploy.device.nested_macs import nested_macs
 from tosa_deploy.device.payload import Payload
 from tosa_deploy.device.protocol import Region, Span, Status, VariableAction, status_text
 from tosa_deploy.errors import DeviceError, RunError, UnpredictableError, UsageError
-from tosa_deploy.graph import Graph, Tensor, Variable
+from tosa_deploy.graph import Graph, Operator, Tensor, Variable
 from tosa_deploy.spec.elements import Array
 
 Result = TypeVar("Result")
@@ -98,13 +99,15 @@ class BoardModel(Model):
         return self._use(trace, changes_state=True)
 
     def _profile(self, inputs: Sequence[Array]) -> Profile:
+        nested = nested_macs(self.graph, inputs, self._read_variable) if self.payload.program else {}
+
         def profile(client: Client) -> Profile:
             measured = list(self._step_through(client, inputs))
             program, device = self.payload.program, client.description
             return Profile(
                 unit=device.tick_unit,
                 total=sum(step.ticks for step in measured),
-                steps=tuple(self._cost(index, step.ticks) for index, step in enumerate(measured)),
+                steps=tuple(self._cost(index, step.ticks, nested) for index, step in enumerate(measured)),
                 arena_bytes=self._loaded.arena_needed,
                 program_bytes=len(self.payload.data),
                 stack_bytes=max((step.stack_bytes for step in measured), default=0) or None,
@@ -115,11 +118,12 @@ class BoardModel(Model):
 
         return self._use(profile, changes_state=True)
 
-    def _cost(self, index: int, ticks: int) -> StepCost:
+    def _cost(self, index: int, ticks: int, nested: Mapping[Operator, int]) -> StepCost:
         if self.payload.program is None:
             return StepCost(f"{self.payload.backend.name} step {index}", (), ticks, 0)
         step = self.payload.program.steps[index]
-        return StepCost(step.kernel, step.operators, ticks, step.macs)
+        macs = step.macs + sum(nested.get(operator, 0) for operator in step.operators)
+        return StepCost(step.kernel, step.operators, ticks, macs)
 
     def _program(self, verb: str) -> Program:
         if self.payload.program is None:

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tosa_deploy.errors import UsageError
-from tosa_deploy.graph import Operator
+from tosa_deploy.graph import Block, Operator
 from tosa_deploy.sim.custom import run_custom
 from tosa_deploy.sim.rules import Fault, Unpredictable
 from tosa_deploy.spec.elements import Array
@@ -29,6 +30,7 @@ class Invocation:
     """Those that have a value, by name."""
     max_iterations: int
     iterations: int = 0
+    block_runs: Counter[Block] = field(default_factory=Counter)
 
 
 Values = Sequence[Array]

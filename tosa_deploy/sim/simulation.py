@@ -1,5 +1,6 @@
 """A graph with its variables, invoked on one sample or many."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tosa_deploy.errors import RunError
-from tosa_deploy.graph import Graph, Variable
+from tosa_deploy.graph import Block, Graph, Variable
 from tosa_deploy.sim.control import Invocation, iteration_cap
 from tosa_deploy.sim.scaled import from_slots, to_slots
 from tosa_deploy.sim.walker import Hook, Plan
@@ -53,6 +54,13 @@ class Simulation:
             batch = invocations[start : start + size]
             results += (len(batch) > 1 and self._try_batch(batch)) or map(self.invoke, batch)
         return results
+
+    def count_block_runs(self, inputs: Sequence[Array]) -> Counter[Block]:
+        """How often each block would run in one invocation. The variables stay as they are."""
+        invocation = Invocation(self.variables.copy(), self._max_iterations)
+        with _arithmetic():
+            self._plan.run(from_slots(self._main.inputs, [x[None] for x in inputs]), invocation)
+        return invocation.block_runs
 
     def _try_batch(self, batch: Sequence[Sequence[Array]]) -> list[list[Array]] | None:
         """None if it fails: running the samples one by one then gives the first one's error."""

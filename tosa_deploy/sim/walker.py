@@ -51,6 +51,7 @@ class Plan:
         self._constants = {tensor: value for tensor, value in self._constants.items() if tensor in live}
 
     def run(self, inputs: Values, invocation: Invocation, hook: Hook | None = None) -> Values:
+        invocation.block_runs[self._block] += 1
         values = self._constants.copy()
         values.update(zip(self._block.inputs, inputs, strict=True))
         value_of = values.__getitem__

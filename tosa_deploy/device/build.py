@@ -12,7 +12,7 @@ from pathlib import Path
 from tosa_deploy.compiler import firmware as runtime
 from tosa_deploy.compiler.steps import Kernel
 from tosa_deploy.device.boards import Board
-from tosa_deploy.device.build_cache import SourceHashes, cache_folder, digest, produce
+from tosa_deploy.device.build_cache import SourceHashes, cache_folder, digest, is_cached, produce
 from tosa_deploy.device.toolchain import find_toolchain, run_tool
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike, data_directory
@@ -105,7 +105,7 @@ class _Build:
     def _compile_all(self) -> list[Path]:
         hashes = SourceHashes(self._includes)
         objects = {source: self._object_path(source, hashes) for source in self._sources()}
-        missing = [source for source, path in objects.items() if not path.exists()]
+        missing = [source for source, path in objects.items() if not is_cached(path)]
         if len(missing) > len(objects) // 2:
             logger.info(
                 "building the firmware for %s; later runs will find it in the cache", self._board.name

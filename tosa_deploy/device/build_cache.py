@@ -3,7 +3,11 @@
 import hashlib
 import os
 import re
+import shutil
+import stat
 import tempfile
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +16,11 @@ from filelock import FileLock
 
 from tosa_deploy.errors import DeviceError
 
+_HOUR = 3600
+MAX_UNUSED_SECONDS = 30 * 24 * _HOUR
+MAX_BYTES = 1 << 30
+
+_PRODUCT = re.compile(r".*-[0-9a-f]{24}\.(?:c|o|elf)(?=\.|$)")
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
@@ -47,14 +56,35 @@ class SourceHashes:
         return next((path.resolve() for path in candidates if path.is_file()), None)
 
 
+def is_cached(path: Path) -> bool:
+    """Whether the file is there, just as it was made. If so, it counts as used now."""
+    try:
+        if _sibling(path, "seal").read_bytes() != _seal(path):
+            return False
+    except OSError:
+        return False
+    with suppress(OSError):  # a cache that is read-only still serves what it has
+        os.utime(_sibling(path, "seal"))
+    return True
+
+
 def produce(path: Path, make: Callable[[Path], object]) -> Path:
-    """Has `make` write the file, unless it exists or another process is making it."""
-    if not path.exists():
-        with FileLock(path.with_name(path.name + ".lock")):
-            if not path.exists():
-                with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                    make(Path(scratch) / path.name)
-                    (Path(scratch) / path.name).replace(path)
+    """Has `make` write the file, unless it is cached or another process is making it."""
+    if is_cached(path):
+        return path
+    try:
+        with FileLock(_sibling(path, "lock")):
+            if not is_cached(path):
+                with tempfile.TemporaryDirectory(prefix=f"{path.name}.", dir=path.parent) as scratch:
+                    made = Path(scratch) / path.name
+                    make(made)
+                    _sibling(made, "seal").write_bytes(_seal(made))
+                    made.replace(path)
+                    _sibling(made, "seal").replace(_sibling(path, "seal"))
+    except OSError as error:
+        if error.filename and path.parent not in Path(error.filename).parents:
+            raise
+        raise _unusable(path.parent, error) from error
     return path
 
 
@@ -63,8 +93,52 @@ def cache_folder() -> Path:
     chosen = os.environ.get("TOSA_DEPLOY_CACHE")
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tosa-deploy"
     folder = Path(os.path.expanduser(chosen or user_cache)).absolute() / "firmware"  # noqa: PTH111 - never raises
-    with suppress(OSError):
+    try:
         folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise DeviceError(f"cannot build firmware in {folder}; set TOSA_DEPLOY_CACHE to a writable folder")
+    except OSError as error:
+        raise _unusable(folder, error) from error
+    with suppress(OSError):
+        stamp = folder / "last-pruned"
+        if not stamp.exists() or abs(time.time() - stamp.stat().st_mtime) > _HOUR:
+            stamp.touch()
+            _prune(folder)
     return folder
+
+
+def _prune(folder: Path) -> None:
+    """What was used in the last hour stays, since another process may be about to link or boot it."""
+    files: dict[str, list[Path]] = defaultdict(list)
+    used: dict[str, float] = defaultdict(float)
+    sizes: Counter[str] = Counter()
+    for path in folder.iterdir():
+        if product := _PRODUCT.match(path.name):
+            with suppress(FileNotFoundError):
+                status = path.lstat()
+                files[product[0]].append(path)
+                used[product[0]] = max(used[product[0]], status.st_mtime)
+                sizes[product[0]] += status.st_size
+    total = sizes.total()
+    for name in sorted(files, key=used.__getitem__):
+        if time.time() - used[name] <= (_HOUR if total > MAX_BYTES else MAX_UNUSED_SECONDS):
+            break
+        total -= sizes[name]
+        for path in files[name]:
+            if path.is_dir():  # left by a process that was killed
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
+
+
+def _sibling(path: Path, suffix: str) -> Path:
+    return path.with_name(f"{path.name}.{suffix}")
+
+
+def _seal(path: Path) -> bytes:
+    """A cache restored from an archive may have lost its images' permission to run."""
+    return digest(path.read_bytes(), str(path.stat().st_mode & stat.S_IXUSR)).encode()
+
+
+def _unusable(folder: Path, error: OSError) -> DeviceError:
+    return DeviceError(
+        f"cannot build firmware in {folder}: {error.strerror}; set TOSA_DEPLOY_CACHE to a writable folder"
+    )

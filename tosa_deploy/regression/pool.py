@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from tosa_deploy.device.base import Device
 from tosa_deploy.device.build_cache import cache_folder, digest
 from tosa_deploy.device.registry import BUILT_IN, canonical_name
-from tosa_deploy.errors import DeviceError
+from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import write_file
 
 log = logging.getLogger(__name__)
@@ -94,6 +94,11 @@ class BoardPool:
                 self._held[name] = _Held(self._opener(name), lock)
         except Timeout:
             return False
+        except OSError as error:
+            raise UsageError(
+                f"cannot lock {name} in {cache_folder()}: {error.strerror};"
+                " set TOSA_DEPLOY_CACHE to a writable folder"
+            ) from error
         except DeviceError as error:
             self._bury(name, str(error))
         finally:

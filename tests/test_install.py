@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from tests.support.boards import needs_board
-from tests.support.commands import EXAMPLE
+from tests.support.commands import EXAMPLE, cli
 from tests.support.docs import prepare_folder, run_page
 from tests.support.shared import MODELS, ROOT, needs_shared
 from tests.support.tools import needs_programs
@@ -27,6 +27,7 @@ def install(folder, *requirements):
     return folder / "bin"
 
 
+@needs_shared
 @needs_programs("git")
 def test_from_a_git_url_with_the_newest_numpy(tmp_path):
     source = shutil.copytree(
@@ -37,6 +38,10 @@ def test_from_a_git_url_with_the_newest_numpy(tmp_path):
     programs = install(tmp_path / "venv", f"git+{source.as_uri()}")
     shutil.rmtree(source)
     run(programs / "tosa-deploy", "convert", EXAMPLE, "-o", "filter.tosa", folder=tmp_path)
+    # This environment has the newest flatbuffers too, and ours the one that Arm's tools ask for.
+    run(programs / "tosa-deploy", "convert", MODELS / "kws_int8/model.tosa", "-o", tmp_path / "newest.tosa")
+    cli("convert", MODELS / "kws_int8/model.tosa", "-o", tmp_path / "ours.tosa", status=0)
+    assert (tmp_path / "newest.tosa").read_bytes() == (tmp_path / "ours.tosa").read_bytes()
     assert "PASS" in run(
         programs / "tosa-deploy", "compare", "filter.tosa", "-o", "page.html", folder=tmp_path
     )

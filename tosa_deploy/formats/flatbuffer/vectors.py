@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from flatbuffers import Builder
+from flatbuffers import Builder, packer
 
 from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT
 
@@ -13,6 +13,28 @@ Slot = TypeVar("Slot", bound=int)
 
 class TooWide(Exception):
     """A number does not fit the schema's 32 bits."""
+
+
+class StableBuilder(Builder):  # type: ignore[misc]  # flatbuffers has no types
+    """Releases of flatbuffers differ in which tables share a vtable, and so in their bytes. Ours must not."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self._shared: dict[tuple[int, ...], int] = {}
+
+    def WriteVtable(self) -> int:
+        """Tables share one if their fields are in the same places."""
+        self.PrependSOffsetTRelative(0)
+        table: int = self.Offset()
+        places = [table - field if field else 0 for field in self.current_vtable]
+        while places and not places[-1]:
+            places.pop()
+        if (key := tuple(places)) not in self._shared:
+            for entry in reversed([2 * (2 + len(places)), table - self.objectEnd, *places]):
+                self.PrependVOffsetT(entry)
+            self._shared[key] = self.Offset()
+        packer.soffset.pack_into(self.Bytes, len(self.Bytes) - table, self._shared[key] - table)
+        return table
 
 
 def byte_vector(builder: Builder, pieces: Iterable[bytes], size: int) -> int:

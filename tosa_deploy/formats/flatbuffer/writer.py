@@ -28,6 +28,7 @@ from tosa_deploy.formats.flatbuffer.schema import (
 )
 from tosa_deploy.formats.flatbuffer.vectors import (
     Slot,
+    StableBuilder,
     TooWide,
     byte_vector,
     integer_vector,
@@ -105,7 +106,7 @@ class _Writer:
         self._inline = total <= MAX_INLINE_BYTES
         # Room for everything, as a rule: the builder grows by doubling.
         tables = 256 * sum(len(region.operators) + 8 for region in layout.regions)
-        self._builder = Builder(min(tables + total * self._inline, Builder.MAX_BUFFER_SIZE))
+        self._builder = StableBuilder(min(tables + total * self._inline, Builder.MAX_BUFFER_SIZE))
         self._features = Feature(0)
         self._string = cache(lambda text: int(self._builder.CreateString(text, errors="replace")))
         self._no_attributes = self._table(0, {})

@@ -102,3 +102,28 @@ def test_a_bad_suite_says_where_and_why(suite, text, cause):
     error = cli("test", suite(text), status=2).err
     assert "s/suite.toml" in error
     assert cause in error
+
+
+@pytest.mark.parametrize(
+    ("text", "lost"),
+    [
+        ("inputs = 'x.npy'\nexpected = 'x.npy'", "the inputs of filter"),
+        ("inputs = { sample = 'x.npy' }\nexpected_state = '../s/link.npy'", "the inputs of filter"),
+        ("inputs = 'new.npz'\nexpected = './new.npz'", "the inputs of filter"),
+        ("state = 'x.npy'\nexpected_state = 'x.npy'", "the state that filter starts from"),
+        ("expected = 'new.npz'\nexpected_state = 'new.npz'", "`expected`"),
+        ("expected = 'filter.mlir'", "the model filter"),
+        ("expected = 'suite.toml'", "the suite"),
+        (
+            f"inputs = 'x.npy'\nexpected = 'new.npz'\n{MODEL}name = 'b'\nexpected = 'x.npy'",
+            "the inputs of filter",
+        ),
+    ],
+)
+def test_recording_overwrites_nothing_but_goldens(suite, scratch, text, lost):
+    path = suite(MODEL + text)
+    np.save("s/x.npy", np.full((1, 1, 1, 4), 80, np.int8))
+    (scratch / "s/link.npy").symlink_to("x.npy")
+    before = {file: file.read_bytes() for file in scratch.glob("s/*")}
+    assert f"would overwrite {lost};" in cli("test", path, "--record", status=2).err
+    assert {file: file.read_bytes() for file in scratch.glob("s/*")} == before

@@ -15,6 +15,7 @@ from tosa_deploy.formats import npy, quantization
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of
 from tosa_deploy.formats.flatbuffer.names import variable_tensor_name
 from tosa_deploy.formats.limits import MAX_INVOCATIONS
+from tosa_deploy.formats.raw import RAW_SUFFIXES, require_raw
 from tosa_deploy.graph import Tensor, Variable
 from tosa_deploy.graph.values import (
     Role,
@@ -27,8 +28,6 @@ from tosa_deploy.graph.values import (
     slots,
 )
 from tosa_deploy.spec.elements import Array
-
-_RAW_SUFFIXES = (".bin", ".raw", ".dat", "")
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ def _blaming(source: str) -> Iterator[None]:
 
 
 def _read_argument(argument: PathLike) -> list[_Given]:
-    name, path = _split_argument(argument)
+    name, path = split_argument(argument)
     content = file_content(path)
     kind, suffix = kind_of(content), Path(path).suffix.lower()
     if kind is FileKind.NPY:
@@ -150,16 +149,17 @@ def _read_argument(argument: PathLike) -> list[_Given]:
     if (
         not content
         or kind is FileKind.LFS_POINTER
-        or (kind is FileKind.PICKLE and suffix not in _RAW_SUFFIXES)
+        or (kind is FileKind.PICKLE and suffix not in RAW_SUFFIXES)
     ):
         raise ReadError(f"{path}: this is {kind.value}")
-    if suffix not in _RAW_SUFFIXES:
+    if suffix not in RAW_SUFFIXES:
         raise ReadError(f"{path}: this is not an .npz or .npy file; raw data needs the suffix .bin")
+    require_raw(content, path)
     return [_Given(path, name, np.frombuffer(content, np.uint8), raw=True)]
 
 
-def _split_argument(argument: PathLike) -> tuple[str | None, str]:
-    """Both a name and a path may hold `=`, so the split is where a file is found."""
+def split_argument(argument: PathLike) -> tuple[str | None, str]:
+    """`NAME=FILE` or `FILE`. Both a name and a path may hold `=`, so the split is where a file is found."""
     text = os.fspath(argument)
     if not isinstance(argument, str) or "=" not in text or os.path.lexists(text):
         return None, text

@@ -17,8 +17,8 @@ from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import DeviceError, Error, UsageError
-from tosa_deploy.files import PathLike, file_name
-from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
+from tosa_deploy.files import PathLike, file_name, same_file
+from tosa_deploy.formats.tensors import Invocations, split_argument, write_state, write_tensors
 from tosa_deploy.model_file import ModelFile, open_model
 from tosa_deploy.regression.costs import Baseline, Cost, judge_costs, read_baseline
 from tosa_deploy.regression.failures import Explanation, explain
@@ -157,9 +157,9 @@ def record_goldens(suite: Suite) -> None:
     if not entries:
         raise UsageError(f"{suite.path}: no model names an `expected` or `expected_state` file to record")
     for entry in entries:
+        _require_recordable(suite, entry)
+    for entry in entries:
         named = entry.stimulus
-        if not all(isinstance(file, Path) for file in named.expected) or len(named.expected) > 1:
-            raise UsageError(f"{suite.path}: {entry.name}: to record it, `expected` must be one file")
         missing = [file for file in named.inputs[:1] if isinstance(file, Path) and not file.exists()]
         fresh = replace(named, inputs=() if missing else named.inputs, expected=(), expected_state=None)
         job = Job.read(replace(entry, stimulus=fresh))
@@ -172,3 +172,23 @@ def record_goldens(suite: Suite) -> None:
         if named.expected_state:
             write_state(named.expected_state, graph.variables, Invocations(results.states[1:]))
         log.info("recorded the goldens of %s", entry.name)
+
+
+def _require_recordable(suite: Suite, entry: Entry) -> None:
+    """Goldens may feed a later model, but must not take the place of anything else that the suite reads."""
+    named, place = entry.stimulus, f"{suite.path}: {entry.name}"
+    if not all(isinstance(file, Path) for file in named.expected) or len(named.expected) > 1:
+        raise UsageError(f"{place}: to record it, `expected` must be one file")
+    kept: list[tuple[str, PathLike | None]] = [("the suite", suite.path), ("the baseline", suite.baseline)]
+    kept += [(f"the model {other.name}", other.path) for other in suite.entries]
+    for other in suite.entries[: suite.entries.index(entry) + 1]:
+        kept += [(f"the inputs of {other.name}", split_argument(file)[1]) for file in other.stimulus.inputs]
+        kept.append((f"the state that {other.name} starts from", other.stimulus.state))
+    written = {"expected": next(iter(named.expected), None), "expected_state": named.expected_state}
+    for key, path in written.items():
+        for what, file in kept:
+            if path and file and same_file(path, file):
+                raise UsageError(
+                    f"{place}: recording `{key}` in {path} would overwrite {what}; give it a file of its own"
+                )
+        kept.append((f"`{key}`", path))

@@ -18,6 +18,7 @@ from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.formats.mlir import write_mlir
 from tosa_deploy.graph.builder import Builder
 
+CHAINS = (10_000, 100_000)
 LAYER_BYTES = 128 * 128
 LARGEST_MODEL_LAYERS = 64
 """1 MiB of weights, which is more than any model in the test set has."""
@@ -114,7 +115,7 @@ def main(arguments=None):
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for path in (Path(folder, "model.tosa"), Path(folder, "model.mlir")):
-            for operators in (10_000, 100_000):
+            for operators in CHAINS:
                 measure(f"{operators:,} operators", chain, operators, path)
             for layers in (LARGEST_MODEL_LAYERS, 10 * LARGEST_MODEL_LAYERS):
                 measure(f"{layers * LAYER_BYTES >> 20} MiB of weights", network, layers, path)

@@ -14,13 +14,12 @@ from unittest.mock import patch
 import numpy as np
 
 import tosa_deploy as td
-from benchmarks.scale import chain
+from benchmarks.scale import CHAINS, chain
 from tests.support import shared
 
 MODELS = ("kws_int8", "resnet8_int8", "vww_int8", "ad01_int8")
 REQUIRED_SPEEDUP = 8
 BATCH = 64
-CHAINS = (10_000, 100_000)
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 

@@ -1,6 +1,8 @@
-"""The benchmarks' command and verdicts. The measuring itself is too slow for a test."""
+"""The benchmarks' command and verdicts."""
 
+import re
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -8,12 +10,43 @@ import pytest
 
 from benchmarks import __main__ as command
 from benchmarks import device
+from tests.support.boards import needs_board
+from tests.support.oversized import LIMITS
 from tests.support.shared import needs_shared
 
+FIRST_LIMIT = next(iter(LIMITS.values()))[0]
 
+
+class InThisProcess(nullcontext):
+    """Stands for a pool of new processes, which would not see the smaller sizes."""
+
+    def __init__(self, processes):
+        super().__init__(SimpleNamespace(apply=lambda function, arguments: function(*arguments)))
+
+
+# For each section: its options and settings for a small job, and the start of a row that it must measure.
+SMALL_JOBS = {
+    "device": ([], {"model_index": dict}, "| **instructions, Cortex-M55** | **"),
+    "formats": (["--repeats", "0"], {}, "| tosa-deploy convert | "),
+    "limits": ([], {"LIMITS": {"some": [FIRST_LIMIT]}}, f"| {FIRST_LIMIT.subject} | {FIRST_LIMIT.limit} | "),
+    "link": (["host", "--bytes", "2000"], {}, "| `host` | 1 in 1,000 | "),
+    "scale": ([], {"CHAINS": [100], "LARGEST_MODEL_LAYERS": 1}, "| 100 operators | .mlir | "),
+    "simulator": (["--repeats", "1"], {"CHAINS": [100], "MODELS": ["ad01_int8"]}, "| ad01_int8 | "),
+}
+
+
+@needs_shared
+@needs_board("qemu:cortex-m55")
 @pytest.mark.parametrize("name", command.find_sections())
-def test_each_section_can_be_run(name):
-    assert callable(import_module(f"benchmarks.{name}").main)
+def test_each_section_measures_a_small_job(name, monkeypatch, capsys):
+    """Whether a time is within its budget is not asked, since the machine may be busy."""
+    (options, settings, row), section = SMALL_JOBS[name], import_module(f"benchmarks.{name}")
+    for setting, value in settings.items():
+        monkeypatch.setattr(section, setting, value)
+    monkeypatch.setattr("multiprocessing.get_context", lambda method: SimpleNamespace(Pool=InThisProcess))
+    monkeypatch.setattr(sys, "argv", [name, *options])
+    section.main()
+    assert re.search(rf"^{re.escape(row)}\d", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_a_section_that_fails_does_not_stop_the_next(monkeypatch, capsys):

@@ -145,3 +145,11 @@ def test_a_report_needs_a_known_suffix():
 def test_help_does_not_import_numpy():
     script = "import sys, tosa_deploy.cli as c; c.build_parser().format_help(); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_a_finding_in_a_binary_model_has_a_line_in_sarif(scratch):
+    cli("convert", write_abs(scratch / "f.mlir", "tensor<2xf32>"), "-o", "f.tosa", status=0)
+    [run] = cli("check", "f.tosa", "--target", "pro-int", "--format", "sarif", status=1).json["runs"]
+    [finding] = run["results"]
+    assert finding["locations"][0]["physicalLocation"]["region"]["startLine"] == 1
+    assert finding["message"]["text"].startswith("main: operator 0 (ABS): ")

@@ -1,6 +1,7 @@
 """Findings as a SARIF 2.1.0 log, which code-scanning services show beside the source line."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -29,10 +30,13 @@ def sarif_log(findings: Sequence[tuple[str, str, Finding]], unreadable: Mapping[
 
 
 def _result(model: str, target: str, finding: Finding) -> Json:
+    # Without a line of its own, only the message can show which operator is meant.
+    place = "" if finding.location.line else str(replace(finding.location, file=None))
+    message = ": ".join(filter(None, (place, finding.message)))
     return {
         "ruleId": finding.code,
         "level": "error",
-        "message": {"text": finding.message + (f"; fix: {finding.fix}" if finding.fix else "")},
+        "message": {"text": message + (f"; fix: {finding.fix}" if finding.fix else "")},
         "locations": [_location(model, finding.location)],
         "properties": {
             "kind": finding.kind,
@@ -46,8 +50,8 @@ def _result(model: str, target: str, finding: Finding) -> Json:
 def _location(model: str, location: Location) -> Json:
     path = Path(model)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    physical: Json = {"artifactLocation": {"uri": uri}}
-    if location.line:
-        physical["region"] = {"startLine": location.line, "startColumn": location.column or 1}
+    # GitHub requires a line, even in a binary file.
+    region = {"startLine": location.line or 1, "startColumn": location.column or 1}
+    physical: Json = {"artifactLocation": {"uri": uri}, "region": region}
     logical = [{"name": name} for name in (location.item, location.origin) if name]
     return {"physicalLocation": physical, "logicalLocations": logical}

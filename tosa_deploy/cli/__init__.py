@@ -31,17 +31,11 @@ def run_process() -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    options = build_parser(next(iter(arguments), None)).parse_args(arguments)
-    # A command's module is imported only now, so that `--help` need not wait for NumPy.
-    module, function = options.handler.split(":")
     # Unwinding on SIGTERM, as on Ctrl-C, closes devices and removes half-written files.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
-    with console.logging_to_stderr(options.verbose - options.quiet):
+    with console.guarded_streams(), console.logging_to_stderr():
         try:
-            status: int = getattr(import_module(f"{__name__}.{module}"), function)(options)
-            sys.stdout.flush()
-            return status
+            return _run(sys.argv[1:] if arguments is None else arguments)
         except CheckError as error:
             # Each finding says its own kind, so it needs no prefix.
             print(printable(str(error)), file=sys.stderr)
@@ -55,8 +49,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return _SIGNALLED + signal.SIGINT
         except BrokenPipeError:
-            # Python flushes stdout once more at exit, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Error.exit_status
+        except OSError as error:
+            log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
             return Error.exit_status
         finally:
             signal.signal(signal.SIGTERM, previous)
+
+
+def _run(arguments: Sequence[str]) -> int:
+    options = build_parser(next(iter(arguments), None)).parse_args(arguments)
+    console.set_verbosity(options.verbose - options.quiet)
+    # A command's module is imported only now, so that `--help` need not wait for NumPy.
+    module, function = options.handler.split(":")
+    status: int = getattr(import_module(f"{__name__}.{module}"), function)(options)
+    return status

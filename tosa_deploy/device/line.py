@@ -2,9 +2,9 @@
 
 import errno
 import io
+import re
 import select
 import socket
-import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -131,12 +131,14 @@ def _open_port(url: str, baud: int, write_timeout: float) -> serial.Serial:
 
 def _explain(error: OSError) -> str:
     cause = error.__context__ if isinstance(error.__context__, OSError) else error
-    denied_on_windows = sys.platform == "win32" and "PermissionError" in str(error)
-    if cause.errno in (errno.EBUSY, errno.EAGAIN) or denied_on_windows:
+    # On Windows, pyserial keeps only the text of the system's error.
+    named = re.search(r": (\w+Error)\(\d+, ", str(error))
+    windows_error = named and named[1]
+    if cause.errno in (errno.EBUSY, errno.EAGAIN) or windows_error == "PermissionError":
         return "the port is busy; close the terminal, debugger or test run that has it open"
     if cause.errno in (errno.EACCES, errno.EPERM):
         return "permission denied; join the port's group (sudo usermod -aG dialout $USER), then log in again"
-    if cause.errno in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
+    if cause.errno in (errno.ENOENT, errno.ENODEV, errno.ENXIO) or windows_error == "FileNotFoundError":
         return "no such port; `tosa-deploy devices` lists the ports that are there"
     if cause.errno == errno.ECONNREFUSED:
         return "connection refused; nothing is listening there"

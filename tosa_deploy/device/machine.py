@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-import tempfile
 import weakref
 from contextlib import ExitStack
 from typing import IO, Self
@@ -67,8 +66,15 @@ def _listen(port: int) -> socket.socket:
 
 
 def _anonymous_file(size: int) -> IO[bytes]:
-    file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
-    file.truncate(size)
+    """In memory: on a disk that fills up, QEMU would die as it touches a new page."""
+    file = os.fdopen(os.memfd_create("ram"), "r+b")
+    try:
+        file.truncate(size)
+    except OSError as error:
+        file.close()
+        raise DeviceError(
+            f"cannot make a file of {size:,} bytes for the board's RAM: {error.strerror}; see `ulimit -f`"
+        ) from error
     return file
 
 

@@ -3,6 +3,7 @@
 import mmap
 import os
 import stat
+import sys
 from enum import Enum
 from pathlib import Path
 
@@ -83,6 +84,8 @@ def file_content(path: PathLike) -> bytes | mmap.mmap:
         if not stat.S_ISREG(status.st_mode) or status.st_size < _MAPPING_THRESHOLD:
             return read_bytes(path, MAX_PIPED_BYTES)
         with Path(path).open("rb") as file:
+            if sys.platform == "win32":  # where nobody can replace or delete a file while it is mapped
+                return file.read()
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except (OSError, ValueError) as error:
         raise ReadError(f"{path}: {getattr(error, 'strerror', None) or error}") from error

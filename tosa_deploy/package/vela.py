@@ -4,7 +4,6 @@ import csv
 import importlib.metadata
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -15,6 +14,7 @@ import numpy as np
 
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.errors import UsageError
+from tosa_deploy.files import scratch_folder, write_file
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
 from tosa_deploy.package.container import Manifest
@@ -47,9 +47,8 @@ class Vela:
         self._options = ["--accelerator-config", accelerator, *options, "--output-format", "raw"]
 
     def compile(self, graph: Graph) -> CommandStream:
-        with tempfile.TemporaryDirectory(prefix="tosa-deploy-") as name:
-            folder = Path(name)
-            (folder / "part.tosa").write_bytes(tosa_bytes(graph))
+        with scratch_folder() as folder:
+            write_file(folder / "part.tosa", tosa_bytes(graph))
             self._run(folder)
             (summary,) = csv.DictReader(next(folder.glob("part_summary_*.csv")).read_text().splitlines())
             with np.load(folder / "part_vela.npz") as raw:

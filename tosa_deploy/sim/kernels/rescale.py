@@ -105,7 +105,7 @@ class Rescale:
         self, sum_up: Callable[[Array], Array], bias: Array, shape: tuple[int, ...], repeats: int
     ) -> Callable[[Array], Array]:
         """Counts from the lowest result, so that the cast rounds down."""
-        scale, nudge = (np.ldexp(row, -self._shift) for row in (self._multiplier, self._away))
+        scale, nudge = (row * np.exp2(-self._shift) for row in (self._multiplier, self._away))
         middle, heeds_sign = np.array(self._zero_out - self.limits.low + 0.5), self._heeds_sign
         start = bias * scale + (0 if heeds_sign else middle + nudge)
         factor, offset, away = (

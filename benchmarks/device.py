@@ -12,9 +12,9 @@ import numpy as np
 
 from tests.support.shared import MODELS, model_index
 from tosa_deploy import Error, load
-from tosa_deploy.device.build import BuildOptions
-from tosa_deploy.device.firmware import build_for_models
 from tosa_deploy.device.registry import open_device
+from tosa_deploy.firmware.build import BuildOptions
+from tosa_deploy.firmware.for_models import build_for_models
 
 BOARDS = {"M4": "qemu:cortex-m4", "M55": "qemu:cortex-m55"}
 CODE_LIMIT = 40_000

@@ -9,9 +9,9 @@ import time
 import numpy as np
 
 from tests.support.proxy import Proxy, damage
-from tosa_deploy.device.firmware import build_for_models
-from tosa_deploy.device.machine import Machine
 from tosa_deploy.device.registry import open_device
+from tosa_deploy.firmware.for_models import build_for_models
+from tosa_deploy.firmware.machine import Machine
 from tosa_deploy.graph.builder import Builder
 
 

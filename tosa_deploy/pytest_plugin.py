@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tosa_deploy.regression.suite import Entry
 
 _POOL: "pytest.StashKey[BoardPool]" = pytest.StashKey()
-_OBITUARIES: pytest.StashKey[str] = pytest.StashKey()
+_SHARED_FOLDER: pytest.StashKey[str] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -47,11 +47,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure_node(node: Any) -> None:
     """Gives pytest-xdist's workers one folder in which to tell each other of dead boards."""
     config: pytest.Config = node.config
-    if _OBITUARIES not in config.stash:
+    if _SHARED_FOLDER not in config.stash:
         folder = TemporaryDirectory(prefix="tosa-deploy-pool-")
         config.add_cleanup(folder.cleanup)
-        config.stash[_OBITUARIES] = folder.name
-    node.workerinput["tosa_obituaries"] = config.stash[_OBITUARIES]
+        config.stash[_SHARED_FOLDER] = folder.name
+    node.workerinput["tosa_shared_folder"] = config.stash[_SHARED_FOLDER]
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def _pool(config: pytest.Config) -> "BoardPool":
         opener = partial(
             open_device, baud=option.tosa_baud, timeout=option.tosa_timeout, reset=option.tosa_reset
         )
-        obituaries = Path(worker["tosa_obituaries"]) if worker else None
-        config.stash[_POOL] = BoardPool(opener, obituaries, first_choice=os.getpid())
+        shared_folder = Path(worker["tosa_shared_folder"]) if worker else None
+        config.stash[_POOL] = BoardPool(opener, shared_folder, first_choice=os.getpid())
         config.add_cleanup(config.stash[_POOL].close)
     return config.stash[_POOL]

@@ -12,7 +12,7 @@ from tests.support.commands import EXAMPLE, cli
 from tests.support.layers import Network
 from tests.support.shared import MODELS, ROOT, conformance_root, needs_shared
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.device.build import BuildOptions
+from tosa_deploy.firmware.build import BuildOptions
 
 pytestmark = pytest.mark.usefixtures("scratch")
 

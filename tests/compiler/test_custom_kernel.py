@@ -7,11 +7,11 @@ from tests.support.runtime import Runtime
 from tests.support.shared import ROOT
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.device.build import BuildOptions
-from tosa_deploy.device.protocol import Status
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import RunError
+from tosa_deploy.firmware.build import BuildOptions
 from tosa_deploy.formats.mlir import read_mlir
+from tosa_deploy.link.protocol import Status
 
 EXAMPLE = ROOT / "examples/custom_kernel"
 MODEL = (EXAMPLE / "model.mlir").read_text()

@@ -8,8 +8,8 @@ import pytest
 from tests.support.shared import MODELS, model_index, needs_shared
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.device.firmware import build_for_models
 from tosa_deploy.device.registry import open_device
+from tosa_deploy.firmware.for_models import build_for_models
 from tosa_deploy.formats.detect import read_model
 
 pytestmark = [needs_shared, needs_programs("qemu-system-arm", "arm-none-eabi-gcc")]

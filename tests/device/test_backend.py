@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.boards import FIXTURES, accumulator, boards, ints
 from tests.support.shared import ROOT
-from tosa_deploy.device.build import BuildOptions
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError, DeviceError, UsageError
+from tosa_deploy.firmware.build import BuildOptions
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.graph.builder import Builder
 

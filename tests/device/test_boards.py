@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.boards import MISHAPS, accumulator, boards, ints, look_up, mishap_graph, table_graph
 from tests.support.shared import MODELS, needs_shared
-from tosa_deploy.device.boards import find_board
 from tosa_deploy.device.registry import open_device
+from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.formats.detect import read_model
 
 QEMU_BOARDS = ("qemu:cortex-m4", "qemu:cortex-m55", "qemu:stm32f405", "qemu:rv32")

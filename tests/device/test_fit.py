@@ -16,10 +16,10 @@ from tests.support.boards import (
 from tests.support.proxy import damage
 from tests.support.shared import MODELS, needs_shared
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.device.build import BuildOptions
-from tosa_deploy.device.firmware import kernels_of
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError
+from tosa_deploy.firmware.build import BuildOptions
+from tosa_deploy.firmware.for_models import kernels_of
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.graph.builder import Builder
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from tests.support.boards import FIXTURES
 from tests.support.shared import ROOT
 from tests.support.tools import needs_programs
-from tosa_deploy.device.framing import encode_frame
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.flatbuffer import tosa_bytes
+from tosa_deploy.link.framing import encode_frame
 
 RAW, BODY, REQUEST, LOAD_HELD = range(4)
 FIRMWARE = ROOT / "firmware_stubs"

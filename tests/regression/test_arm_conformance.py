@@ -10,8 +10,8 @@ import pytest
 from tests.support.boards import accumulator, serve
 from tests.support.commands import cli
 from tests.support.tools import arm_tool
-from tosa_deploy.device.build import BuildOptions
-from tosa_deploy.device.firmware import kernels_of
+from tosa_deploy.firmware.build import BuildOptions
+from tosa_deploy.firmware.for_models import kernels_of
 
 
 def arm_script(name, *arguments, folder):

@@ -8,9 +8,9 @@ import pytest
 from tests.support.proxy import Proxy
 from tests.support.shared import ROOT
 from tests.support.tools import needs_programs
-from tosa_deploy.device.boards import BOARDS, find_board
-from tosa_deploy.device.build import BuildOptions, build_firmware
-from tosa_deploy.device.machine import Machine
+from tosa_deploy.firmware.boards import BOARDS, find_board
+from tosa_deploy.firmware.build import BuildOptions, build_firmware
+from tosa_deploy.firmware.machine import Machine
 from tosa_deploy.graph.builder import Builder
 
 FIXTURES = ROOT / "tests/device/firmware"

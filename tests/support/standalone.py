@@ -7,12 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from tosa_deploy.compiler.steps import Kernel
-from tosa_deploy.device.boards import find_board
-from tosa_deploy.device.build import BuildOptions, build_firmware
-from tosa_deploy.device.line import Line
-from tosa_deploy.device.machine import NOMINAL_BAUD, Machine
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.files import PathLike
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import BuildOptions, build_firmware
+from tosa_deploy.firmware.machine import NOMINAL_BAUD, Machine
+from tosa_deploy.link.line import Line
 
 # What ports/common/td_board.c prints last.
 _ENDING = re.compile(rb"\ntosa-deploy: (main returned|fault at PC) 0x([0-9a-f]{8})\n\Z")

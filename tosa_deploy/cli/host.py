@@ -6,8 +6,8 @@ import shtab
 
 from tosa_deploy.cli.output import Output
 from tosa_deploy.cli.parser import build_parser
-from tosa_deploy.device.line import list_ports
 from tosa_deploy.device.registry import BUILT_IN
+from tosa_deploy.link.line import list_ports
 from tosa_deploy.report.document import Document, Json, Note, Table
 
 

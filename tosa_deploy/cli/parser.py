@@ -98,7 +98,7 @@ def _add_model_commands(commands: Commands) -> None:
 def _add_pack_command(commands: Commands) -> None:
     pack = _command(
         commands,
-        "packing:pack",
+        "pack:pack",
         "check, compile and bundle a model with golden vectors",
         "pack kws.tflite --target cortex-m4 -o kws.tdpkg",
     )
@@ -205,21 +205,21 @@ def _add_firmware_commands(commands: Commands) -> None:
     actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
     build = _command(
         actions,
-        "firmware:build",
+        "firmware_commands:build",
         "build an image for a known board",
         "firmware build --device qemu:stm32f405 --only kws.tosa -o firmware.elf",
     )
     options.add_path(build, "--output", "-o", help="the ELF file (default: print its place in the cache)")
     export = _command(
         actions,
-        "firmware:export",
+        "firmware_commands:export",
         "write the sources, a CMake target and a template port",
         "firmware export third_party/tosa --only kws.tosa",
     )
     options.add_path(export, "folder", metavar="DIR")
     serve = _command(
         actions,
-        "firmware:serve",
+        "firmware_commands:serve",
         "boot an emulated board and print its pyserial URL",
         "firmware serve --device qemu:cortex-m4",
     )

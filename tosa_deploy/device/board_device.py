@@ -9,15 +9,15 @@ from typing import TypeVar
 from tosa_deploy.device import fit
 from tosa_deploy.device.base import Device, Model, Optimize
 from tosa_deploy.device.board_model import BoardModel
-from tosa_deploy.device.client import Client, Loaded, Progress
-from tosa_deploy.device.description import Description
-from tosa_deploy.device.line import Line
 from tosa_deploy.device.payload import Payload, choose_backend, make_payload
-from tosa_deploy.device.protocol import Region, Span, Status, status_text
-from tosa_deploy.device.session import Session, SessionLostError
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.findings import Location
 from tosa_deploy.graph import Graph
+from tosa_deploy.link.client import Client, Loaded, Progress
+from tosa_deploy.link.description import Description
+from tosa_deploy.link.line import Line
+from tosa_deploy.link.protocol import Region, Span, Status, status_text
+from tosa_deploy.link.session import Session, SessionLostError
 
 logger = logging.getLogger(__name__)
 _device_log = logging.getLogger("tosa_deploy.device.log")

@@ -5,12 +5,12 @@ from typing import Protocol, TypeVar
 
 from tosa_deploy.compiler.program import Program, byte_size, decode_array, encode_array
 from tosa_deploy.device.base import Model, Profile, StepCost, TraceStep
-from tosa_deploy.device.client import Client, Invoked, Loaded
 from tosa_deploy.device.nested_macs import nested_macs
 from tosa_deploy.device.payload import Payload
-from tosa_deploy.device.protocol import Region, Span, Status, VariableAction, status_text
 from tosa_deploy.errors import DeviceError, RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
+from tosa_deploy.link.client import Client, Invoked, Loaded
+from tosa_deploy.link.protocol import Region, Span, Status, VariableAction, status_text
 from tosa_deploy.spec.elements import Array
 
 Result = TypeVar("Result")

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from tosa_deploy.device import fit
 from tosa_deploy.device.board_device import BoardDevice
-from tosa_deploy.device.boards import Board
-from tosa_deploy.device.build import BuildOptions, Firmware, build_firmware
-from tosa_deploy.device.client import Loaded, Progress
-from tosa_deploy.device.line import Line
-from tosa_deploy.device.machine import NOMINAL_BAUD, Machine
 from tosa_deploy.device.payload import Payload
-from tosa_deploy.device.protocol import Region
-from tosa_deploy.device.session import FaultError
-from tosa_deploy.device.toolchain import find_emulator
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.findings import Location
+from tosa_deploy.firmware.boards import Board
+from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
+from tosa_deploy.firmware.machine import NOMINAL_BAUD, Machine
+from tosa_deploy.firmware.toolchain import find_emulator
+from tosa_deploy.link.client import Loaded, Progress
+from tosa_deploy.link.line import Line
+from tosa_deploy.link.protocol import Region
+from tosa_deploy.link.session import FaultError
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from tosa_deploy.checker import check, obstacles_to_running
 from tosa_deploy.compiler import Program
-from tosa_deploy.device.description import Backend, Description
-from tosa_deploy.device.protocol import Region
 from tosa_deploy.errors import CheckError, DeviceError, UsageError
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph, Operator
+from tosa_deploy.link.description import Backend, Description
+from tosa_deploy.link.protocol import Region
 from tosa_deploy.spec.features import EXTENSIONS, PROFILES
 from tosa_deploy.spec.target import Target
 

@@ -8,11 +8,11 @@ from flatbuffers.table import Table
 
 from tosa_deploy.compiler import Program, compile_graph
 from tosa_deploy.compiler.steps import CORES, Optimize
-from tosa_deploy.device.description import Backend, Description
 from tosa_deploy.device.fit import require_features, require_kernels
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
+from tosa_deploy.link.description import Backend, Description
 
 logger = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, get_args
 
 from tosa_deploy.device.base import Device
-from tosa_deploy.device.boards import BOARDS
-from tosa_deploy.device.line import Line, Reset
 from tosa_deploy.errors import UsageError
+from tosa_deploy.firmware.boards import BOARDS
+from tosa_deploy.link.line import Line, Reset
 
 if TYPE_CHECKING:
-    from tosa_deploy.device.build import BuildOptions
-    from tosa_deploy.device.client import Progress
+    from tosa_deploy.firmware.build import BuildOptions
+    from tosa_deploy.link.client import Progress
 
 DEFAULT_BAUD = 115200
 DEFAULT_TIMEOUT = 10.0
@@ -69,8 +69,8 @@ def open_device(
     timeout = timeout or DEFAULT_TIMEOUT
     for board in BOARDS:
         if key == board.name:
-            from tosa_deploy.device.build import BuildOptions
             from tosa_deploy.device.emulated import EmulatedDevice
+            from tosa_deploy.firmware.build import BuildOptions
 
             return EmulatedDevice(board, firmware or BuildOptions(), timeout, backend, progress, log)
     from tosa_deploy.device.board_device import BoardDevice

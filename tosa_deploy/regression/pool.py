@@ -11,10 +11,10 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from tosa_deploy.device.base import Device
-from tosa_deploy.device.build_cache import cache_folder, digest
 from tosa_deploy.device.registry import BUILT_IN, canonical_name
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import write_file
+from tosa_deploy.firmware.cache import cache_folder, digest
 
 log = logging.getLogger(__name__)
 
@@ -32,19 +32,23 @@ class _Held:
 
 
 class BoardPool:
-    """For one thread. Pools that are given the same `obituaries` folder learn of dead boards from each other.
+    """For one thread. Pools that are given the same `shared_folder` learn of dead boards from each other.
 
     A real board is closed and unlocked after each lease, so that others get their turn, unless `keep_open`.
     """
 
     def __init__(
-        self, opener: Opener, obituaries: Path | None = None, first_choice: int = 0, keep_open: bool = False
+        self,
+        opener: Opener,
+        shared_folder: Path | None = None,
+        first_choice: int = 0,
+        keep_open: bool = False,
     ) -> None:
         self._opener = opener
-        self._obituaries = obituaries
+        self._shared_folder = shared_folder
         self._turn = first_choice
         self._keep_open = keep_open
-        self._dead: dict[str, str] = {}
+        self._failures: dict[str, str] = {}
         self._held: dict[str, _Held] = {}
 
     @contextmanager
@@ -75,14 +79,14 @@ class BoardPool:
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         start = self._turn % len(names)
         self._turn += 1
-        while alive := [name for name in (*names[start:], *names[:start]) if not self._cause_of_death(name)]:
+        while alive := [name for name in (*names[start:], *names[:start]) if not self._failure_of(name)]:
             for name in alive:
                 if name in self._held or self._try_to_hold(name):
                     return name
             if time.monotonic() > deadline:
                 raise DeviceError(f"other runs have held {', '.join(alive)} for {_LONGEST_WAIT_SECONDS} s")
             time.sleep(_POLL_SECONDS)
-        raise DeviceError("\n".join(str(self._cause_of_death(name)) for name in names))
+        raise DeviceError("\n".join(str(self._failure_of(name)) for name in names))
 
     def _try_to_hold(self, name: str) -> bool:
         lock = None if name in BUILT_IN else FileLock(cache_folder() / f"board-{_identity(name)}.lock")
@@ -90,7 +94,7 @@ class BoardPool:
             if lock:
                 lock.acquire(blocking=False)
             # Whoever held the lock may just have found it dead.
-            if not self._cause_of_death(name):
+            if not self._failure_of(name):
                 self._held[name] = _Held(self._opener(name), lock)
         except Timeout:
             return False
@@ -100,22 +104,22 @@ class BoardPool:
                 " set TOSA_DEPLOY_CACHE to a writable folder"
             ) from error
         except DeviceError as error:
-            self._bury(name, str(error))
+            self._leave_out(name, str(error))
         finally:
             if lock and name not in self._held:
                 lock.release()
         return name in self._held
 
-    def _bury(self, name: str, cause: str) -> None:
+    def _leave_out(self, name: str, cause: str) -> None:
         log.warning("%s does not answer, so it is left out from here on", name)
-        self._dead[name] = cause
-        if self._obituaries:
-            write_file(self._obituaries / _identity(name), cause)
+        self._failures[name] = cause
+        if self._shared_folder:
+            write_file(self._shared_folder / _identity(name), cause)
 
-    def _cause_of_death(self, name: str) -> str | None:
-        if self._obituaries and (notice := self._obituaries / _identity(name)).exists():
+    def _failure_of(self, name: str) -> str | None:
+        if self._shared_folder and (notice := self._shared_folder / _identity(name)).exists():
             return notice.read_text(encoding="utf-8")
-        return self._dead.get(name)
+        return self._failures.get(name)
 
 
 def _identity(name: str) -> str:

@@ -8,8 +8,7 @@ import time
 import pytest
 
 from tests.support.commands import EXAMPLE, cli
-from tosa_deploy.device import build_cache
-from tosa_deploy.device.build_cache import cache_folder, digest, is_cached, produce
+from tosa_deploy.firmware.cache import cache_folder, digest, is_cached, produce
 
 DAY = 24 * 3600
 
@@ -98,7 +97,7 @@ def test_what_has_not_been_used_for_a_month_goes(cache):
 
 @pytest.mark.parametrize(("limit", "kept"), [(2500, {"b", "c"}), (0, {"c"})])
 def test_over_the_limit_the_oldest_go_but_none_that_may_be_in_use(cache, monkeypatch, limit, kept):
-    monkeypatch.setattr(build_cache, "MAX_BYTES", limit)
+    monkeypatch.setattr("tosa_deploy.firmware.cache.MAX_BYTES", limit)
     for name, days in {"a": 2, "b": 1, "c": 0}.items():
         product(cache, name, days)
     assert names(cache_folder()) == kept

@@ -15,10 +15,10 @@ import serial.rfc2217
 
 from tests.support.boards import accumulator, cable, ints, serve
 from tests.support.proxy import Proxy
-from tosa_deploy.device.framing import FrameReader, encode_frame
-from tosa_deploy.device.line import list_ports
 from tosa_deploy.device.registry import BUILT_IN, open_device
 from tosa_deploy.errors import DeviceError, UsageError
+from tosa_deploy.link.framing import FrameReader, encode_frame
+from tosa_deploy.link.line import list_ports
 
 
 def adds(device):

@@ -10,9 +10,9 @@ from tests.support.boards import FIXTURES, accumulator, ints, table_graph
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler.firmware import source_files
 from tosa_deploy.compiler.steps import CORES
-from tosa_deploy.device.export import export_firmware
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError, UsageError
+from tosa_deploy.firmware.export import export_firmware
 
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.13)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.steps import Core, Kernel, Optimize
-from tosa_deploy.device.boards import find_board
-from tosa_deploy.device.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.files import PathLike
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.graph import Graph
 
 

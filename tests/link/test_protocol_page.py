@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.boards import FIXTURES, serve
 from tests.support.shared import ROOT
-from tosa_deploy.device.build import BuildOptions
-from tosa_deploy.device.framing import FrameReader, encode_frame
-from tosa_deploy.device.protocol import Command, Region, Status
+from tosa_deploy.firmware.build import BuildOptions
+from tosa_deploy.link.framing import FrameReader, encode_frame
+from tosa_deploy.link.protocol import Command, Region, Status
 
 PAGE = (ROOT / "docs/protocol.md").read_text()
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tosa_deploy.device.boards import Board
 from tosa_deploy.errors import DeviceError, UsageError
+from tosa_deploy.firmware.boards import Board
 
 _CLANGS = (*(f"clang-{version}" for version in (19, 20, 21, 22)), "clang", "clang-18", "clang-17", "clang-16")
 _HOST_COMPILERS = ("gcc", *_CLANGS)

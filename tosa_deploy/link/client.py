@@ -4,8 +4,9 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tosa_deploy.device.description import parse_description
-from tosa_deploy.device.protocol import (
+from tosa_deploy.errors import DeviceError
+from tosa_deploy.link.description import parse_description
+from tosa_deploy.link.protocol import (
     Command,
     Region,
     Reply,
@@ -16,8 +17,7 @@ from tosa_deploy.device.protocol import (
     fingerprint,
     status_text,
 )
-from tosa_deploy.device.session import Session, unpack
-from tosa_deploy.errors import DeviceError
+from tosa_deploy.link.session import Session, unpack
 
 Progress = Callable[[str, int, int], None]
 """Called during a transfer with what is moving, the bytes done and the bytes in all."""

@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from tosa_deploy.device.framing import framed_bytes
+from tosa_deploy.link.framing import framed_bytes
 
 PROTOCOL_VERSION = 1
 REPLY_FLAG = 0x80

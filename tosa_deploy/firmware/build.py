@@ -11,11 +11,11 @@ from pathlib import Path
 
 from tosa_deploy.compiler import firmware as runtime
 from tosa_deploy.compiler.steps import Kernel
-from tosa_deploy.device.boards import Board
-from tosa_deploy.device.build_cache import SourceHashes, cache_folder, digest, is_cached, produce
-from tosa_deploy.device.toolchain import find_toolchain, run_tool
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike, data_directory
+from tosa_deploy.firmware.boards import Board
+from tosa_deploy.firmware.cache import SourceHashes, cache_folder, digest, is_cached, produce
+from tosa_deploy.firmware.toolchain import find_toolchain, run_tool
 
 logger = logging.getLogger(__name__)
 

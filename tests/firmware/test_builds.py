@@ -11,14 +11,14 @@ from tests.support.boards import accumulator, boards, ints, needs_board, table_g
 from tests.support.shared import ROOT
 from tests.support.standalone import run_standalone
 from tests.support.tools import needs_programs
-from tosa_deploy.device import build
-from tosa_deploy.device.boards import find_board
-from tosa_deploy.device.build import BuildOptions, build_firmware
-from tosa_deploy.device.build_cache import SourceHashes, cache_folder, produce
-from tosa_deploy.device.firmware import build_for_models
 from tosa_deploy.device.registry import open_device
-from tosa_deploy.device.toolchain import find_toolchain
 from tosa_deploy.errors import DeviceError, UsageError
+from tosa_deploy.firmware import build
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import BuildOptions, build_firmware
+from tosa_deploy.firmware.cache import SourceHashes, cache_folder, produce
+from tosa_deploy.firmware.for_models import build_for_models
+from tosa_deploy.firmware.toolchain import find_toolchain
 
 HOST = find_board("host")
 FIRMWARE = ROOT / "firmware_stubs"
@@ -51,7 +51,7 @@ def test_a_hash_covers_the_headers_that_a_file_includes_and_no_others(tmp_path):
 
 def test_of_several_processes_only_one_makes_a_file(tmp_path):
     script = (
-        "import sys, time; from pathlib import Path; from tosa_deploy.device.build_cache import produce\n"
+        "import sys, time; from pathlib import Path; from tosa_deploy.firmware.cache import produce\n"
         "def make(path): print('made'); path.write_text('half'); time.sleep(0.5); path.write_text('whole')\n"
         "print(produce(Path(sys.argv[1]), make).read_text())"
     )

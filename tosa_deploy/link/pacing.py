@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from tosa_deploy.device.protocol import Command, Request
+from tosa_deploy.link.protocol import Command, Request
 
 _SMALLEST_CHUNK = 16
 _MOST_FRAMES = 8

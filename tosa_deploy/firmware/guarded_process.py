@@ -35,14 +35,14 @@ class GuardedProcess:
             bufsize=0,
         )
         assert self._shell.stdin and self._shell.stdout and self._shell.stderr
-        self._lifeline, self._errors = self._shell.stdin, self._shell.stderr
+        self._shell_input, self._errors = self._shell.stdin, self._shell.stderr
         with self._shell.stdout:
             self.pid = int(self._shell.stdout.readline())
         self._output = b""
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
-    def last_words(self, seconds: float | None) -> str | None:
+    def wait_for_exit(self, seconds: float | None) -> str | None:
         """Its last error messages, or None if it is still running after that time."""
         self._watcher.join(seconds)
         return None if self._watcher.is_alive() else self._output.decode(errors="replace").strip()
@@ -55,7 +55,7 @@ class GuardedProcess:
                 with suppress(ProcessLookupError):
                     os.kill(self.pid, signal.SIGKILL)  # somebody has killed the shell alone
             self._watcher.join()
-        self._lifeline.close()
+        self._shell_input.close()
 
     def _watch(self) -> None:
         """The messages end when the process does, and then the shell can go too."""
@@ -67,5 +67,5 @@ class GuardedProcess:
 
     def _dismiss_shell(self) -> None:
         with suppress(OSError, ValueError):
-            self._lifeline.write(b"\n")
+            self._shell_input.write(b"\n")
         self._shell.wait()

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.boards import accumulator, boards, ints, serve
-from tosa_deploy.device.boards import find_board
-from tosa_deploy.device.build import Firmware
-from tosa_deploy.device.machine import Machine
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import DeviceError
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import Firmware
+from tosa_deploy.firmware.machine import Machine
 
 
 def descendants(parent):

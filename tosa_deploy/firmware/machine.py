@@ -7,11 +7,11 @@ import weakref
 from contextlib import ExitStack
 from typing import IO, Self
 
-from tosa_deploy.device.boards import Emulator
-from tosa_deploy.device.build import Firmware
-from tosa_deploy.device.guard import GuardedProcess
-from tosa_deploy.device.toolchain import find_emulator
 from tosa_deploy.errors import DeviceError
+from tosa_deploy.firmware.boards import Emulator
+from tosa_deploy.firmware.build import Firmware
+from tosa_deploy.firmware.guarded_process import GuardedProcess
+from tosa_deploy.firmware.toolchain import find_emulator
 
 NOMINAL_BAUD = 1_000_000
 """A socket has no baud rate. This is the first guess at its speed."""
@@ -44,7 +44,7 @@ class Machine:
 
     def wait(self, seconds: float | None = None) -> None:
         """Returns after that time, or raises as soon as the machine stops."""
-        if (output := self._process.last_words(seconds)) is not None:
+        if (output := self._process.wait_for_exit(seconds)) is not None:
             raise DeviceError(f"{self.firmware.board.name} has stopped" + (f": {output}" if output else ""))
 
     def close(self) -> None:

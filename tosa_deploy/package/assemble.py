@@ -11,10 +11,10 @@ from tosa_deploy.compare.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.compare.vectors import Values, Vectors, execute
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.steps import Core, Optimize
-from tosa_deploy.device.boards import find_board
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import CheckError, InputError
 from tosa_deploy.findings import Finding, Location, Report
+from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
 from tosa_deploy.formats.tensors import Invocations, state_bytes, tensor_bytes
 from tosa_deploy.graph import Graph, Tensor

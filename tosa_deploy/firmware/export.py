@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tosa_deploy.compiler import firmware as runtime
 from tosa_deploy.compiler.steps import CORES, Optimize
-from tosa_deploy.device.firmware import kernels_of
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, data_directory, write_file
+from tosa_deploy.firmware.for_models import kernels_of
 from tosa_deploy.graph import Graph
 
 _LIBRARY_FOLDERS = ("include", "link", "runtime", "kernels")

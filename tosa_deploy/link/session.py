@@ -12,10 +12,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tosa_deploy.device.framing import FrameReader, encode_frame
-from tosa_deploy.device.line import Line
-from tosa_deploy.device.pacing import Pacing
-from tosa_deploy.device.protocol import (
+from tosa_deploy.errors import DeviceError
+from tosa_deploy.link.framing import FrameReader, encode_frame
+from tosa_deploy.link.line import Line
+from tosa_deploy.link.pacing import Pacing
+from tosa_deploy.link.protocol import (
     PROTOCOL_VERSION,
     REPLY_FLAG,
     REPLY_HEADER,
@@ -25,7 +26,6 @@ from tosa_deploy.device.protocol import (
     Request,
     Status,
 )
-from tosa_deploy.errors import DeviceError
 
 logger = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 import logging
 from argparse import Namespace
 
-from tosa_deploy.device.build import Firmware
-from tosa_deploy.device.export import export_firmware
-from tosa_deploy.device.firmware import build_for_models
-from tosa_deploy.device.machine import Machine
 from tosa_deploy.files import write_file
+from tosa_deploy.firmware.build import Firmware
+from tosa_deploy.firmware.export import export_firmware
+from tosa_deploy.firmware.for_models import build_for_models
+from tosa_deploy.firmware.machine import Machine
 from tosa_deploy.graph import Graph
 from tosa_deploy.model_file import open_model
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tosa_deploy.device.framing import DELIMITER, FrameReader, decode_frame, encode_frame, framed_bytes
+from tosa_deploy.link.framing import DELIMITER, FrameReader, decode_frame, encode_frame, framed_bytes
 
 REPLY = bytes.fromhex("82 44332211 0100 00")
 

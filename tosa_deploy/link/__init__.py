@@ -1,0 +1,1 @@
+"""The host's side of the serial protocol: lines, frames, sessions and commands."""

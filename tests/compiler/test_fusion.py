@@ -181,3 +181,14 @@ def test_memory_gives_up_the_tile_that_speed_keeps():
 def test_speed_gives_up_a_tile_that_would_dwarf_the_tensors():
     graph = Network(6, (1, 3, 3, 128)).convolution(8, **ORDINARY).graph()
     assert compile_graph(graph, "dsp").arena_bytes == compile_graph(graph, "dsp", "memory").arena_bytes
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(62, [1, 0, 0, -1]), (63, [1, 0, 0, 0])])
+def test_a_product_is_folded_and_tabulated_exactly_at_the_largest_shifts(shift, expected):
+    least, x = -(2**31), np.int8([-128, 0, 1, 127])
+    builder = Builder()
+    unknown = builder.op("CAST", builder.input("x", (4,), "int8"), result="int32")
+    for wide in (unknown, builder.constant(x.astype(np.int32))):
+        product = builder.op("MUL", builder.op("LOGICAL_LEFT_SHIFT", wide, 24), least, shift)
+        builder.output(builder.op("CAST", product, result="int8"))
+    np.testing.assert_equal(Loaded(builder.build(), "speed").run(x), [expected] * 2)

@@ -63,8 +63,9 @@ def _rescale(
 
 
 def _multiply(_: Operator, a: Array, b: Array, shift: Array) -> Array:
-    shift = shift & 63
-    return np.asarray((a * b + (1 << shift >> 1)) >> shift)
+    """It rounds after shifting, since adding half of 2^63 first would overflow."""
+    product, shift = a * b, shift & 63
+    return np.where(shift, ((product >> np.maximum(shift - 1, 0)) + 1) >> 1, product)
 
 
 def _table(operator: Operator, x: Array, table: Array) -> Array:

@@ -103,13 +103,19 @@ class Group(Network):
                 self.narrow(larger, bound / 2, bound)
         return self
 
+    def less_zero_point(self):
+        return self.builder.op("RESCALE", self.tensor, [1 << 30], [30], self.zero_point, 0, result="int32")
+
+    def exponentials(self):
+        distances = np.minimum(np.arange(-256, 257), 0)
+        return (32767 * np.exp(distances * self.chance.uniform(0.005, 0.1))).astype(np.int16)
+
     def softmax(self, newton_steps=3, axis=None):
         op, axis = self.builder.op, len(self.tensor.shape) - 1 if axis is None else axis
-        values = op("RESCALE", self.tensor, [1 << 30], [30], self.zero_point, 0, result="int32")
+        values = self.less_zero_point()
         distances = op("SUB", values, op("REDUCE_MAX", values, axis=axis))
-        table = 32767 * np.exp(np.minimum(np.arange(-256, 257), 0) * self.chance.uniform(0.005, 0.1))
         indices = op("RESCALE", distances, [1 << 30], [23], result="int16")
-        exponentials = op("LOGICAL_LEFT_SHIFT", op("TABLE", indices, table.astype(np.int16)), 9)
+        exponentials = op("LOGICAL_LEFT_SHIFT", op("TABLE", indices, self.exponentials()), 9)
         total = op("REDUCE_SUM", op("ARITHMETIC_RIGHT_SHIFT", exponentials, 12, round=True), axis=axis)
         zeros, ones = op("CLZ", total), np.ones(total.shape, np.int32)
         total = op("LOGICAL_LEFT_SHIFT", total, op("SUB", zeros, 1))

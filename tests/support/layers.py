@@ -89,13 +89,14 @@ class Network:
         spread = np.maximum(np.sqrt((filters**2).sum(axis=1)), 1) * self.limits.max / 2
         offset = (self.zero_point - self.mean) * filters.sum(axis=1)
         spread += np.abs(offset) / 2
-        bias = (offset + spread * self.chance.normal(size=len(filters)) / 2) // 1
-        operands = (self.tensor, weights, bias.astype(np.int64).tolist(), self.zero_point, weight_zp)
-        sums = self.builder.op(name, *operands, **attrs)
-        self.requantize(
-            sums, spread, np.abs(filters).sum(axis=1) * 2 * -self.limits.min + np.abs(bias), plain
-        )
-        return self
+        bias = ((offset + spread * self.chance.normal(size=len(filters)) / 2) // 1).astype(np.int64)
+        bound = np.abs(filters).sum(axis=1) * 2 * -self.limits.min + np.abs(bias)
+        return self.layer(name, (weights, bias, weight_zp), attrs, spread, bound, plain)
+
+    def layer(self, name, constants, attrs, spread, bound, plain):
+        weights, bias, weight_zp = constants
+        sums = self.builder.op(name, self.tensor, weights, bias.tolist(), self.zero_point, weight_zp, **attrs)
+        return self.requantize(sums, spread, bound, plain)
 
     def requantize(self, sums, spread, bound, plain=False):
         """`spread` is each channel's usual magnitude, and `bound` its greatest."""

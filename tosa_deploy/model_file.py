@@ -13,6 +13,9 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
 
 if TYPE_CHECKING:
+    from tosa_deploy.compare.comparison import Comparison
+    from tosa_deploy.compare.tolerance import Tolerance
+    from tosa_deploy.compare.vectors import Vectors
     from tosa_deploy.device.base import Device, Model, Optimize
     from tosa_deploy.package import Package
 
@@ -45,6 +48,23 @@ class ModelFile:
             if isinstance(device, BoardDevice):
                 return device.load_program(self.runnable, self.package.program, mode)
         return device.load(self.runnable, mode)
+
+    def compare(
+        self,
+        model: "Model",
+        device: str,
+        vectors: "Vectors",
+        tolerance: "Tolerance",
+        optimize: "Optimize | None",
+    ) -> "Comparison":
+        """`model` is what `load_on` gave, and that never holds a package's command streams."""
+        from tosa_deploy.compare.caveats import NPU_NOT_RUN
+        from tosa_deploy.compare.comparison import compare
+
+        result = compare(model, device, vectors, tolerance, self.optimize(optimize))
+        if self.package and self.package.target.npu and result.agrees:
+            return replace(result, caveats=[NPU_NOT_RUN, *result.caveats])
+        return result
 
 
 def model_name(path: PathLike) -> str:

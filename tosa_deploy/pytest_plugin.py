@@ -80,12 +80,12 @@ class SuiteFile(pytest.File):
         from tosa_deploy.regression.runner import SuiteRunner
         from tosa_deploy.regression.suite import read_suite
 
+        pool: list[str] = self.config.option.tosa_device
         try:
             suite = read_suite(self.path)
-            runner = SuiteRunner(suite, self.config.invocation_params.dir / "tosa-failures")
+            runner = SuiteRunner(suite, self.config.invocation_params.dir / "tosa-failures", pool)
         except Error as error:
             raise self.CollectError(str(error)) from None
-        pool: list[str] = self.config.option.tosa_device
         for entry in suite.entries:
             choices = {entry.name: pool} if pool else {f"{entry.name}[{one}]": [one] for one in entry.devices}
             for name, devices in choices.items():
@@ -99,6 +99,7 @@ class SuiteCase(pytest.Item):
 
     def runtest(self) -> None:
         from tosa_deploy.regression.runner import Job
+        from tosa_deploy.report.comparison import caveats_text
         from tosa_deploy.report.suite import failure_text
 
         try:
@@ -108,6 +109,10 @@ class SuiteCase(pytest.Item):
         self.user_properties.append(("tosa_device", outcome.device))
         if outcome.exit_status:
             pytest.fail(failure_text(outcome), pytrace=False)
+        if not outcome.proven:
+            pytest.skip(f"{self.name} is unproven: {caveats_text(outcome.caveats)}")
+        for caveat in outcome.caveats:
+            self.warn(pytest.PytestWarning(f"{self.name}: {caveat.message}"))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

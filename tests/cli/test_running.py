@@ -67,7 +67,7 @@ def test_a_wrong_expected_value_names_the_tensor_and_element(adder):
     wrong = SUMS.copy()
     wrong[1, 1] += 5
     np.savez("wrong.npz", TosaOutput_0=wrong)
-    out = cli("compare", *adder, "--expected", "wrong.npz", "--atol", "100", status=1).out
+    out = cli("compare", *adder, "--expected", "wrong.npz", "--atol", "4", status=1).out
     assert "output 'y' differs from wrong.npz in invocation 1" in out
     assert "[1]: expected 27, got 22" in out
     assert "the device agrees with the simulator" in out

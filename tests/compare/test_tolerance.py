@@ -16,8 +16,11 @@ from tosa_deploy.spec.elements import Element
         ([1, 2, 3], [1.001, 2, 3], 1),
         ([1e-9, 2, 3], [1e-4, 2, 3], 0),
         ([1, 2, -1e9], [1.001, 2, -1e9], 1),
-        ([0], [1e-6], 0),
-        ([0], [1e-4], 1),
+        ([0], [1e-6], 1),
+        ([1e-6, -2e-6], [-1e-6, 2e-6], 2),
+        ([1e-6, -2e-6], [1.00005e-6, -2e-6], 0),
+        ([1e-40, 1e-37], [0, 1e-37], 0),
+        ([1e-40, 1e-41], [0, 0], 2),
         ([np.nan, np.inf, 0], [np.nan, np.inf, -0.0], 0),
         ([np.nan, np.inf, 1, np.inf], [1, -np.inf, np.nan, 3e38], 4),
     ],
@@ -34,12 +37,28 @@ def test_giving_one_bound_drops_both_defaults():
 
 def test_integers_compare_by_their_bits():
     assert Tolerance().judge(Element.INT8, np.int8([-1]), np.uint8([255])).passed
-    verdict = Tolerance(atol=9).judge(Element.INT64, np.int64([[2**62, 5, 5]]), np.int64([[2**62 + 1, 5, 8]]))
+    verdict = Tolerance(atol=0.9, rtol=1).judge(
+        Element.INT64, np.int64([[2**62, 5, 5]]), np.int64([[2**62 + 1, 5, 8]])
+    )
     assert (verdict.wrong, str(verdict.first), verdict.worst.index) == (
         2,
         f"[0, 0]: expected {2**62}, got {2**62 + 1}",
         (0, 2),
     )
+
+
+@pytest.mark.parametrize(
+    ("element", "expected", "actual", "wrong"),
+    [
+        (Element.INT8, np.int8([5, 5, 5, 127]), np.int8([3, 7, 8, -128]), 2),
+        (Element.INT8, np.int8([127, -1]), np.uint8([128, 0]), 1),
+        (Element.INT64, np.int64([2**62, 2**62, -(2**63)]), np.int64([2**62 + 2, 2**62 + 3, 2**63 - 1]), 2),
+        (Element.INT32, np.array(1, np.int32), np.array(-1, np.int32), 0),
+        (Element.BOOL, np.array([True]), np.array([False]), 1),
+    ],
+)
+def test_atol_counts_an_integer_s_least_significant_bits(element, expected, actual, wrong):
+    assert Tolerance(atol=2).judge(element, expected, actual).wrong == wrong
 
 
 def graph_of(name, *inputs):

@@ -44,6 +44,17 @@ def run_pytest(scratch):
     return run
 
 
+def test_a_case_that_proves_nothing_does_not_pass(run_pytest, scratch):
+    model = '[[model]]\npath = "filter.mlir"\n'
+    (scratch / "self.tosa.toml").write_text('devices = "sim"\n' + model)
+    (scratch / "costs.tosa.toml").write_text('baseline = "costs.json"\n' + model)
+    (scratch / "costs.json").write_text('{"version": 1, "costs": {}}')
+    out = run_pytest("-rs")
+    assert "1 failed, 1 skipped" in out
+    assert "held against itself" in out
+    assert "has no case of this run" in out
+
+
 class Rfc2217Server:
     """pyserial's own server side, in front of a board."""
 
@@ -99,8 +110,8 @@ def test_suites_are_collected_and_a_failure_says_why(run_pytest, scratch):
     (scratch / "a.tosa.toml").write_text(suite)
     (scratch / "other.toml").write_text("unrelated = true")
     out = run_pytest()
-    assert "1 failed, 3 passed" in out
+    assert "1 failed, 1 passed, 2 skipped" in out
     assert "a.tosa.toml::tight[host]" in out
     assert "over its budget of 1" in out
-    assert "2 passed" in run_pytest("--tosa-device=sim")
+    assert "2 skipped" in run_pytest("--tosa-device=sim")
     assert "unknown key 'unrelated'" in run_pytest("other.toml")

@@ -61,6 +61,23 @@ def test_a_baseline_catches_growth(suite, scratch):
     cli("test", suite(top + "max_growth_percent = 1000\n" + MODEL + 'optimize = "none"'), status=0)
 
 
+def test_a_case_that_the_baseline_lacks_is_not_checked(suite):
+    cli("test", suite(MODEL), "--save-baseline", "costs.json", status=0)
+    assert "PASS" in cli("test", suite(MODEL), "--baseline", "costs.json", status=0).out
+    renamed = MODEL + 'name = "other"\n'
+    out = cli("test", suite(MODEL + renamed), "--baseline", "costs.json", "-o", "r.xml", status=0).out
+    assert "other on host: its costs were not checked" in out
+    assert (
+        out.splitlines()[-1]
+        == "UNPROVEN s/suite.toml: 1 of 2 cases passed, against the simulator; 1 unproven"
+    )
+    assert ElementTree.parse("r.xml").getroot().get("skipped") == "1"
+    report = cli("test", suite(renamed), "--baseline", "costs.json", "--format", "json", status=1).json
+    assert (report["ok"], report["cases"][0]["caveats"][0]["code"]) == (False, "no-baseline")
+    cli("test", suite(renamed), "--baseline", "costs.json", "--save-baseline", "costs.json", status=0)
+    cli("test", suite(renamed), "--baseline", "costs.json", status=0)
+
+
 def test_a_dead_board_and_a_missing_model_stop_nothing_else(suite):
     with serve() as machine:
         dead = machine.url

@@ -172,7 +172,9 @@ def add_state(parser: ArgumentParser) -> None:
 
 def add_tolerance(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--atol", type=_tolerance, help="absolute tolerance for floats, in place of the default"
+        "--atol",
+        type=_tolerance,
+        help="absolute tolerance, in place of the default; for integers, in least significant bits",
     )
     parser.add_argument(
         "--rtol", type=_tolerance, help="relative tolerance for floats, in place of the default"

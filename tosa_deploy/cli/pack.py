@@ -34,7 +34,7 @@ def pack(options: Namespace) -> int:
     if vectors and options.expected and is_simulated:
         # Goldens that the graph itself does not give would fail on every device.
         result = compare(SimulatorDevice().load(file.runnable), "sim", vectors, Tolerance())
-        if not result.passed:
+        if not result.agrees:
             sys.stdout.write(render(comparison_document(file.path, result), "text"))
             return 1
     expected = vectors.outputs if vectors and (options.expected or not is_simulated) else None

@@ -25,10 +25,10 @@ def test(options: Namespace) -> int:
     previous = read_baseline(saving) if saving and saving.exists() else {}
     # Saving a baseline accepts today's costs, so the suite's own does not judge them.
     suite = replace(suite, baseline=options.baseline or (None if saving else suite.baseline))
-    runner = SuiteRunner(suite, options.failures)
+    runner = SuiteRunner(suite, options.failures, options.device or (), starts_baseline=bool(saving))
     if options.record:
         record_goldens(suite)
-    outcomes = runner.run_all(partial(device_from, options), options.device or ())
+    outcomes = runner.run_all(partial(device_from, options))
     for cause in dict.fromkeys(str(outcome.error) for outcome in outcomes if outcome.error):
         log.error("%s", cause)
     output.show(suite_document(options.suite, outcomes))

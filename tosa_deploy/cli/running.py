@@ -40,7 +40,9 @@ def run(options: Namespace) -> int:
     if not options.expected_state:
         return 0
     tolerance = Tolerance(options.atol, options.rtol)
-    judged = comparison.compare_state(graph, device.name, vectors, results, tolerance)
+    judged = comparison.judge_run(
+        graph, device.name, vectors, results, tolerance, file.optimize(options.optimize), with_outputs=False
+    )
     sys.stdout.write(render(comparison_document(file.path, judged), "text"))
     return int(not judged.passed)
 
@@ -50,10 +52,12 @@ def compare(options: Namespace) -> int:
     vectors = replace(_stimulus(options), expected=options.expected).gather(file, DEFAULT_RANDOM)
     with device_from(options, options.device) as device:
         model = file.load_on(device, options.optimize)
-        result = comparison.compare(model, device.name, vectors, Tolerance(options.atol, options.rtol))
+        result = file.compare(
+            model, device.name, vectors, Tolerance(options.atol, options.rtol), options.optimize
+        )
         _save_state(options, file.runnable, result.results)
         explanation = Explanation()
-        if output.has_page or not result.passed:
+        if output.has_page or not result.agrees:
             folder = Path(options.failures, file_name(model_name(file.path)), file_name(device.name))
             explanation = explain(result, device, model, file.optimize(options.optimize), folder)
     output.show(comparison_document(file.path, result, explanation))

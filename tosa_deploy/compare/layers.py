@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tosa_deploy.compare.precision import judge_operator, operator_has_rule
+from tosa_deploy.compare.rounding import Paths
 from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.compare.vectors import Values, set_state
 from tosa_deploy.compare.verdict import Verdict
@@ -54,6 +55,7 @@ def follow_layers(model: Model, inputs: Values, state: Values, tolerance: Tolera
     simulator = SimulatorModel(model.graph)
     set_state(simulator, state)
     alone = {tensor: array for step in simulator.trace(inputs) for tensor, array in step.values.items()}
+    paths = Paths(model.graph)
     layers: list[Layer] = []
     values: dict[Tensor, Array] = {}
 
@@ -63,7 +65,7 @@ def follow_layers(model: Model, inputs: Values, state: Values, tolerance: Tolera
         ]
         values.update(zip((*operator.inputs, *operator.outputs), (*operands, *actual), strict=True))
         if any(tensor in shown and not tensor.scaling for tensor in operator.outputs):
-            verdicts = _judge(operator, operands, results, actual, tolerance)
+            verdicts = _judge(operator, operands, results, actual, tolerance, paths)
             for tensor, verdict in zip(operator.outputs, verdicts, strict=True):
                 if tensor in shown:
                     index, array = shown[tensor]
@@ -87,10 +89,13 @@ def _judge(
     expected: list[Array],
     actual: list[Array],
     tolerance: Tolerance,
+    paths: Paths,
 ) -> list[Verdict]:
     if tolerance.is_default and operator_has_rule(operator):
         return judge_operator(operator, operands, actual)
     return [
-        tolerance.judge(one.element, *pair)
-        for one, *pair in zip(operator.outputs, expected, actual, strict=True)
+        tolerance.judge(
+            one.element, right, given, paths.narrowest(one.element, one) if operator.blocks else None
+        )
+        for one, right, given in zip(operator.outputs, expected, actual, strict=True)
     ]

@@ -45,7 +45,7 @@ def isolate(
         except CheckError:
             # Firmware built for given models may lack the kernel of an operator that they only use fused.
             return False
-        return not compare(model, device.name, Vectors([reproducer.inputs]), tolerance).passed
+        return not compare(model, device.name, Vectors([reproducer.inputs]), tolerance, optimize).agrees
 
     suspect = next(filter(fails_alone, _runs_of_layers(group)), None)
     operators = suspect or group

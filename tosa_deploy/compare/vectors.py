@@ -19,6 +19,8 @@ class Expectation:
 
     origin: str
     values: Mapping[int, Values]
+    is_simulated: bool = False
+    """Whether the simulator is known to have made them."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class Verdict:
     max_error: float
     mean_error: float
     """Absolute, over the elements where both sides are finite."""
+    passes_zeros: bool = False
+    """Whether a device that gave nothing but zeros would have passed too."""
 
     @property
     def passed(self) -> bool:

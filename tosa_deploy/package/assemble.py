@@ -7,11 +7,12 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from tosa_deploy.checker import check
+from tosa_deploy.compare.caveats import about_outputs
 from tosa_deploy.compare.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.compare.vectors import Values, Vectors, execute
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.steps import Core, Optimize
-from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import CheckError, InputError
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.firmware.boards import find_board
@@ -63,7 +64,9 @@ def pack(
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: program.data}
     memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
 
-    golden = _make_golden(stored, inputs, expected)
+    golden = _make_golden(stored, inputs, expected, optimize)
+    for caveat in about_outputs(golden.outputs):
+        log.warning("the goldens show little: %s; give inputs of your own", caveat.message)
     if target.npu:
         proof = golden.inputs or random_inputs(stored, DEFAULT_RANDOM)
         build = build_for_npu(stored, target, program.core, optimize, proof, vela_options)
@@ -124,7 +127,7 @@ def _refuse(findings: list[Finding]) -> None:
         raise CheckError(Report(findings))
 
 
-def _make_golden(graph: Graph, inputs: Given | None, expected: Given | None) -> Golden:
+def _make_golden(graph: Graph, inputs: Given | None, expected: Given | None, optimize: Optimize) -> Golden:
     if expected is not None and (inputs is None or len(inputs) != len(expected)):
         raise InputError(
             f"there are expected outputs for {len(expected)} invocations, but inputs for {len(inputs or ())}"
@@ -138,7 +141,7 @@ def _make_golden(graph: Graph, inputs: Given | None, expected: Given | None) -> 
     if expected is not None and not graph.variables and not can_simulate(graph):
         states = [{} for _ in given]
     elif given:
-        results = execute(SimulatorDevice().load(graph), Vectors(given))
+        results = execute(SimulatorModel(graph, optimize), Vectors(given))
         outputs, states = results.outputs, results.states[1:]
     return Golden(given, outputs if expected is None else _named(graph.outputs, expected, "output"), states)
 

@@ -91,8 +91,8 @@ def _run_valid(result: TestResult, test: ConformanceTest, graph: Graph, device: 
         model = device.load(graph, "none")
     except CheckError as error:
         return replace(result, outcome="skipped", cause=error.report.findings[0].message)
-    comparison = compare(model, device.name, test.vectors(graph), Tolerance())
-    return result if comparison.passed else replace(_failed(result, ""), comparison=comparison)
+    comparison = compare(model, device.name, test.vectors(graph), Tolerance(), "none")
+    return result if comparison.agrees else replace(_failed(result, ""), comparison=comparison)
 
 
 def _failed(result: TestResult, cause: str) -> TestResult:

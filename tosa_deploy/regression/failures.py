@@ -41,11 +41,11 @@ def explain(
         layers = follow_layers(
             model, comparison.vectors.inputs[invocation], comparison.results.states[invocation], tolerance
         )
-        if layers.first_wrong and not comparison.passed:
+        if layers.first_wrong and not comparison.agrees:
             reproducer = isolate(layers, layers.first_wrong, device, optimize, tolerance)
     except Error as error:
         log.warning("cannot follow the layers: %s", error)
-    if comparison.passed:
+    if comparison.agrees:
         return Explanation(layers)
     try:
         command = _write_run(comparison, model.graph, folder / "whole", optimize)

@@ -2,20 +2,21 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
-from tosa_deploy.compare.comparison import Comparison, compare
+from tosa_deploy.compare.caveats import Caveat
+from tosa_deploy.compare.comparison import Comparison
 from tosa_deploy.compare.inputs import DEFAULT_RANDOM
 from tosa_deploy.compare.vectors import Vectors, execute, set_state
 from tosa_deploy.device.base import Device, Profile
 from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.registry import canonical_name
-from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.files import PathLike, file_name, same_file
 from tosa_deploy.formats.tensors import Invocations, split_argument, write_state, write_tensors
@@ -40,13 +41,23 @@ class Outcome:
     costs: Sequence[Cost] = ()
     error: Error | None = None
     seconds: float = 0
+    cost_caveats: Sequence[Caveat] = ()
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return [*(self.comparison.caveats if self.comparison else ()), *self.cost_caveats]
+
+    @property
+    def proven(self) -> bool:
+        return not self.exit_status and all(caveat.effect == "note" for caveat in self.caveats)
 
     @property
     def exit_status(self) -> int:
         if self.error:
             return self.error.exit_status
-        wrong = self.comparison is not None and not self.comparison.passed
-        return int(wrong or any(cost.problem for cost in self.costs))
+        wrong = self.comparison is not None and not self.comparison.agrees
+        is_empty = any(caveat.effect == "failure" for caveat in self.caveats)
+        return int(wrong or is_empty or any(cost.problem for cost in self.costs))
 
 
 @dataclass(frozen=True)
@@ -64,18 +75,23 @@ class Job:
 
 
 class SuiteRunner:
-    def __init__(self, suite: Suite, failures: PathLike) -> None:
+    def __init__(
+        self, suite: Suite, failures: PathLike, devices: Sequence[str] = (), starts_baseline: bool = False
+    ) -> None:
+        """`devices` take the place of the suite's own. A run that saves a baseline may be the first in it."""
         self._suite = suite
         self._failures = Path(failures)
         self._baseline = read_baseline(suite.baseline) if suite.baseline else {}
         self._stop = Event()
-
-    def run_all(self, opener: Opener, devices: Sequence[str] = ()) -> list[Outcome]:
-        """`devices` take the place of the suite's own. What goes wrong with one case stops no other."""
         devices = list(map(canonical_name, devices))
-        cases = [
-            (entry, name) for entry in self._suite.entries for name in dict.fromkeys(devices or entry.devices)
+        self._cases = [
+            (entry, name) for entry in suite.entries for name in dict.fromkeys(devices or entry.devices)
         ]
+        self._baseline_applies = starts_baseline or any(self._saved_costs(*case) for case in self._cases)
+
+    def run_all(self, opener: Opener) -> list[Outcome]:
+        """What goes wrong with one case stops no other."""
+        cases = self._cases
         jobs = {entry.name: _job_or_error(entry) for entry in self._suite.entries}
         names = list(dict.fromkeys(name for _, name in cases))
 
@@ -122,17 +138,35 @@ class SuiteRunner:
     def _run(self, job: Job, device: Device) -> Outcome:
         entry, vectors = job.entry, job.vectors
         model = job.file.load_on(device, entry.optimize)
-        comparison = compare(model, device.name, vectors, entry.tolerance)
+        comparison = job.file.compare(model, device.name, vectors, entry.tolerance, entry.optimize)
         profile, explanation = None, Explanation()
         if isinstance(device, BoardDevice):
             set_state(model, vectors.initial_state)
             profile = model.profile(vectors.inputs[0])
-        if not comparison.passed:
+        if not comparison.agrees:
             folder = self._failures / file_name(entry.name) / file_name(device.name)
             explanation = explain(comparison, device, model, job.file.optimize(entry.optimize), folder)
-        baseline = self._baseline.get(entry.name, {}).get(device.name, {})
+        baseline = self._saved_costs(entry, device.name)
         costs = judge_costs(profile, entry.budget(device.name), baseline, self._suite.max_growth_percent)
-        return Outcome(entry.name, device.name, comparison, explanation, profile, costs)
+        outcome = Outcome(entry.name, device.name, comparison, explanation, profile, costs)
+        return replace(outcome, cost_caveats=list(self._cost_caveats(device.name, costs)))
+
+    def _saved_costs(self, entry: Entry, device: str) -> dict[str, int]:
+        return self._baseline.get(entry.name, {}).get(device, {})
+
+    def _cost_caveats(self, device: str, costs: Sequence[Cost]) -> Iterator[Caveat]:
+        for cost in costs:
+            if cost.value is None:
+                yield Caveat(
+                    "not-measured", f"{device} does not measure {cost.name}, so that budget was not checked"
+                )
+        path = self._suite.baseline
+        if path and not self._baseline_applies:
+            yield Caveat(
+                "no-baseline", f"its costs were not checked: {path} has no case of this run", "failure"
+            )
+        elif path and all(cost.value is None or cost.baseline is None for cost in costs):
+            yield Caveat("no-baseline", f"its costs were not checked: {path} lacks this case", "unproven")
 
 
 def _job_or_error(entry: Entry) -> Job | Error:
@@ -164,7 +198,7 @@ def record_goldens(suite: Suite) -> None:
         fresh = replace(named, inputs=() if missing else named.inputs, expected=(), expected_state=None)
         job = Job.read(replace(entry, stimulus=fresh))
         graph, stacked = job.file.runnable, job.vectors.stacked
-        results = execute(SimulatorDevice().load(graph), job.vectors)
+        results = execute(SimulatorModel(graph, job.file.optimize(entry.optimize)), job.vectors)
         for file in missing:
             write_tensors(file, graph.inputs, Invocations(job.vectors.inputs, stacked))
         for path in named.expected:

@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tosa_deploy.compare.inputs import random_inputs
+from tosa_deploy.compare.comparison import compare
+from tosa_deploy.compare.inputs import random_inputs, random_inputs_of_0_1
+from tosa_deploy.compare.tolerance import Tolerance
 from tosa_deploy.compare.vectors import (
     Expectation,
     Values,
@@ -13,9 +16,11 @@ from tosa_deploy.compare.vectors import (
     read_expected_states,
     read_initial_state,
 )
-from tosa_deploy.errors import UsageError
+from tosa_deploy.device.simulator import SimulatorModel
+from tosa_deploy.errors import RunError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import read_tensors
+from tosa_deploy.graph import Graph
 from tosa_deploy.model_file import ModelFile
 
 log = logging.getLogger(__name__)
@@ -48,6 +53,21 @@ class Stimulus:
             )
         if self.expected_state:
             vectors = replace(vectors, states=read_expected_states(self.expected_state, graph, count))
+        if self.random and (self.expected or self.expected_state):
+            return self._as_recorded(graph, vectors)
+        return vectors
+
+    def _as_recorded(self, graph: Graph, vectors: Vectors) -> Vectors:
+        """For some graphs, release 0.1.0 drew other inputs from a seed. Goldens for those still hold."""
+        earlier = random_inputs_of_0_1(graph, len(vectors.inputs), self.seed, vectors.initial_state)
+        pairs = zip(earlier, vectors.inputs, strict=True)
+        if all(old[name].tobytes() == new[name].tobytes() for old, new in pairs for name in old):
+            return vectors
+        candidate = replace(vectors, inputs=earlier)
+        with suppress(RunError):
+            if compare(SimulatorModel(graph), "sim", candidate, Tolerance()).agrees:
+                log.info("the expected values are for the random inputs of release 0.1.0, so those are used")
+                return candidate
         return vectors
 
     def _inputs(self, model: ModelFile, default_random: int | None, state: Values) -> Vectors:
@@ -59,8 +79,10 @@ class Stimulus:
             return Vectors(given.values, stacked=given.stacked)
         if model.package and (golden := model.package.golden).inputs:
             origin = "the package's goldens"
+            is_simulated = model.package.manifest["golden"].get("outputs_from") == "simulator"
             outputs, states = (
-                Expectation(origin, dict(enumerate(one))) for one in (golden.outputs, golden.states)
+                Expectation(origin, dict(enumerate(one)), is_simulated)
+                for one in (golden.outputs, golden.states)
             )
             return Vectors(golden.inputs, {}, outputs, states)
         if not graph.inputs:

@@ -1,8 +1,10 @@
 """A device's results against the expected ones."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 
+from tosa_deploy.compare.caveats import Caveat
 from tosa_deploy.compare.comparison import Comparison, TensorCheck
 from tosa_deploy.compare.layers import Layer
 from tosa_deploy.compare.verdict import Difference, Verdict
@@ -27,23 +29,52 @@ from tosa_deploy.report.document import (
 )
 from tosa_deploy.report.profile import operator_names, short_place
 
+_REFERENCES_SHOWN = 4
+
 
 def comparison_document(
     model: str, comparison: Comparison, explanation: Explanation | None = None
 ) -> Document:
     explanation = explanation or Explanation()
-    wrong = sum(not check.passed for check in comparison.checks)
-    subject, tensors = f"{model} on {comparison.device}", counted(len(comparison.checks), "tensor")
-    outcome = f"{wrong} of {tensors} wrong" if wrong else f"{tensors} right"
-    summary = f"{subject}: {outcome} over {counted(len(comparison.vectors.inputs), 'invocation')}"
+    subject, caveats = f"{model} on {comparison.device}", caveats_text(comparison.caveats)
+    wrong, tensors = (
+        sum(not check.passed for check in comparison.checks),
+        counted(len(comparison.checks), "tensor"),
+    )
+    invocations = counted(len(comparison.vectors.inputs), "invocation")
+    if wrong:
+        summary = f"{subject}: {wrong} of {tensors} wrong over {invocations}"
+    elif not comparison.passed:
+        summary = f"{subject}: {caveats}"
+    else:
+        summary = (
+            f"{subject}: {tensors} right over {invocations}, against {references_text(comparison.checks)}"
+        )
+        summary += f"; but {caveats}" if caveats else ""
     cases = [
         Case(subject, f"{check.role} {check.name}", "passed" if check.passed else "failure", _mismatch(check))
         for check in comparison.checks
     ]
+    if comparison.agrees and not comparison.proven:
+        cases.append(Case(subject, "proof", "skipped" if comparison.passed else "failure", caveats))
     data: Json = {"model": model, "device": comparison.device, **comparison_data(comparison, explanation)}
     parts = list(comparison_parts(comparison, explanation))
     title = f"Comparison of {subject}"
-    return Document(title, parts, data, Note(summary, verdict_mark(comparison.passed)), cases)
+    return Document(
+        title, parts, data, Note(summary, verdict_mark(comparison.passed, comparison.proven)), cases
+    )
+
+
+def references_text(checks: Iterable[TensorCheck]) -> str:
+    """What the tensors were held against."""
+    *others, last = dict.fromkeys(check.against for check in checks)
+    if len(others) >= _REFERENCES_SHOWN:
+        others, last = others[: _REFERENCES_SHOWN - 1], f"{len(others) + 2 - _REFERENCES_SHOWN} more"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def caveats_text(caveats: Iterable[Caveat]) -> str:
+    return "; ".join(dict.fromkeys(caveat.message for caveat in caveats))
 
 
 def comparison_data(comparison: Comparison, explanation: Explanation) -> Json:
@@ -63,6 +94,8 @@ def comparison_data(comparison: Comparison, explanation: Explanation) -> Json:
         reproducer = {"folder": str(explanation.folder), "command": explanation.command}
     return {
         "ok": comparison.passed,
+        "proven": comparison.proven,
+        "caveats": list(map(asdict, comparison.caveats)),
         "invocations": len(comparison.vectors.inputs),
         "tensors": tensors,
         "first_wrong_layer": _layer_data(wrong, _culprits(wrong, explanation)) if wrong else None,
@@ -82,7 +115,7 @@ def comparison_parts(comparison: Comparison, explanation: Explanation) -> Iterat
 
 
 def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator[Part]:
-    if comparison.passed:
+    if comparison.agrees:
         return
     yield from (Note(_mismatch(check)) for check in comparison.checks if not check.passed)
     if explanation.layers and (wrong := explanation.layers.first_wrong):

@@ -34,6 +34,8 @@ def conformance_document(folder: str, device: str, results: Sequence[TestResult]
     cases = [Case(f"{one.operator}.{one.type}", one.folder.name, one.outcome, _cause(one)) for one in results]
     totals: Counter[str] = Counter(result.outcome for result in results)
     ok = not totals["failure"] and not totals["error"]
+    # An invalid graph is refused before it reaches the device.
+    proven = ok and any(one.outcome == "passed" and one.type != INVALID for one in results)
     parts: list[Part] = [
         Table(("operator", *types), rows),
         Note("Each cell is passed/run. (+N) were not run: the device lacks the operator, type or memory."),
@@ -42,10 +44,11 @@ def conformance_document(folder: str, device: str, results: Sequence[TestResult]
     summary = (
         f"{device}: {totals['passed']:,} of {counted(len(results), 'test')} passed, "
         f"{totals['failure'] + totals['error']:,} failed, {totals['skipped']:,} not run"
-    )
+    ) + ("; but none ran on the device" if ok and not proven else "")
     data: Json = {
         "device": device,
         "ok": ok,
+        "proven": proven,
         "totals": {outcome: totals[outcome] for outcome in _OUTCOMES},
         "matrix": {
             name: {one: {outcome: row[one][outcome] for outcome in _OUTCOMES} for one in types if one in row}
@@ -63,7 +66,7 @@ def conformance_document(folder: str, device: str, results: Sequence[TestResult]
         ],
     }
     return Document(
-        f"Conformance of {device} to {folder}", parts, data, Note(summary, verdict_mark(ok)), cases
+        f"Conformance of {device} to {folder}", parts, data, Note(summary, verdict_mark(ok, proven)), cases
     )
 
 

@@ -101,7 +101,9 @@ def cell_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else cell.text
 
 
-def verdict_mark(passed: bool) -> Mark:
+def verdict_mark(passed: bool, proven: bool = True) -> Mark:
+    if passed and not proven:
+        return Mark("UNPROVEN", "muted")
     return Mark("PASS", "good") if passed else Mark("FAIL", "bad")
 
 

@@ -6,7 +6,13 @@ from typing import Literal
 
 from tosa_deploy.regression.costs import Cost
 from tosa_deploy.regression.runner import Outcome
-from tosa_deploy.report.comparison import comparison_data, comparison_parts, mismatch_parts
+from tosa_deploy.report.comparison import (
+    caveats_text,
+    comparison_data,
+    comparison_parts,
+    mismatch_parts,
+    references_text,
+)
 from tosa_deploy.report.document import (
     Bar,
     Case,
@@ -28,16 +34,25 @@ from tosa_deploy.report.terminal import render_text
 
 def suite_document(suite: str, outcomes: Sequence[Outcome]) -> Document:
     failed = [outcome for outcome in outcomes if outcome.exit_status]
-    parts: list[Part] = [_overview(outcomes), *_unmeasured(outcomes)]
+    parts: list[Part] = [_overview(outcomes), *_caveats(outcomes)]
     for outcome in failed:
         parts += [Heading(_title(outcome)), *_causes(outcome)]
     cases = [Details(_title(one), list(_details(one))) for one in outcomes if one.comparison]
     parts.append(Details("Each case", cases, unfolded=True))
-    summary = f"{suite}: {len(outcomes) - len(failed)} of {counted(len(outcomes), 'case')} passed"
-    data: Json = {"suite": suite, "ok": not failed, "cases": list(map(_data, outcomes))}
-    return Document(
-        f"Suite {suite}", parts, data, Note(summary, verdict_mark(not failed)), list(map(_case, outcomes))
-    )
+    proven = all(outcome.proven for outcome in outcomes)
+    data: Json = {"suite": suite, "ok": not failed, "proven": proven, "cases": list(map(_data, outcomes))}
+    verdict = Note(f"{suite}: {_summary(outcomes)}", verdict_mark(not failed, proven))
+    return Document(f"Suite {suite}", parts, data, verdict, list(map(_case, outcomes)))
+
+
+def _summary(outcomes: Sequence[Outcome]) -> str:
+    proven = [outcome for outcome in outcomes if outcome.proven]
+    text = f"{len(proven)} of {counted(len(outcomes), 'case')} passed"
+    if checks := [check for one in proven if one.comparison for check in one.comparison.checks]:
+        text += f", against {references_text(checks)}"
+    if unproven := sum(not one.exit_status and not one.proven for one in outcomes):
+        text += f"; {unproven} unproven"
+    return text
 
 
 def failure_text(outcome: Outcome) -> str:
@@ -54,6 +69,7 @@ def _causes(outcome: Outcome) -> Iterator[Part]:
     if outcome.comparison:
         yield from mismatch_parts(outcome.comparison, outcome.explanation)
     yield from (Note(cost.problem) for cost in outcome.costs if cost.problem)
+    yield from (Note(caveat.message) for caveat in outcome.caveats if caveat.effect == "failure")
 
 
 def _overview(outcomes: Sequence[Outcome]) -> Table:
@@ -61,7 +77,11 @@ def _overview(outcomes: Sequence[Outcome]) -> Table:
     rows: list[list[Cell]] = []
     for outcome in outcomes:
         costs = {cost.name: _cost_cell(cost) for cost in outcome.costs}
-        verdict = Mark("ERROR", "bad") if outcome.exit_status > 1 else verdict_mark(not outcome.exit_status)
+        verdict = (
+            Mark("ERROR", "bad")
+            if outcome.exit_status > 1
+            else verdict_mark(not outcome.exit_status, outcome.proven)
+        )
         invocations = len(outcome.comparison.vectors.inputs) if outcome.comparison else ""
         rows.append(
             [outcome.model, outcome.device, verdict, invocations, *(costs.get(name, "") for name in names)]
@@ -73,13 +93,13 @@ def _cost_cell(cost: Cost) -> Cell:
     return "" if cost.value is None else Mark(f"{cost.value:,}", "bad") if cost.problem else cost.value
 
 
-def _unmeasured(outcomes: Sequence[Outcome]) -> list[Note]:
-    pairs = dict.fromkeys(
-        (one.device, cost.name) for one in outcomes for cost in one.costs if cost.value is None
-    )
+def _caveats(outcomes: Sequence[Outcome]) -> list[Note]:
+    """Those that fail a case stand among its causes."""
     return [
-        Note(f"{device} does not measure {name}, so that budget was not checked there.")
-        for device, name in pairs
+        Note(f"{_title(outcome)}: {caveat.message}.")
+        for outcome in outcomes
+        for caveat in outcome.caveats
+        if caveat.effect != "failure"
     ]
 
 
@@ -104,6 +124,8 @@ def _data(outcome: Outcome) -> Json:
         "model": outcome.model,
         "device": outcome.device,
         "ok": not outcome.exit_status,
+        "proven": outcome.proven,
+        "caveats": list(map(asdict, outcome.caveats)),
         "error": outcome.error and str(outcome.error),
         "comparison": outcome.comparison and comparison_data(outcome.comparison, outcome.explanation),
         "costs": list(map(asdict, outcome.costs)),
@@ -112,7 +134,9 @@ def _data(outcome: Outcome) -> Json:
 
 
 def _case(outcome: Outcome) -> Case:
-    if not outcome.exit_status:
+    if outcome.proven:
         return Case(outcome.device, outcome.model, "passed", seconds=outcome.seconds)
+    if not outcome.exit_status:
+        return Case(outcome.device, outcome.model, "skipped", caveats_text(outcome.caveats), outcome.seconds)
     kind: Literal["error", "failure"] = "error" if outcome.exit_status > 1 else "failure"
     return Case(outcome.device, outcome.model, kind, failure_text(outcome), outcome.seconds)

@@ -1,0 +1,54 @@
+"""What a comparison in which nothing differs still does not show."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tosa_deploy.compare.vectors import Values
+from tosa_deploy.spec.elements import Array
+
+
+@dataclass(frozen=True)
+class Caveat:
+    code: str
+    message: str
+    effect: Literal["note", "unproven", "failure"] = "note"
+    """Whether the comparison still passes, proves less than it was run for, or fails for showing nothing."""
+
+
+NOTHING_COMPARED = Caveat("nothing-shown", "nothing was shown, since no tensor has a value", "failure")
+ONLY_NAN = Caveat("nothing-shown", "nothing was shown, since every compared value is NaN", "failure")
+SAME_SIMULATOR = Caveat("same-simulator", "the simulator was held against itself", "unproven")
+NPU_NOT_RUN = Caveat(
+    "npu-not-run", "the package's NPU parts did not run: a CPU computed the whole graph", "unproven"
+)
+
+
+def is_all_nan(arrays: Sequence[Array]) -> bool:
+    return all(np.all(array != array) for array in arrays)
+
+
+def never_vary(invocations: Sequence[Values]) -> list[str]:
+    """The tensors that have the same bits in every invocation, if there are several."""
+    first, others = invocations[0] if invocations else {}, invocations[1:]
+    return [
+        name
+        for name, array in first.items()
+        if others and all(name in one and one[name].tobytes() == array.tobytes() for one in others)
+    ]
+
+
+def about_outputs(outputs: Sequence[Values]) -> Iterator[Caveat]:
+    """Outputs that are only NaN, or that stay the same, hide most faults in what computes them."""
+    names = list(outputs[0]) if outputs else []
+    if only_nan := [name for name in names if is_all_nan([one[name] for one in outputs])]:
+        yield Caveat("only-nan", f"every value of {listed('output', only_nan)} is NaN")
+    if constant := [name for name in never_vary(outputs) if name not in only_nan]:
+        subject = "the outputs" if constant == names else listed("output", constant)
+        yield Caveat("never-varies", f"{subject} never varied")
+
+
+def listed(role: str, names: Sequence[str]) -> str:
+    return f"{role}{'s' * (len(names) > 1)} " + ", ".join(f"'{name}'" for name in names)

@@ -13,9 +13,9 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
 
 if TYPE_CHECKING:
-    from tosa_deploy.compare.comparison import Comparison
-    from tosa_deploy.compare.tolerance import Tolerance
-    from tosa_deploy.compare.vectors import Vectors
+    from tosa_deploy.comparator.comparison import Comparison
+    from tosa_deploy.comparator.tolerance import Tolerance
+    from tosa_deploy.comparator.vectors import Vectors
     from tosa_deploy.device.base import Device, Model, Optimize
     from tosa_deploy.package import Package
 
@@ -58,8 +58,8 @@ class ModelFile:
         optimize: "Optimize | None",
     ) -> "Comparison":
         """`model` is what `load_on` gave, and that never holds a package's command streams."""
-        from tosa_deploy.compare.caveats import NPU_NOT_RUN
-        from tosa_deploy.compare.comparison import compare
+        from tosa_deploy.comparator.caveats import NPU_NOT_RUN
+        from tosa_deploy.comparator.comparison import compare
 
         result = compare(model, device, vectors, tolerance, self.optimize(optimize))
         if self.package and self.package.target.npu and result.agrees:

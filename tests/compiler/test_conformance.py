@@ -6,7 +6,7 @@ import pytest
 from tests.support.boards import boards
 from tests.support.cases import cases
 from tests.support.shared import conformance_operators, needs_shared
-from tosa_deploy.compare.precision import has_rule, judge_graph
+from tosa_deploy.comparator.precision import has_rule, judge_graph
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError
 

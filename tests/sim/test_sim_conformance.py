@@ -7,7 +7,7 @@ import tosa_deploy as td
 from tests.support.cases import cases
 from tests.support.shared import MODELS, conformance_operators, model_index, needs_shared
 from tests.support.simulation import assert_same, load
-from tosa_deploy.compare.tolerance import Tolerance
+from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
 from tosa_deploy.formats.mlir import read_mlir, write_mlir
 from tosa_deploy.regression.conformance import run_tests

@@ -8,8 +8,8 @@ import tosa_deploy as td
 from tests.support.commands import cli
 from tests.support.simulation import assert_same, compute, load, one_operator
 from tests.support.tools import arm_tool
-from tosa_deploy.compare.inputs import random_inputs
-from tosa_deploy.compare.precision import has_rule, judge_graph
+from tosa_deploy.comparator.inputs import random_inputs
+from tosa_deploy.comparator.precision import has_rule, judge_graph
 from tosa_deploy.errors import RunError
 from tosa_deploy.sim.control import CONTROL
 from tosa_deploy.sim.kernels import KERNELS

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from flatbuffers import Builder
 
-from tosa_deploy.compare.inputs import MAX_RANDOM_BYTES
+from tosa_deploy.comparator.inputs import MAX_RANDOM_BYTES
 from tosa_deploy.files import MAX_KEY_PARTS
 from tosa_deploy.formats import limits
 from tosa_deploy.formats.flatbuffer import tosa_bytes

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tosa_deploy import package
 from tosa_deploy.cli.common import model_from, target_from
-from tosa_deploy.compare.comparison import compare
-from tosa_deploy.compare.inputs import DEFAULT_RANDOM
-from tosa_deploy.compare.tolerance import Tolerance
+from tosa_deploy.comparator.comparison import compare
+from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
+from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.files import file_name, write_file
 from tosa_deploy.model_file import model_name

@@ -9,10 +9,10 @@ from tosa_deploy import api
 from tosa_deploy.checker import obstacles_to_running
 from tosa_deploy.cli.common import device_from, model_from, target_flags, target_from
 from tosa_deploy.cli.output import Output
-from tosa_deploy.compare import comparison
-from tosa_deploy.compare.inputs import DEFAULT_RANDOM
-from tosa_deploy.compare.tolerance import Tolerance
-from tosa_deploy.compare.vectors import Results, execute
+from tosa_deploy.comparator import comparison
+from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import Results, execute
 from tosa_deploy.errors import CheckError
 from tosa_deploy.files import file_name
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors

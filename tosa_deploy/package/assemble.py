@@ -7,9 +7,9 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from tosa_deploy.checker import check
-from tosa_deploy.compare.caveats import about_outputs
-from tosa_deploy.compare.inputs import DEFAULT_RANDOM, random_inputs
-from tosa_deploy.compare.vectors import Values, Vectors, execute
+from tosa_deploy.comparator.caveats import about_outputs
+from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
+from tosa_deploy.comparator.vectors import Values, Vectors, execute
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.steps import Core, Optimize
 from tosa_deploy.device.simulator import SimulatorModel

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tosa_deploy.compare.vectors import Values
+from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.compiler.program import byte_size, encode_array
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, write_file

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mmap import mmap
 from typing import get_args
 
-from tosa_deploy.compare.vectors import Values
+from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.compiler.steps import Optimize
 from tosa_deploy.errors import InputError, ReadError, UsageError
 from tosa_deploy.formats.flatbuffer import read_tosa

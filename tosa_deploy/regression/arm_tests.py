@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tosa_deploy.checker import check
-from tosa_deploy.compare.vectors import Expectation, Values, Vectors
+from tosa_deploy.comparator.vectors import Expectation, Values, Vectors
 from tosa_deploy.errors import ReadError
 from tosa_deploy.files import PathLike, decode_text, read_bytes
 from tosa_deploy.findings import Report

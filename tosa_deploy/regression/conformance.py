@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from tosa_deploy.compare.comparison import Comparison, compare
-from tosa_deploy.compare.tolerance import Tolerance
+from tosa_deploy.comparator.comparison import Comparison, compare
+from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.device.base import Device, runnable
 from tosa_deploy.errors import CheckError, Error, ReadError
 from tosa_deploy.files import PathLike

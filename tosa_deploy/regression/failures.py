@@ -5,10 +5,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from tosa_deploy.compare.comparison import Comparison
-from tosa_deploy.compare.layers import Layers, follow_layers
-from tosa_deploy.compare.reproducer import Reproducer, isolate
-from tosa_deploy.compare.vectors import Values
+from tosa_deploy.comparator.comparison import Comparison
+from tosa_deploy.comparator.layers import Layers, follow_layers
+from tosa_deploy.comparator.reproducer import Reproducer, isolate
+from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.device.base import Device, Model, Optimize
 from tosa_deploy.errors import Error
 from tosa_deploy.files import atomic_writer, write_file

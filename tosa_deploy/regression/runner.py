@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
-from tosa_deploy.compare.caveats import Caveat
-from tosa_deploy.compare.comparison import Comparison
-from tosa_deploy.compare.inputs import DEFAULT_RANDOM
-from tosa_deploy.compare.vectors import Vectors, execute, set_state
+from tosa_deploy.comparator.caveats import Caveat
+from tosa_deploy.comparator.comparison import Comparison
+from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
+from tosa_deploy.comparator.vectors import Vectors, execute, set_state
 from tosa_deploy.device.base import Device, Profile
 from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.registry import canonical_name

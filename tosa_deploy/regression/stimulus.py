@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tosa_deploy.compare.comparison import compare
-from tosa_deploy.compare.inputs import random_inputs, random_inputs_of_0_1
-from tosa_deploy.compare.tolerance import Tolerance
-from tosa_deploy.compare.vectors import (
+from tosa_deploy.comparator.comparison import compare
+from tosa_deploy.comparator.inputs import random_inputs, random_inputs_of_0_1
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import (
     Expectation,
     Values,
     Vectors,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
-from tosa_deploy.compare.tolerance import Tolerance
+from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.device.base import Optimize, optimize_mode
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.errors import ReadError, UsageError

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
-from tosa_deploy.compare.caveats import Caveat
-from tosa_deploy.compare.comparison import Comparison, TensorCheck
-from tosa_deploy.compare.layers import Layer
-from tosa_deploy.compare.verdict import Difference, Verdict
+from tosa_deploy.comparator.caveats import Caveat
+from tosa_deploy.comparator.comparison import Comparison, TensorCheck
+from tosa_deploy.comparator.layers import Layer
+from tosa_deploy.comparator.verdict import Difference, Verdict
 from tosa_deploy.graph import Operator
 from tosa_deploy.regression.failures import Explanation
 from tosa_deploy.report.charts import Box, chart

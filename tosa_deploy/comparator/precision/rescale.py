@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_deploy.compare.verdict import Verdict, make_verdict
+from tosa_deploy.comparator.verdict import Verdict, make_verdict
 from tosa_deploy.graph import Operator
 from tosa_deploy.sim.numerics import as_unsigned, integer_range
 from tosa_deploy.spec.elements import Array

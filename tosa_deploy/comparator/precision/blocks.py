@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_deploy.compare.precision.reference import Site, flushed, same, ulp, within
-from tosa_deploy.compare.verdict import Verdict, make_verdict
+from tosa_deploy.comparator.precision.reference import Site, flushed, same, ulp, within
+from tosa_deploy.comparator.verdict import Verdict, make_verdict
 from tosa_deploy.graph import Operator
 from tosa_deploy.sim import evaluate
 from tosa_deploy.sim.numerics import float_format, widen

@@ -10,7 +10,7 @@ from tests.support.cases import cases
 from tests.support.shared import needs_shared
 from tests.support.simulation import load, one_operator
 from tests.support.tools import arm_tool
-from tosa_deploy.compare.precision import judge_graph
+from tosa_deploy.comparator.precision import judge_graph
 from tosa_deploy.formats.npy import npy_bytes, to_stored
 from tosa_deploy.spec.elements import Element
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tosa_deploy.compare.domains import Domain, input_domains
-from tosa_deploy.compare.vectors import Values, set_state
+from tosa_deploy.comparator.domains import Domain, input_domains
+from tosa_deploy.comparator.vectors import Values, set_state
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Tensor

@@ -11,9 +11,9 @@ import tosa_deploy as td
 from tests.support.cases import cases
 from tests.support.shared import conformance_operators, needs_shared
 from tests.support.tools import arm_tool
-from tosa_deploy.compare.precision import has_rule, judge_graph
-from tosa_deploy.compare.precision.data_sets import is_balanced_data_set
-from tosa_deploy.compare.precision.fourier import fourier_magnitudes
+from tosa_deploy.comparator.precision import has_rule, judge_graph
+from tosa_deploy.comparator.precision.data_sets import is_balanced_data_set
+from tosa_deploy.comparator.precision.fourier import fourier_magnitudes
 from tosa_deploy.formats.npy import npy_bytes, to_stored
 from tosa_deploy.graph.values import slots
 from tosa_deploy.sim.numerics import widen

@@ -6,7 +6,7 @@ import pytest
 import tosa_deploy as td
 from tests.support.commands import cli
 from tests.support.shared import ROOT
-from tosa_deploy.compare.inputs import random_inputs
+from tosa_deploy.comparator.inputs import random_inputs
 
 pytestmark = pytest.mark.usefixtures("scratch")
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from tosa_deploy.compare.comparison import compare
-from tosa_deploy.compare.layers import Layer, Layers
-from tosa_deploy.compare.tolerance import Tolerance
-from tosa_deploy.compare.vectors import Values, Vectors
+from tosa_deploy.comparator.comparison import compare
+from tosa_deploy.comparator.layers import Layer, Layers
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import Values, Vectors
 from tosa_deploy.device.base import Device, Optimize
 from tosa_deploy.errors import CheckError
 from tosa_deploy.graph import Block, Graph, Operator, Tensor

@@ -6,11 +6,11 @@ Each layer is judged on the device's own operands, so an error counts only where
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tosa_deploy.compare.precision import judge_operator, operator_has_rule
-from tosa_deploy.compare.rounding import Paths
-from tosa_deploy.compare.tolerance import Tolerance
-from tosa_deploy.compare.vectors import Values, set_state
-from tosa_deploy.compare.verdict import Verdict
+from tosa_deploy.comparator.precision import judge_operator, operator_has_rule
+from tosa_deploy.comparator.rounding import Paths
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import Values, set_state
+from tosa_deploy.comparator.verdict import Verdict
 from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError

@@ -5,9 +5,9 @@ from math import pi
 
 import numpy as np
 
-from tosa_deploy.compare.precision.blocks import from_blocks
-from tosa_deploy.compare.precision.dot_product import DOT_PRODUCTS, dot_product
-from tosa_deploy.compare.precision.reference import Site, same, ulp, within
+from tosa_deploy.comparator.precision.blocks import from_blocks
+from tosa_deploy.comparator.precision.dot_product import DOT_PRODUCTS, dot_product
+from tosa_deploy.comparator.precision.reference import Site, same, ulp, within
 from tosa_deploy.sim.numerics import float_format
 from tosa_deploy.spec.elements import Array, Element
 

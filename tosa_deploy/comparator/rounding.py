@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tosa_deploy.compare.precision.rules import RULES
-from tosa_deploy.compare.tolerance import PRECISIONS, usual_magnitude
-from tosa_deploy.compare.vectors import Values, set_state
+from tosa_deploy.comparator.precision.rules import RULES
+from tosa_deploy.comparator.tolerance import PRECISIONS, usual_magnitude
+from tosa_deploy.comparator.vectors import Values, set_state
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Graph, Operator, Tensor

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from tosa_deploy.compare.precision.blocks import judge_blocks
-from tosa_deploy.compare.precision.reference import Site, flushed, is_real, widened
-from tosa_deploy.compare.precision.rescale import judge_inexact_rescale
-from tosa_deploy.compare.precision.rules import EXACT, RULES
-from tosa_deploy.compare.verdict import Verdict, make_verdict
+from tosa_deploy.comparator.precision.blocks import judge_blocks
+from tosa_deploy.comparator.precision.reference import Site, flushed, is_real, widened
+from tosa_deploy.comparator.precision.rescale import judge_inexact_rescale
+from tosa_deploy.comparator.precision.rules import EXACT, RULES
+from tosa_deploy.comparator.verdict import Verdict, make_verdict
 from tosa_deploy.errors import UnpredictableError
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.values import slots

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import tosa_deploy as td
-from tosa_deploy.compare.comparison import compare
-from tosa_deploy.compare.inputs import random_inputs
-from tosa_deploy.compare.tolerance import Tolerance
-from tosa_deploy.compare.vectors import Expectation, Vectors
+from tosa_deploy.comparator.comparison import compare
+from tosa_deploy.comparator.inputs import random_inputs
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import Expectation, Vectors
 from tosa_deploy.spec.elements import Element
 
 

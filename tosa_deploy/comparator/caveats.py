@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from tosa_deploy.compare.vectors import Values
+from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.spec.elements import Array
 
 

@@ -4,9 +4,9 @@ from math import ceil, prod, sqrt
 
 import numpy as np
 
-from tosa_deploy.compare.precision.data_sets import is_balanced_data_set
-from tosa_deploy.compare.precision.fourier import fourier_magnitudes
-from tosa_deploy.compare.precision.reference import Site
+from tosa_deploy.comparator.precision.data_sets import is_balanced_data_set
+from tosa_deploy.comparator.precision.fourier import fourier_magnitudes
+from tosa_deploy.comparator.precision.reference import Site
 from tosa_deploy.graph import Tensor
 from tosa_deploy.sim.numerics import float_format, widen
 from tosa_deploy.spec.elements import Array, Element

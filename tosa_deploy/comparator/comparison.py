@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
-from tosa_deploy.compare import caveats
-from tosa_deploy.compare.caveats import Caveat
-from tosa_deploy.compare.precision import has_rule, judge_graph
-from tosa_deploy.compare.rounding import Noise, Paths
-from tosa_deploy.compare.tolerance import PRECISIONS, Tolerance
-from tosa_deploy.compare.vectors import Results, Values, Vectors, execute
-from tosa_deploy.compare.verdict import Verdict
+from tosa_deploy.comparator import caveats
+from tosa_deploy.comparator.caveats import Caveat
+from tosa_deploy.comparator.precision import has_rule, judge_graph
+from tosa_deploy.comparator.rounding import Noise, Paths
+from tosa_deploy.comparator.tolerance import PRECISIONS, Tolerance
+from tosa_deploy.comparator.vectors import Results, Values, Vectors, execute
+from tosa_deploy.comparator.verdict import Verdict
 from tosa_deploy.device.base import Model, Optimize
 from tosa_deploy.device.simulator import SimulatorDevice, SimulatorModel
 from tosa_deploy.graph import Graph, Tensor

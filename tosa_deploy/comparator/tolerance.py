@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from tosa_deploy.compare.verdict import Verdict, make_verdict
+from tosa_deploy.comparator.verdict import Verdict, make_verdict
 from tosa_deploy.errors import UsageError
 from tosa_deploy.sim.numerics import as_unsigned, float_format
 from tosa_deploy.spec.elements import Array, Element

@@ -100,7 +100,10 @@ def test_a_broken_file(text, cause):
         (f"%0 = tosa.reverse %x : ({T}) -> {T}", "attribute-value"),
         (f'%0 = tosa.reverse %x {{axis = "0"}} : ({T}) -> {T}', "attribute-value"),
         (f"%0 = tosa.maximum %x, %x {{nan_mode = KEEP}} : ({T}, {T}) -> {T}", "attribute-value"),
-        (f"%0 = tosa.clamp %x {{min_val = 0.0 : f32, max_val = 1 : i32}} : ({T}) -> {T}", "attribute-value"),
+        (
+            "%0 = tosa.clamp %h {min_val = 0.0 : f32, max_val = 1 : i16} : (tensor<2xi16>) -> tensor<2xi16>",
+            "attribute-value",
+        ),
         (f"%0 = tosa.const values(dense<1.0> : tensor<2xf32>) : () -> {T}", "constant-values"),
         (f"%0 = tosa.const values(dense_resource<__elided__> : {T}) : () -> {T}", "constant-values"),
         (f"%0 = tosa.variable_read @v : {T}", "variable-undeclared"),
@@ -110,7 +113,7 @@ def test_a_broken_file(text, cause):
     ],
 )
 def test_illegal_tosa_reaches_the_checker(body, code):
-    assert codes(function(body, f"%x: {T}")) == [code]
+    assert codes(function(body, f"%x: {T}, %h: tensor<2xi16>")) == [code]
 
 
 def test_a_return_that_disagrees_with_the_function_is_a_finding():

@@ -191,9 +191,9 @@ def test_variables_and_their_uids():
     "operation",
     [
         f"arith.addi %x, %x : {T}",
-        f"arith.constant dense<[1, 2]> : {T}",
+        f"arith.constant sparse<[[0]], [1]> : {T}",
         f"call @other(%x) : ({T}) -> {T}",
-        f"tensor.cast %x : {T} to tensor<?xi32>\n %1 = tensor.cast %0 : tensor<?xi32> to {T}",
+        f"tensor.cast %x : {T} to tensor<2xf32>\n %1 = tensor.cast %0 : tensor<2xf32> to {T}",
         f"linalg.generic {{maps = [affine_map<(d0) -> (d0)>]}}\n ins(%x : {T})\n outs(%x : {T}) {{\n"
         f"^bb0(%a: i32): // a stray (\n linalg.yield %a : i32\n}} -> {T}",
         f"scf.for %i = %x to %x step %x iter_args(%a = %x) -> ({T}) {{\n scf.yield %a : {T}\n}}",

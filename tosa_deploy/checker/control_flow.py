@@ -1,6 +1,6 @@
 """Holds the regions of COND_IF and WHILE_LOOP against their operator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tosa_deploy.checker.ledger import Ledger
 from tosa_deploy.graph import DYNAMIC, Operator, Tensor
@@ -18,14 +18,18 @@ def check_regions(ledger: Ledger, operator: Operator) -> None:
     first, second = operator.blocks
     if operator.name == "COND_IF":
         _check_single(ledger, "COND_IF: the condition", operator.inputs[0])
-        for name, block in (("then", first), ("else", second)):
-            _match(ledger, f"the {name} region's argument", block.inputs, "operand", operator.inputs[1:])
-            _match(ledger, f"the {name} region's result", block.outputs, "result", operator.outputs)
+        arguments = {"the then region's argument": first.inputs, "the else region's argument": second.inputs}
+        _match(ledger, arguments, "operand", operator.inputs[1:])
+        results = {"the then region's result": first.outputs, "the else region's result": second.outputs}
+        _match(ledger, results, "result", operator.outputs)
         return
-    _match(ledger, "WHILE_LOOP's result", operator.outputs, "operand", operator.inputs)
-    _match(ledger, "the condition's argument", first.inputs, "operand", operator.inputs)
-    _match(ledger, "the body's argument", second.inputs, "operand", operator.inputs)
-    _match(ledger, "the body's result", second.outputs, "operand", operator.inputs)
+    carried = {
+        "WHILE_LOOP's result": operator.outputs,
+        "the condition's argument": first.inputs,
+        "the body's argument": second.inputs,
+        "the body's result": second.outputs,
+    }
+    _match(ledger, carried, "operand", operator.inputs)
     if [tensor.element for tensor in first.outputs] == [Element.BOOL]:
         _check_single(ledger, "WHILE_LOOP: the condition", first.outputs[0])
     else:
@@ -39,14 +43,20 @@ def _check_single(ledger: Ledger, label: str, tensor: Tensor) -> None:
 
 
 def _match(
-    ledger: Ledger, label: str, tensors: Sequence[Tensor], role: str, wanted: Sequence[Tensor]
+    ledger: Ledger, lists: Mapping[str, Sequence[Tensor]], role: str, wanted: Sequence[Tensor]
 ) -> None:
-    if len(tensors) != len(wanted):
-        message = f"{label}s number {len(tensors)}, but the operator's {role}s number {len(wanted)}"
-        ledger.report("region-signature", message, len(tensors), len(wanted))
-        return
-    for index, (tensor, other) in enumerate(zip(tensors, wanted, strict=True)):
-        if types_differ(tensor, other):
-            message = f"{label} {index} is {tensor.type_text}, but the operator's {role} is {other.type_text}"
-            ledger.report("region-signature", message)
-            return
+    """Where several lists differ from the operator's in the same way, that is one fault."""
+    counts, types = {len(wanted)}, set()
+    for label, tensors in lists.items():
+        if len(tensors) not in counts:
+            counts.add(len(tensors))
+            message = f"{label}s number {len(tensors)}, but the operator's {role}s number {len(wanted)}"
+            ledger.report("region-signature", message, len(tensors), len(wanted))
+        if len(tensors) != len(wanted):
+            continue
+        for index, (tensor, other) in enumerate(zip(tensors, wanted, strict=True)):
+            if types_differ(tensor, other) and (index, tensor.type_text) not in types:
+                types.add((index, tensor.type_text))
+                found, expected = tensor.type_text, other.type_text
+                message = f"{label} {index} is {found}, but the operator's {role} is {expected}"
+                ledger.report("region-signature", message)

@@ -17,9 +17,9 @@ _WIDE = (Element.INT32, Element.INT48)
 
 
 def operand_faults(site: Site) -> Faults:
-    """The operator's operand types agree with each other, and its attributes are of the right kinds."""
+    """The site's types and attributes have been checked. A rule passes over those that are at fault."""
     for operand in site.spec.inputs:
-        if operand.zero_point:
+        if operand.zero_point and operand.name not in site.mistyped:
             yield from _zero_point(site, operand.name)
     if site.spec.name in _RULES:
         yield from _RULES[site.spec.name](site)
@@ -27,7 +27,7 @@ def operand_faults(site: Site) -> Faults:
 
 def strict_faults(site: Site) -> Faults:
     """REQUIREs on constants that Arm's tools leave to run time, as every target but a strict one does."""
-    if site.spec.name == "RESCALE":
+    if site.spec.name == "RESCALE" and site.mistyped.isdisjoint(("multiplier", "shift")):
         multiplier = site.tensor("multiplier")
         yield from _within(multiplier, "multiplier", 0, (1 << (multiplier.element.bits - 1)) - 1)
         yield from _within(site.tensor("shift"), "shift", 2, 62)
@@ -59,43 +59,47 @@ def _within(tensor: Tensor, name: str, least: int, most: int, when: str = "") ->
 
 
 def _clamp(site: Site) -> Faults:
-    element, attrs = site.tensor("input").element, site.operator.attrs
+    element, bounds = site.tensor("input").element, []
     for name in ("min_val", "max_val"):
-        value, bound = attrs[name], 1 << (element.bits - 1)
+        value, limit = site.attribute(name), 1 << max(element.bits - 1, 0)
+        if value is None:
+            continue
         if isinstance(value, float) and math.isnan(value):
             yield RuleError("value-range", f"{name} is NaN")
-        elif element.is_integer and not (-bound <= value < bound and value == int(value)):
+        elif element.is_integer and not (-limit <= value < limit and value == int(value)):
             yield RuleError("value-range", f"{name} is {value}, which is not a value of {element}")
-    if attrs["max_val"] < attrs["min_val"]:
-        yield RuleError("value-range", f"max_val {attrs['max_val']} is below min_val {attrs['min_val']}")
+        else:
+            bounds.append(value)
+    if len(bounds) == 2 and bounds[1] < bounds[0]:
+        yield RuleError("value-range", f"max_val {bounds[1]} is below min_val {bounds[0]}")
 
 
 def _mul(site: Site) -> Faults:
     element = site.tensor("input1").element
-    yield from _within(
-        site.tensor("shift"), "shift", 0, 63 if element is Element.INT32 else 0, f" for {element}"
-    )
+    if site.mistyped.isdisjoint(("input1", "shift")):
+        most = 63 if element is Element.INT32 else 0
+        yield from _within(site.tensor("shift"), "shift", 0, most, f" for {element}")
 
 
 def _cast(site: Site) -> Faults:
     element = site.tensor("input").element
-    if site.operator.attrs.get("input_unsigned") and not element.is_integer:
+    if site.attribute("input_unsigned") and not element.is_integer and "input" not in site.mistyped:
         yield RuleError("attribute-value", f"input_unsigned is set, but the input is {element}")
 
 
 def _rescale(site: Site) -> Faults:
-    attrs, multiplier = site.operator.attrs, site.tensor("multiplier")
+    scale32, multiplier = site.attribute("scale32"), site.tensor("multiplier")
     source, result = site.tensor("input").element, site.operator.outputs[0].element
-    from_unsigned, to_unsigned = attrs.get("input_unsigned"), attrs.get("output_unsigned")
-    wanted = Element.INT32 if attrs["scale32"] else Element.INT16
-    if attrs["scale32"] and source is Element.INT48:
+    from_unsigned, to_unsigned = site.attribute("input_unsigned"), site.attribute("output_unsigned")
+    wanted = Element.INT32 if scale32 else Element.INT16
+    if scale32 and source is Element.INT48:
         yield RuleError("rescale-mode", "scale32 is set, but an int48 input takes a 16-bit multiplier")
-    elif multiplier.element is not wanted:
-        setting = str(attrs["scale32"]).lower()
+    elif scale32 is not None and multiplier.element is not wanted and "multiplier" not in site.mistyped:
+        setting = str(scale32).lower()
         yield RuleError(
             "operand-type", f"multiplier is {multiplier.element}, but scale32 = {setting} needs {wanted}"
         )
-    if attrs["rounding_mode"] == "DOUBLE_ROUND" and not attrs["scale32"]:
+    if site.attribute("rounding_mode") == "DOUBLE_ROUND" and scale32 is False:
         yield RuleError("rescale-mode", "DOUBLE_ROUND needs scale32")
     if from_unsigned and to_unsigned:
         yield RuleError("rescale-mode", "input_unsigned and output_unsigned are both set")
@@ -108,7 +112,12 @@ def _rescale(site: Site) -> Faults:
 
 def _scatter(site: Site) -> Faults:
     tensor = site.tensor("indices")
-    if tensor.data is None or not holds(tensor.data, tensor) or len(tensor.shape) != 2:
+    if (
+        "indices" in site.mistyped
+        or tensor.data is None
+        or not holds(tensor.data, tensor)
+        or len(tensor.shape) != 2
+    ):
         return
     # Two of a splat's values are enough to show a repeat.
     batch_stride, stride = tensor.data.strides

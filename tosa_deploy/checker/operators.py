@@ -1,14 +1,22 @@
 """Holds one operator against its entry in the specification."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Sequence, Set
 
 from tosa_deploy.checker.ledger import Ledger
 from tosa_deploy.checker.levels import check_level_rules
 from tosa_deploy.checker.operand_rules import operand_faults, strict_faults
-from tosa_deploy.checker.tensors import check_type_exists
+from tosa_deploy.checker.tensors import check_type_exists, has_form
 from tosa_deploy.graph import DYNAMIC, Operator, Tensor
-from tosa_deploy.graph.shapes import infer_shapes
-from tosa_deploy.graph.site import RuleError, ShapeValues, Site, shape_text, shapes_differ
+from tosa_deploy.graph.shapes import apply_shape_rule
+from tosa_deploy.graph.site import (
+    RuleError,
+    ShapeValues,
+    Site,
+    arity_faults,
+    attribute_faults,
+    shape_text,
+    shapes_differ,
+)
 from tosa_deploy.spec.features import Need
 from tosa_deploy.spec.operators import OperatorSpec, layout, program
 from tosa_deploy.spec.operators.types import ABSENT
@@ -21,17 +29,21 @@ _BLIND_TO_SIGN = {entry.name for entry in layout.ENTRIES + program.ENTRIES} | {"
 _MOST_ROWS_SHOWN = 8
 
 
-def check_form(ledger: Ledger, operator: Operator, shape_values: ShapeValues) -> Site | None:
-    """None unless the operator has the operands, attributes and regions that every other rule relies on."""
-    try:
-        site = Site(operator, shape_values)
-        site.check_attributes()
-        if len(operator.blocks) != (wanted := len(site.spec.regions)):
-            raise RuleError("arity", f"the number of regions is {len(operator.blocks)}, but must be {wanted}")
-    except RuleError as error:
-        _report(ledger, operator, error)
-        return None
+def check_form(
+    ledger: Ledger, operator: Operator, shape_values: ShapeValues, attributes_reported: bool
+) -> Site | None:
+    """None unless the operator has the operands, results and regions that every other rule relies on."""
+    faults = arity_faults(operator)
+    if not attributes_reported:
+        faults += attribute_faults(operator).values()
+    for fault in faults:
+        _report(ledger, operator, fault)
     check_offered(ledger, operator.name, operator.inputs or operator.outputs)
+    if any(fault.code == "arity" for fault in faults):
+        return None
+    site = Site(operator, shape_values)
+    if faults or attributes_reported:
+        site.doubted.update(attribute_faults(operator))
     return site
 
 
@@ -43,17 +55,25 @@ def check_offered(ledger: Ledger, name: str, tensors: Sequence[Tensor]) -> None:
         ledger.report("dropped-operator", f"{owner} has no {name} of {tensors[0].element}")
 
 
-def check_operands(ledger: Ledger, site: Site, constants: Container[Tensor]) -> None:
-    """The operands' types are legal in themselves, and so are the results' ranks and element types."""
-    types_agree = _check_types(ledger, site)
-    for fault in operand_faults(site) if types_agree else ():
-        _report(ledger, site.operator, fault)
-    for fault in strict_faults(site) if types_agree else ():
+def check_operands(ledger: Ledger, site: Site, constants: Container[Tensor], illegal: Set[Tensor]) -> None:
+    """An `illegal` operand, or a result without a legal form, has its own finding and is taken as unknown."""
+    operator = site.operator
+    if not illegal.isdisjoint(operator.inputs) or not all(map(has_form, operator.outputs)):
+        for operand, _, tensor in site.operands():
+            if tensor in illegal or not has_form(tensor):
+                if len(site.spec.inputs) > 1 and any(one.variadic for one in site.spec.inputs):
+                    return  # It may be one too many, and have moved the other operands out of their places.
+                site.doubted.add(operand.name)
+                site.mistyped.add(operand.name)
+    _check_types(ledger, site)
+    for fault in operand_faults(site):
+        _report(ledger, operator, fault)
+    for fault in strict_faults(site):
         if not ledger.meets((_LENIENT,)):
-            _report(ledger, site.operator, fault)
-    if _check_shapes(ledger, site):
-        for text, need in site.option_needs():
-            ledger.require(f"{site.spec.name} with {text}", need)
+            _report(ledger, operator, fault)
+    _check_shapes(ledger, site)
+    for text, need in site.option_needs():
+        ledger.require(f"{site.spec.name} with {text}", need)
     _check_constant_operands(ledger, site, constants)
     check_level_rules(ledger, site)
 
@@ -102,22 +122,19 @@ def _report(ledger: Ledger, operator: Operator, error: RuleError) -> None:
     ledger.report(error.code, f"{operator.name}: {error}", error.value, error.limit)
 
 
-def _check_types(ledger: Ledger, site: Site) -> bool:
-    """Tells whether the operands' types agree with each other."""
-    operator = site.operator
-    try:
-        row = site.type_row()
-    except RuleError as error:
-        _report(ledger, operator, error)
-        return False
+def _check_types(ledger: Ledger, site: Site) -> None:
+    operator, row = site.operator, site.type_row()
+    for fault in site.faults:
+        _report(ledger, operator, fault)
+    if row is None:
+        return
     if not check_type_row(ledger, site.spec, row, operator.name):
         ledger.withdraw(operator.inputs, *_NEED_CODES)
-    if operator.name == "CUSTOM":
+    if operator.name == "CUSTOM" and not site.mistyped:
         for tensor in operator.outputs:
             check_type_exists(ledger, tensor, "the result")
     if operator.name not in _BLIND_TO_SIGN:
         _check_signs(ledger, site, row)
-    return True
 
 
 def _check_signs(ledger: Ledger, site: Site, row: tuple[str, ...]) -> None:
@@ -131,34 +148,37 @@ def _check_signs(ledger: Ledger, site: Site, row: tuple[str, ...]) -> None:
             return
 
 
-def _check_shapes(ledger: Ledger, site: Site) -> bool:
-    """Tells whether the shapes are right."""
-    operator = site.operator
-    try:
-        shapes = infer_shapes(site)
-        if shapes is not None and len(shapes) != len(operator.outputs):
-            raise RuleError(
-                "arity", f"the number of results is {len(operator.outputs)}, but must be {len(shapes)}"
-            )
-    except RuleError as error:
-        _report(ledger, operator, error)
-        return False
-    for tensor, shape in zip(operator.outputs, shapes or (), strict=False):
-        if shapes_differ(tensor.shape, shape):
-            computed = shape_text(shape)
-            message = f"{operator.name} computes the shape {computed}, but its result is {tensor.type_text}"
-            ledger.report("result-shape", message, fix=f"declare the result with the shape {computed}")
-            return False
-    if operator.name in ("RESHAPE", "SLICE") and DYNAMIC in (site.values_of(operator.inputs[-1]) or ()):
+def _check_shapes(ledger: Ledger, site: Site) -> None:
+    operator, reported = site.operator, len(site.faults)
+    shapes = apply_shape_rule(site)
+    if shapes is not None and len(shapes) != len(operator.outputs):
+        site.fault("arity", f"the number of results is {len(operator.outputs)}, but must be {len(shapes)}")
+        shapes = None
+    for fault in site.faults[reported:]:
+        _report(ledger, operator, fault)
+    # An operator that misses a rank or an axis was written with another rank in mind for its result too.
+    is_sound = not site.doubted and len(site.faults) == reported
+    wrong = {
+        f"{operator.name} computes the shape {shape_text(shape)}, but its result is {tensor.type_text}": shape
+        for tensor, shape in zip(operator.outputs, shapes or (), strict=False)
+        if shapes_differ(tensor.shape, shape)
+        and has_form(tensor)
+        and (is_sound or len(shape) == len(tensor.shape))
+    }
+    for message, shape in wrong.items():
+        ledger.report("result-shape", message, fix=f"declare the result with the shape {shape_text(shape)}")
+    takes_extents = shapes and operator.name in ("RESHAPE", "SLICE")
+    if takes_extents and DYNAMIC in (site.ints(site.spec.inputs[-1].name) or ()):
         ledger.require(f"{operator.name} with an extent of -1", _LENIENT)
-    return True
 
 
 def _check_constant_operands(ledger: Ledger, site: Site, constants: Container[Tensor]) -> None:
     computed = [
         operand.name
         for operand in site.spec.inputs
-        if operand.constant and any(tensor not in constants for tensor in site.inputs[operand.name])
+        if operand.constant
+        and operand.name not in site.doubted
+        and any(tensor not in constants for tensor in site.inputs[operand.name])
     ]
     if computed and not ledger.meets(_RUN_TIME_OPERANDS):
         message = f"{site.spec.name}: {', '.join(computed)} must be constant without the extension dynamic"

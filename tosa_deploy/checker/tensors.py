@@ -15,13 +15,13 @@ _DYNAMIC_SHAPES = (Need(since=VERSIONS[1]),)
 _LENIENT = (Need(lenient=True),)
 
 
-def _has_tosa_element(tensor: Tensor) -> bool:
+def has_tosa_element(tensor: Tensor) -> bool:
     return tensor.element in _UNSIGNED_ELEMENTS if tensor.unsigned else bool(tensor.element.code)
 
 
 def flaw(tensor: Tensor) -> tuple[str, str] | None:
     """The code and cause that make a type illegal on every target, if any do."""
-    if not _has_tosa_element(tensor):
+    if not has_tosa_element(tensor):
         return "element-type", "which is not a tensor" if tensor.bare else "whose element type is not TOSA"
     if not tensor.ranked:
         return "unranked-tensor", "which has no rank"
@@ -38,7 +38,7 @@ def flaw(tensor: Tensor) -> tuple[str, str] | None:
 
 def has_form(tensor: Tensor) -> bool:
     """Whether an operator's rules can make sense of this result, if only to say that it is wrong."""
-    return tensor.ranked and _has_tosa_element(tensor)
+    return tensor.ranked and has_tosa_element(tensor)
 
 
 def check_size(ledger: Ledger, tensor: Tensor, label: str) -> None:

@@ -41,7 +41,7 @@ class Audit:
 
 def check(graph: Graph, target: Target | None = None) -> Report:
     """Every finding in every function. Without a target, the module's own or else the default one applies."""
-    return Report([*graph.defects, *_examine(graph, target).findings])
+    return _report(graph, _examine(graph, target))
 
 
 def obstacles_to_running(report: Report) -> Report:
@@ -51,7 +51,7 @@ def obstacles_to_running(report: Report) -> Report:
 
 def audit(graph: Graph, target: Target | None = None) -> Audit:
     ledger = _examine(graph, target)
-    report = Report([*graph.defects, *ledger.findings])
+    report = _report(graph, ledger)
     headroom = []
     for name in LIMITS:
         value, place = ledger.peaks.get(name, (0, None))
@@ -59,6 +59,10 @@ def audit(graph: Graph, target: Target | None = None) -> Audit:
         headroom.append(Headroom(name, value, bound(ledger.target, name), location))
     legal = all(finding.kind != "error" for finding in report.findings)
     return Audit(ledger.target, report, _smallest_target(ledger) if legal else None, tuple(headroom))
+
+
+def _report(graph: Graph, ledger: Ledger) -> Report:
+    return Report([*graph.defects, *(graph.nonstandard if ledger.target.strict else ()), *ledger.findings])
 
 
 def _examine(graph: Graph, target: Target | None) -> Ledger:

@@ -18,6 +18,7 @@ from tosa_deploy.checker.tensors import (
     check_type_exists,
     flaw,
     has_form,
+    has_tosa_element,
 )
 from tosa_deploy.checker.variables import Variables
 from tosa_deploy.findings import Location
@@ -28,6 +29,9 @@ from tosa_deploy.spec.operators import OPERATORS
 
 _MOST_NAMES_SHOWN = 4
 _TAKE_ANY_TYPE = ("CUSTOM", "COND_IF", "WHILE_LOOP")
+
+_Blame = dict[Location, set[str]]
+"""The codes of the defects that a reader found at each place."""
 
 
 class _Traits(NamedTuple):
@@ -47,7 +51,10 @@ def check_graph(ledger: Ledger, graph: Graph) -> None:
     _check_unique(ledger, "function", [function.name for function in graph.functions])
     variables = Variables(ledger, graph)
     # A reader that found a defect has left a gap there, which is not a second fault.
-    blamed = {defect.location for defect in graph.defects if defect.location != Location()}
+    blamed: _Blame = {}
+    for defect in graph.defects:
+        if defect.location != Location():
+            blamed.setdefault(defect.location, set()).add(defect.code)
     for variable in graph.variables:
         if variable.location in blamed:
             variables.excuse(variable.name)
@@ -65,7 +72,7 @@ def _check_unique(ledger: Ledger, what: str, names: Iterable[str]) -> None:
 
 
 class _Walker:
-    def __init__(self, ledger: Ledger, variables: Variables, function: Block, blamed: set[Location]) -> None:
+    def __init__(self, ledger: Ledger, variables: Variables, function: Block, blamed: _Blame) -> None:
         self._ledger = ledger
         self._variables = variables
         self._function = function
@@ -193,26 +200,30 @@ class _Walker:
                 check_regions(ledger, operator)
 
     def _apply_rules(self, operator: Operator) -> bool:
-        """Tells whether the operator was in a state to be held against them."""
-        if self._blamed and operator.location in self._blamed:
+        """Tells whether the operator was in a state to be held against all of them."""
+        blame = self._blamed.get(operator.location, ()) if self._blamed else ()
+        if any(code != "attribute-value" for code in blame):
             return False
-        site = check_form(self._ledger, operator, self._shape_values)
-        if (
-            site is None
-            or not self._illegal.isdisjoint(operator.inputs)
-            or not all(map(has_form, operator.outputs))
-        ):
+        site = check_form(self._ledger, operator, self._shape_values, attributes_reported=bool(blame))
+        if site is None:
             return False
-        check_operands(self._ledger, site, self._constants)
+        is_whole = (
+            not blame
+            and not site.doubted
+            and self._illegal.isdisjoint(operator.inputs)
+            and all(map(has_form, operator.outputs))
+        )
+        check_operands(self._ledger, site, self._constants, self._illegal)
         if site.value is not None:
             self._shape_values[operator.outputs[0]] = site.value
             check_shape_values(self._ledger, min(site.value, default=0), max(site.value, default=0))
-        return True
+        return is_whole
 
     def _judge_results(self, operator: Operator, faulty: bool) -> None:
         inherited = self._traits(operator.inputs)
         for index, tensor in enumerate(operator.outputs):
-            if faulty and (flaw(tensor) or not tensor.is_static):
+            is_odd = not tensor.is_static or (has_tosa_element(tensor) and flaw(tensor))
+            if faulty and is_odd:
                 # The operator's fault accounts for a result that makes no sense, or that inference left open.
                 self._illegal.add(tensor)
             else:

@@ -190,8 +190,6 @@ class Builder:
         attrs = complete_attributes(spec, inputs, types, named)
         operator = Operator(spec.name, [tensor for group in inputs.values() for tensor in group], [], attrs)
         site = Site(operator, self._shape_values, with_results=False)
-        site.check_attributes()
-        site.bind_types()
         shapes = infer_shapes(site)
         if shapes is None:
             raise UsageError(f"{spec.name}: an operand has no rank")

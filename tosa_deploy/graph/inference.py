@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosa_deploy.findings import Finding
-from tosa_deploy.graph.model import DYNAMIC, Block, Operator, Tensor, Variable
+from tosa_deploy.graph.model import Block, Operator, Tensor, Variable
 from tosa_deploy.graph.shapes import infer_shapes
 from tosa_deploy.graph.site import RuleError, Shape, Site, shapes_differ
 from tosa_deploy.spec.elements import Element
@@ -45,14 +45,11 @@ class Inference:
             return [operator]
         if operator.name not in OPERATORS:
             return [operator]
-        added = _close_open_slice(original, operator)
         try:
             site = Site(operator, {})
-            site.check_attributes()
-            site.bind_types()
             shapes = infer_shapes(site)
         except RuleError:
-            return [*added, operator]
+            return [operator]
         if operator.name == "VARIABLE_READ" and operator.attrs["name"] in self._variables:
             shapes = [self._variables[operator.attrs["name"]]]
         self._set_results(operator, shapes or ())
@@ -64,7 +61,7 @@ class Inference:
             if operator.name == "ASSERT_EQUAL_SHAPE":
                 return []
             self._note_unresolved(operator)
-        return [*added, operator]
+        return [operator]
 
     def _control_flow(self, operator: Operator) -> list[Shape | None]:
         passed = operator.inputs[1:] if operator.name == "COND_IF" else operator.inputs
@@ -100,18 +97,3 @@ def replace_shape_operand(operator: Operator, value: Shape) -> Operator:
     constant = shape_constant(f"{operator.outputs[0].name}.shape", value)
     operator.inputs = [*operator.inputs[:-1], constant]
     return Operator("CONST_SHAPE", [], [constant], location=operator.location)
-
-
-def _close_open_slice(original: Operator, operator: Operator) -> list[Operator]:
-    """A size of -1 is legal only along a dynamic axis, so it becomes a number as that axis does."""
-    if operator.name != "SLICE" or len(operator.inputs) != 3 or len(operator.outputs) != 1:
-        return []
-    site, shape = Site(operator, {}), operator.inputs[0].shape
-    start, size = site.ints("start") or (), site.ints("size") or ()
-    if original.inputs[0].is_static or DYNAMIC not in size or not len(start) == len(size) == len(shape):
-        return []
-    closed = tuple(
-        extent - first if length == DYNAMIC and extent > first >= 0 else length
-        for extent, first, length in zip(shape, start, size, strict=True)
-    )
-    return [replace_shape_operand(operator, closed)]

@@ -167,6 +167,8 @@ class Graph:
     """The version stamp of that file, if it has one. A graph is judged by its content, not by this."""
     defects: list[Finding] = field(default_factory=list)
     """What was found illegal while the graph was made, and that it cannot hold. The checker reports these."""
+    nonstandard: list[Finding] = field(default_factory=list)
+    """The forms that its reader rewrote into TOSA. The checker reports these for a strict target."""
 
     @property
     def main(self) -> Block:

@@ -46,7 +46,8 @@ def keep_entry(graph: Graph) -> Graph:
     variables = [one for one in graph.variables if one.name in used or not is_elsewhere(one.location)]
     kept = {variable.location for variable in variables}
     defects = [one for one in graph.defects if one.location in kept or not is_elsewhere(one.location)]
-    return replace(graph, functions=[entry], variables=variables, defects=defects)
+    nonstandard = [one for one in graph.nonstandard if not is_elsewhere(one.location)]
+    return replace(graph, functions=[entry], variables=variables, defects=defects, nonstandard=nonstandard)
 
 
 def _position(location: Location) -> tuple[int, int]:
@@ -72,7 +73,9 @@ def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = No
 def repair(graph: Graph) -> Graph:
     """Rewrites, in every function, what the specification lacks but has one meaning; and logs it."""
     functions = [_repair_function(function) for function in graph.functions]
-    return graph if functions == graph.functions else replace(graph, functions=functions)
+    if functions == graph.functions and not graph.nonstandard:
+        return graph
+    return replace(graph, functions=functions, nonstandard=[])
 
 
 def _is_resolved(operator: Operator) -> bool:
@@ -124,7 +127,7 @@ def _repair_function(original: Block) -> Block:
     for operator in captors:
         place = f"{operator.location}: " if str(operator.location) else ""
         log.info("%s%s captured outer values, and now takes them as operands", place, operator.name)
-    if not any(_is_idle_cast(operator) or _open_reshape(operator) for operator in function.walk()):
+    if not any(_is_idle_cast(operator) or _closed_extents(operator) for operator in function.walk()):
         return function
     repairs: Counter[str] = Counter()
     repaired = _without_orphans(_repair_block(function, repairs), function)
@@ -140,9 +143,9 @@ def _repair_block(block: Block, repairs: Counter[str]) -> Block:
         if _is_idle_cast(operator):
             operator.name, operator.attrs = "IDENTITY", {}
             repairs["a CAST to the same type is now an IDENTITY"] += 1
-        elif shape := _open_reshape(operator):
+        elif shape := _closed_extents(operator):
             operators.append(replace_shape_operand(operator, shape))
-            repairs["a RESHAPE's extent of -1 is now a number"] += 1
+            repairs[f"a {operator.name}'s extent of -1 is now a number"] += 1
         operators.append(operator)
     return replace(block, operators=operators)
 
@@ -155,15 +158,14 @@ def _is_idle_cast(operator: Operator) -> bool:
     )
 
 
-def _open_reshape(operator: Operator) -> Shape | None:
-    """The shape that a RESHAPE to -1 makes, where that is known."""
-    if operator.name != "RESHAPE":
+def _closed_extents(operator: Operator) -> Shape | None:
+    """The shape that a RESHAPE or SLICE with an extent of -1 makes, where that is known."""
+    if operator.name not in ("RESHAPE", "SLICE"):
         return None
     try:
         site = Site(operator, {})
-        if DYNAMIC not in (site.ints("shape") or ()):
+        if DYNAMIC not in (site.values_of(operator.inputs[-1]) or ()):
             return None
-        site.bind_types()
         shapes = infer_shapes(site)
     except RuleError:
         return None

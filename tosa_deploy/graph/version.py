@@ -26,7 +26,10 @@ def _operator_version(operator: Operator) -> str:
         return VERSIONS[0]
     try:
         site = Site(operator, {})
-        needs = spec.types.rows.get(site.type_row(), (spec.types.least,))
     except RuleError:
         return spec.since
+    row = site.type_row()
+    if row is None or site.faults:
+        return spec.since
+    needs = spec.types.rows.get(row, (spec.types.least,))
     return max([min(need.version for need in needs), *(need.version for _, need in site.option_needs())])

@@ -26,6 +26,9 @@ class Context:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.defects: list[Finding] = []
+        self.nonstandard: list[Finding] = []
+        self.rewritten: dict[str, str] = {}
+        """The operators of other dialects that were read, and as what."""
         self.upgraded: set[str] = set()
         """The operators that were read from a form older than TOSA 1.0."""
         self._resources: dict[str, tuple[int, int]] = {}
@@ -52,6 +55,11 @@ class Context:
     def defect(self, code: str, message: str, location: Location, fix: str | None = None) -> None:
         """Records illegal TOSA that a graph cannot hold, for the checker to report."""
         self.defects.append(Finding(code, "error", message, location, fix=fix))
+
+    def tolerate(self, message: str, location: Location) -> None:
+        """Records a form that is read for its one meaning, for a strict target to refuse."""
+        fix = "`tosa-deploy convert` rewrites it; or check without --strict"
+        self.nonstandard.append(Finding("nonstandard", "error", message, location, fix=fix))
 
     def fill(self, tensor: Tensor, values: Value | None) -> None:
         """Gives a constant, or a variable's initial value, its data."""

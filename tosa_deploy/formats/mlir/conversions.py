@@ -76,18 +76,23 @@ _KINDS: dict[AttrKind, tuple[Callable[[Value | None], object], str]] = {
 
 def set_attributes(operator: Operator, attributes: Attributes, context: Context) -> None:
     """Fills in the attributes that the operator's entry lists. MLIR lets a file add any others."""
+    missing, faults = [], []
     for attribute in OPERATORS[operator.name].attributes:
         given = attributes.get(attribute.name)
         if given is None:
-            if attribute.default is not None:
+            if attribute.default is None:
+                missing.append(f"{operator.name}: the attribute {attribute.name} is missing")
+            else:
                 operator.attrs[attribute.name] = attribute.default
             continue
         value, wanted = _convert(attribute, given, operator)
         if value is None:
-            message = f"{operator.name}'s {attribute.name} must be {wanted}"
-            context.defect("attribute-value", message, operator.location)
+            faults.append(f"{operator.name}'s {attribute.name} must be {wanted}")
         else:
             operator.attrs[attribute.name] = value
+    # The checker finds what is missing, unless it cannot tell that from what was left out here.
+    for message in faults + missing if faults else ():
+        context.defect("attribute-value", message, operator.location)
 
 
 def _convert(attribute: Attribute, given: Value, operator: Operator) -> tuple[object, str]:

@@ -1,6 +1,7 @@
 """Rewrites operators from before TOSA 1.0, where the old form has exactly one meaning today."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.conversions import as_boolean, as_integer, as_integers, as_number, nearest_value
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import ElementType, Type
-from tosa_deploy.graph import Block, Operator, Tensor
+from tosa_deploy.graph import DYNAMIC, Block, Operator, Tensor
 from tosa_deploy.graph.captures import pass_captures
 from tosa_deploy.spec.elements import Array, Element
 
 RENAMED_OPERATORS = {"tosa.int_div": "INTDIV", "tosa.div": "INTDIV", "tosa.reduce_prod": "REDUCE_PRODUCT"}
+OLD_NAMES = {*RENAMED_OPERATORS, "tosa.variable.read", "tosa.variable.write"}
 _MAX_SHAPE_VALUES = 1024
 
 
@@ -22,13 +24,14 @@ class _NoUpgradeError(Exception):
 
 
 class _Upgrade:
-    """One operator being rewritten. `constants` collects the operands that used to be attributes."""
+    """One operator being rewritten. `before` and `after` collect the operators that it needs around it."""
 
     def __init__(self, operator: Operator, operation: Operation) -> None:
         self.operator = operator
         self.inputs = operator.inputs
         self.attributes = operation.attributes
-        self.constants: list[Tensor] = []
+        self.before: list[Operator] = []
+        self.after: list[Operator] = []
         self.changed = False
 
     def set(self, name: str, value: Value) -> None:
@@ -51,9 +54,26 @@ class _Upgrade:
     def operand(self, name: str, data: Array, element: Element) -> Tensor:
         data.flags.writeable = False
         tensor = Tensor(name, data.shape, element, data, location=self.operator.location)
-        self.constants.append(tensor)
+        self.before.append(_constant_operator(tensor))
         self.changed = True
         return tensor
+
+    def reshaped(self, tensor: Tensor, shape: tuple[int, ...], name: str) -> Tensor:
+        """An operand in another shape. A constant stays one."""
+        result = replace(tensor, name=name, shape=shape, location=self.operator.location)
+        if tensor.data is not None and tensor.data.shape == tensor.shape:
+            # Adding axes of 1 leaves a splat unexpanded.
+            result.data = tensor.data.reshape(shape)
+            self.before.append(_constant_operator(result))
+        else:
+            result.data = None
+            self.before.append(self.reshape(tensor, result))
+        self.changed = True
+        return result
+
+    def reshape(self, source: Tensor, result: Tensor) -> Operator:
+        shape = self.constant(f"{result.name}_shape", result.shape, Element.SHAPE)
+        return Operator("RESHAPE", [source, shape], [result], location=self.operator.location)
 
     def add_shapes(self, *names: str) -> None:
         if len(self.inputs) == 1 and all(name in self.attributes for name in names):
@@ -138,8 +158,10 @@ def _pad(old: _Upgrade) -> None:
     old.shape_from_tensor("padding")
     if len(old.inputs) == 2:
         old.add_scalar("input_zp", old.inputs[0].element, old.inputs[0].unsigned)
-    elif len(old.inputs) == 3 and old.inputs[2].shape == () and (value := old.inputs[2].data) is not None:
-        old.inputs[2] = old.operand("pad_const", value.reshape(1), old.inputs[2].element)
+    elif (
+        len(old.inputs) == 3 and old.inputs[2].ranked and old.inputs[2].shape == () and not old.inputs[2].bare
+    ):
+        old.inputs[2] = old.reshaped(old.inputs[2], (1,), "pad_const")
 
 
 def _tile(old: _Upgrade) -> None:
@@ -176,7 +198,18 @@ def _custom(old: _Upgrade) -> None:
 
 
 def _fully_connected(old: _Upgrade) -> None:
-    raise _NoUpgradeError("TOSA 1.0 has CONV2D in its place")
+    """A CONV2D of one pixel."""
+    matrices = [*old.inputs[:2], old.output]
+    if len(old.inputs) != 3 or any(len(one.shape) != 2 or DYNAMIC in one.shape[1:] for one in matrices):
+        raise _NoUpgradeError(
+            "it needs a bias, and an input, weight and result that are matrices of known width"
+        )
+    _convolution(old)
+    result, (*shapes, summed) = old.output, [(one.shape[0], 1, 1, one.shape[1]) for one in matrices]
+    old.inputs[:2] = map(old.reshaped, old.inputs[:2], shapes, ("input", "weight"))
+    old.operator.name, old.operator.outputs[0] = "CONV2D", replace(result, name="sums", shape=summed)
+    old.after.append(old.reshape(old.output, result))
+    old.attributes |= {"pad": [0, 0, 0, 0], "stride": [1, 1], "dilation": [1, 1]}
 
 
 _UPGRADES: dict[str, Callable[[_Upgrade], None]] = {
@@ -205,11 +238,13 @@ class Upgrader:
         self._context = context
         self._replaced: set[Tensor] = set()
 
-    def upgrade(self, operator: Operator, operation: Operation) -> list[Operator]:
-        """Brings the operator's inputs and the operation's attributes up to date. Gives the new constants."""
-        rewrite = _UPGRADES.get(operator.name)
+    def upgrade(self, operator: Operator, operation: Operation) -> tuple[list[Operator], list[Operator]]:
+        """Brings the operator and the operation's attributes up to date. Gives what goes around it."""
+        rewrite, name = _UPGRADES.get(operator.name), operator.name
+        if operation.name in ("tosa.const", "tosa.const_shape") and "value" in operation.attributes:
+            self._context.tolerate(f"{name}'s `value` is `values` since TOSA 1.0", operator.location)
         if not rewrite or not operator.inputs or not operator.outputs:
-            return []
+            return [], []
         old, before = _Upgrade(operator, operation), operator.inputs.copy()
         try:
             rewrite(old)
@@ -218,15 +253,24 @@ class Upgrader:
             self._context.defect(
                 "tosa-0.80", message, operator.location, "convert the model again, for TOSA 1.0"
             )
+        else:
+            if old.changed:
+                self._context.tolerate(f"{name} is in a form from before TOSA 1.0", operator.location)
         if old.changed:
-            self._context.upgraded.add(operator.name)
-            self._replaced |= set(before).difference(operator.inputs)
-        return [_constant_operator(tensor) for tensor in old.constants]
+            self._context.upgraded.add(name)
+            self._replaced |= {tensor for tensor in before if tensor.data is not None}.difference(
+                operator.inputs
+            )
+        return old.before, old.after
 
     def finish(self, function: Block) -> Block:
         if self._replaced:
             _drop_unused(function, self._replaced)
-        return _with_explicit_operands(function)
+        function, changed = _with_explicit_operands(function)
+        for operator in changed:
+            message = "COND_IF's regions use outer values, and take no arguments"
+            self._context.tolerate(message, operator.location)
+        return function
 
 
 def _constant_operator(tensor: Tensor) -> Operator:
@@ -244,11 +288,11 @@ def _drop_unused(function: Block, constants: set[Tensor]) -> None:
         block.operators = [operator for operator in block.operators if unused.isdisjoint(operator.outputs)]
 
 
-def _with_explicit_operands(function: Block) -> Block:
+def _with_explicit_operands(function: Block) -> tuple[Block, list[Operator]]:
     """The older `cond_if` has no block arguments: the outer values that it uses are its input list."""
     implicit = {
         operator
         for operator in function.walk()
         if operator.name == "COND_IF" and not any(block.inputs for block in operator.blocks)
     }
-    return pass_captures(function, only=implicit)[0] if implicit else function
+    return pass_captures(function, only=implicit) if implicit else (function, [])

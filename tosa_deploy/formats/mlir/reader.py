@@ -43,6 +43,9 @@ class _GraphReader:
             self._read_module(document.operations)
         self._graph.variables = self._variables.finish()
         self._graph.defects = self._context.defects
+        self._graph.nonstandard = list(dict.fromkeys(self._context.nonstandard))
+        for written, name in self._context.rewritten.items():
+            logger.info("%s: read %s as %s", self._graph.source, written, name)
         if upgraded := sorted(self._context.upgraded):
             logger.info(
                 "%s: upgraded %s from the forms of TOSA 0.80", self._graph.source, ", ".join(upgraded)

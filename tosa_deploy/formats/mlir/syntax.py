@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tosa_deploy.formats.limits import MAX_OPERATORS, MAX_VALUE_MENTIONS
-from tosa_deploy.formats.mlir.attributes import AttributeParser, Attributes, Place, Value
+from tosa_deploy.formats.mlir.attributes import AttributeParser, Attributes, Dense, Place, Value
 from tosa_deploy.formats.mlir.foreign import skip_foreign_operation
 from tosa_deploy.formats.mlir.scanner import NAME, STRING, USE, Alias, Scanner
 from tosa_deploy.formats.mlir.types import Signature, Type
@@ -36,6 +36,8 @@ class Operation:
     attributes: Attributes = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
     place: Place | None = None
+    spelling: str = ""
+    """The name as it is written."""
 
 
 class Document(NamedTuple):
@@ -84,6 +86,7 @@ class Parser:
             "tosa.variable": self._variable,
             "tosa.variable_read": self._variable_access,
             "tosa.variable_write": self._variable_access,
+            "arith.constant": self._arith_constant,
             **dict.fromkeys(CASTS, self._cast),
         }
 
@@ -149,9 +152,12 @@ class Parser:
         generic = scanner.sees('"')
         name_start = scanner.position
         name = scanner.name("an operator")
-        operation = Operation(_ABBREVIATIONS.get(name, name), start, results)
+        operation = Operation(_ABBREVIATIONS.get(name, name), start, results, spelling=name)
         if "." not in operation.name.strip("."):
-            raise scanner.error(f"expected an operator, found {name[:40]!r}", name_start)
+            if not generic or not name or not scanner.sees("("):
+                raise scanner.error(f"expected an operator, found {name[:40]!r}", name_start)
+            # It belongs to no dialect. The quotes keep one such as "ADD" apart from the graph's own names.
+            operation.name = f'"{name}"'
         if generic:
             self._generic(operation)
         elif form := self._custom_forms.get(operation.name):
@@ -312,6 +318,15 @@ class Parser:
         self.scanner.expect("to")
         operation.signature = Signature(inputs, self.types.types())
         self.attributes.dictionary()
+
+    def _arith_constant(self, operation: Operation) -> None:
+        """`{attributes} dense<...> : type`. Any other value makes it a foreign operator."""
+        operation.attributes |= self.attributes.dictionary()
+        if not self.scanner.sees("dense"):
+            skip_foreign_operation(self.scanner)
+        elif isinstance(value := self.attributes.value(), Dense):
+            operation.attributes["value"] = value
+            operation.signature = Signature([], [value.type])
 
     def _assignments(self, operation: Operation) -> list[re.Match[str]]:
         """`(%inner = %outer, ...)`: adds the outer values to the operands, and gives the inner names."""

@@ -17,6 +17,8 @@ class ElementType(NamedTuple):
     scales: str | None = None
     """The scale values that the type of a block-scaled constant lists."""
     foreign: str | None = None
+    is_any_quantized: bool = False
+    """Spelled `!quant.any`, which says how values are stored but not what they stand for."""
 
 
 class Type(NamedTuple):
@@ -147,7 +149,7 @@ class TypeParser:
         if name in _ELEMENTS:
             return Type((), _ELEMENTS[name], is_scalar=True)
         if name in ("!quant.uniform", "!quant.any"):
-            return Type((), self._quantized(), is_scalar=True)
+            return Type((), self._quantized()._replace(is_any_quantized=name == "!quant.any"), is_scalar=True)
         if name == "!tosa.block_scaled":
             return Type((), self._block_scaled(), is_scalar=True)
         if scanner.sees("<"):

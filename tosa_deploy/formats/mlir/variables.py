@@ -56,6 +56,8 @@ class Variables:
         if written is None or name is None or declared is None:
             raise self._context.scanner.error("a variable needs a name and a type", operation.position)
         tensor = declared.tensor(name, location)
+        if declared.of.is_any_quantized:
+            self._context.tolerate(f"variable '{name}' is of a !quant.any type, which TOSA lacks", location)
         if not tensor.ranked or tensor.scaling:
             self._context.defect("variable-type", f"variable '{name}' cannot be {declared}", location)
         elif "initial_value" in operation.attributes:

@@ -43,7 +43,8 @@ def shape_arithmetic(site: Site) -> list[Shape]:
 
 
 def dim(site: Site) -> list[Shape]:
-    extent = first_shape(site)[checked_axis(site)]
+    axis = checked_axis(site)
+    extent = DYNAMIC if axis is None else first_shape(site)[axis]
     site.value = None if extent == DYNAMIC else checked_value((extent,))
     return [(1,)]
 
@@ -63,8 +64,10 @@ def concat_shape(site: Site) -> list[Shape]:
 
 def slice_shape(site: Site) -> list[Shape]:
     start, size = checked_ints(site, "start", 1, least=0), checked_ints(site, "size", 1, least=1)
+    if any(site.ints(name) is None and name not in site.doubted for name in ("start", "size")):
+        site.fault("value-range", "start and size must be constants")
     if start is None or size is None:
-        raise RuleError("value-range", "start and size must be constants")
+        return [size or (DYNAMIC,)]
     end, (length,) = start[0] + size[0], first_shape(site)
     if end > length:
         raise RuleError("value-range", f"the slice ends at {end}, past the input's {length}", end, length)
@@ -77,7 +80,7 @@ def equal_shapes(site: Site) -> list[Shape]:
     (length,) = first_shape(site)
     first, second = site.ints("input1") or (), checked_ints(site, "input2", length) or ()
     for pair in zip(first, second, strict=False):
-        if pair[0] != pair[1] and not (site.operator.attrs["allow_broadcast"] and 1 in pair):
+        if pair[0] != pair[1] and not (site.attribute("allow_broadcast") is not False and 1 in pair):
             raise RuleError("operand-shape", f"the shapes {list(first)} and {list(second)} are not equal")
     return []
 

@@ -12,30 +12,35 @@ _BLOCK_SIZE = 32
 
 
 def _check_block_size(site: Site, scaled: bool) -> None:
-    given, wanted = site.operator.attrs["block_size"], f"BLOCK_SIZE_{_BLOCK_SIZE if scaled else 1}"
-    if given != wanted:
+    given, wanted = site.attribute("block_size"), f"BLOCK_SIZE_{_BLOCK_SIZE if scaled else 1}"
+    if given not in (wanted, None):
         message = f"block_size is {given}, but must be {wanted} {'with' if scaled else 'without'} scales"
-        raise RuleError("block-size", message)
+        site.fault("block-size", message)
 
 
-def _scale_shape(shape: Shape) -> Shape:
+def _scale_shape(site: Site, shape: Shape) -> Shape:
     if not shape:
         raise RuleError("operand-rank", "a tensor of rank 0 cannot be divided into blocks", 0, 1)
     if shape[-1] == DYNAMIC:
         return shape
     if shape[-1] % _BLOCK_SIZE:
         message = f"the last axis of {shape_text(shape)} is not a whole number of blocks of {_BLOCK_SIZE}"
-        raise RuleError("block-size", message)
+        if not any(fault.code == "block-size" and "last axis" in str(fault) for fault in site.faults):
+            site.fault("block-size", message)
+        return (*shape[:-1], DYNAMIC)
     return (*shape[:-1], shape[-1] // _BLOCK_SIZE)
 
 
 def _check_scales(site: Site, tensors: Sequence[Tensor]) -> None:
-    """`tensors` are values, each followed by its scales."""
+    """`tensors` are values, each followed by its scales. A fault in their dimensions explains any misfit."""
+    is_explained = any(fault.code in ("operand-shape", "operand-rank") for fault in site.faults)
     _check_block_size(site, scaled=True)
+    if is_explained or not site.doubted.isdisjoint(site.inputs):
+        return
     for values, scales in zip(tensors[::2], tensors[1::2], strict=True):
-        if shapes_differ(scales.shape, wanted := _scale_shape(values.shape)):
+        if shapes_differ(scales.shape, wanted := _scale_shape(site, values.shape)):
             message = f"the scales of {shape_text(values.shape)} are {shape_text(scales.shape)}"
-            raise RuleError("operand-shape", f"{message}, but must be {shape_text(wanted)}")
+            site.fault("operand-shape", f"{message}, but must be {shape_text(wanted)}")
 
 
 def _has_scales(site: Site) -> bool:
@@ -62,7 +67,7 @@ def block_scaled_matmul(site: Site) -> list[Shape]:
     _check_scales(site, site.operator.inputs)
     own, batch = site.dims["D"], site.dims["N"]
     if own != 1 and differ(own, batch):
-        raise RuleError("operand-shape", f"B has batch {own}, but must have 1 or A's {batch}", own, batch)
+        site.fault("operand-shape", f"B has batch {own}, but must have 1 or A's {batch}", own, batch)
     return as_declared(site)
 
 
@@ -73,13 +78,13 @@ def from_blocks(site: Site) -> list[Shape]:
 
 def to_blocks(site: Site) -> list[Shape]:
     _check_block_size(site, scaled=True)
-    return [first_shape(site), _scale_shape(first_shape(site))]
+    return [first_shape(site), _scale_shape(site, first_shape(site))]
 
 
 def block_scaled_reshape(site: Site) -> list[Shape]:
     scaled = _has_scales(site)
-    (shape,) = reshape(site)
-    return [shape, _scale_shape(shape)] if scaled else [shape]
+    shapes = reshape(site)
+    return [*shapes, *(_scale_shape(site, shape) for shape in shapes if scaled)]
 
 
 def block_scaled_row_gather(site: Site) -> list[Shape]:
@@ -94,7 +99,7 @@ def block_scaled_row_gather(site: Site) -> list[Shape]:
         )
     row_gather(site)
     shape = (max(source[0], batch), site.dims["ROWS"], source[2])
-    return [shape, _scale_shape(shape)] if scaled else [shape]
+    return [shape, _scale_shape(site, shape)] if scaled else [shape]
 
 
 RULES: dict[str, Rule] = {

@@ -5,10 +5,12 @@ from tosa_deploy.graph.shapes.common import (
     Rule,
     as_declared,
     checked_axis,
+    checked_each,
     checked_ints,
     checked_value,
     first_shape,
     times,
+    unknown,
 )
 from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text, shapes_differ
 
@@ -18,6 +20,12 @@ def concat(site: Site) -> list[Shape]:
     if not shapes:
         raise RuleError("arity", "there is nothing to concatenate")
     axis = checked_axis(site)
+    if axis is None:
+        if other := next((shape for shape in shapes if len(shape) != len(shapes[0])), None):
+            raise RuleError(
+                "operand-shape", f"{shape_text(shapes[0])} and {shape_text(other)} differ in rank"
+            )
+        return [unknown(len(shapes[0]))]
     result = (*shapes[0][:axis], DYNAMIC, *shapes[0][axis + 1 :])
     for shape in shapes[1:]:
         if shapes_differ(shape, result):
@@ -30,11 +38,12 @@ def concat(site: Site) -> list[Shape]:
 
 def pad(site: Site) -> list[Shape]:
     shape = first_shape(site)
-    padding = checked_ints(site, "padding", 2 * len(shape), least=0)
-    if padding is None:
-        return [(DYNAMIC,) * len(shape)]
-    sides = zip(shape, padding[::2], padding[1::2], strict=True)
-    return [tuple(DYNAMIC if extent == DYNAMIC else extent + low + high for extent, low, high in sides)]
+    padding = checked_each(site, "padding", 2 * len(shape), least=0)
+    return [tuple(map(_padded, shape, padding[::2], padding[1::2]))]
+
+
+def _padded(extent: int, low: int | None, high: int | None) -> int:
+    return DYNAMIC if extent == DYNAMIC or low is None or high is None else extent + low + high
 
 
 def reshape(site: Site) -> list[Shape]:
@@ -42,7 +51,7 @@ def reshape(site: Site) -> list[Shape]:
     name = site.spec.inputs[-1].name
     shape, wanted = first_shape(site), site.ints(name)
     if wanted is None:
-        return [(DYNAMIC,) * site.tensor(name).size]
+        return [] if name in site.doubted else [unknown(site.tensor(name).size)]
     given = [extent for extent in wanted if extent != DYNAMIC]
     if len(given) < len(wanted) - 1 or min(given, default=1) < 1:
         raise RuleError("value-range", f"{name} is {list(wanted)}, but each extent must be 1 or more")
@@ -62,40 +71,48 @@ def reverse(site: Site) -> list[Shape]:
 
 
 def slice_(site: Site) -> list[Shape]:
+    """A size may be -1, as converters write it: all the rest of that axis."""
     source = site.operator.inputs[0]
     rank = len(source.shape)
-    start, size = checked_ints(site, "start", rank, least=0), checked_ints(site, "size", rank)
-    for length, extent in zip(size or (), source.shape, strict=False):
-        # Converters write -1 for all the rest of a dynamic axis.
-        if length < 1 and not length == extent == DYNAMIC:
-            raise RuleError(
-                "value-range", f"size is {list(size or ())}, but no value may be below 1", length, 1
-            )
-    if start is None or size is None:
-        return [size or (DYNAMIC,) * rank]
-    for axis, extent in enumerate(source.shape):
-        end = start[axis] + size[axis]
-        if extent != DYNAMIC and end > extent:
-            message = f"along axis {axis} the slice ends at {end}, past the input's {extent}"
-            raise RuleError("value-range", message, end, extent)
-    if source.scaling and start[-1] % source.scaling.size:
-        raise RuleError("block-size", f"the slice starts at {start[-1]}, inside a block of the last axis")
-    return [size]
+    start, size = checked_each(site, "start", rank, least=0), checked_each(site, "size", rank)
+    if small := [length for length in size if length is not None and DYNAMIC != length < 1]:
+        site.fault("value-range", f"size is {size}, but no value may be below 1", small[0], 1)
+        size = [length if length and length > 0 else None for length in size]
+    if source.scaling and start and start[-1] and start[-1] % source.scaling.size:
+        site.fault("block-size", f"the slice starts at {start[-1]}, inside a block of the last axis")
+    return [tuple(_sliced(site, axis, start[axis], size[axis]) for axis in range(rank))]
+
+
+def _sliced(site: Site, axis: int, start: int | None, size: int | None) -> int:
+    extent = first_shape(site)[axis]
+    if size is None:
+        return DYNAMIC
+    if start is None or extent == DYNAMIC:
+        return size
+    end = start + max(size, 1)
+    if end > extent:
+        message = f"along axis {axis} the slice ends at {end}, past the input's {extent}"
+        site.fault("value-range", message, end, extent)
+        return DYNAMIC
+    return extent - start if size == DYNAMIC else size
 
 
 def tile(site: Site) -> list[Shape]:
     shape = first_shape(site)
-    multiples = checked_ints(site, "multiples", len(shape), least=1) or (DYNAMIC,) * len(shape)
-    return [tuple(map(times, shape, multiples))]
+    multiples = checked_each(site, "multiples", len(shape), least=1)
+    return [tuple(times(extent, count or DYNAMIC) for extent, count in zip(shape, multiples, strict=True))]
 
 
 def transpose(site: Site) -> list[Shape]:
     shape = first_shape(site)
-    perms = checked_ints(site, "perms", len(shape)) or ()
+    perms = checked_ints(site, "perms", len(shape))
+    if perms is None:
+        return []
     if sorted(perms) != list(range(len(shape))):
-        raise RuleError("axis", f"perms is {list(perms)}, but must hold each of 0 to {len(shape) - 1} once")
+        site.fault("axis", f"perms is {list(perms)}, but must hold each of 0 to {len(shape) - 1} once")
+        return [unknown(len(shape))]
     if site.operator.inputs[0].scaling and perms[-1] != len(shape) - 1:
-        raise RuleError("block-size", f"perms is {list(perms)}, but the axis of the blocks must stay last")
+        site.fault("block-size", f"perms is {list(perms)}, but the axis of the blocks must stay last")
     return [tuple(shape[axis] for axis in perms)]
 
 
@@ -103,7 +120,7 @@ def scatter(site: Site) -> list[Shape]:
     written, rows = site.dims["W"], site.dims["K"]
     if differ(written, rows) and written > rows:
         message = f"{written} rows are written into {rows}, but none may be written twice"
-        raise RuleError("operand-shape", message, written, rows)
+        site.fault("operand-shape", message, written, rows)
     return as_declared(site)
 
 

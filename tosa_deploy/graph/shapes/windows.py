@@ -1,8 +1,13 @@
 """Shape rules of the operators that slide a window or take products of matrices."""
 
+from collections.abc import Sequence
+
 from tosa_deploy.graph.model import DYNAMIC
-from tosa_deploy.graph.shapes.common import Rule, as_declared, broadcast_shapes, checked_ints, times
-from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text
+from tosa_deploy.graph.shapes.common import Rule, as_declared, broadcast_shapes, checked_each, times
+from tosa_deploy.graph.site import Shape, Site, differ, shape_text
+
+Values = Sequence[int | None]
+"""With None for one that is unknown."""
 
 _AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
 _LARGEST_RESIZED_SIDE = 16383
@@ -10,30 +15,27 @@ _LARGEST_SCALE_NUMERATOR = 2048
 _LARGEST_SHRINK = 16
 
 
-def _steps(span: int, step: int, axis: str, step_name: str = "stride") -> int:
+def _steps(site: Site, span: int, step: int, axis: str, step_name: str = "stride") -> int:
     """The number of positions in a span, which the step must divide exactly."""
+    side = _AXIS_NAMES[axis]
     if span < 0:
-        message = f"the window overhangs the padded input's {_AXIS_NAMES[axis]} by {-span}"
-        raise RuleError("window", message)
-    if span % step:
-        message = (
-            f"along the {_AXIS_NAMES[axis]}, {step_name} {step} does not divide the {span} to be covered"
-        )
-        raise RuleError("window", message)
-    return span // step + 1
+        site.fault("window", f"the window overhangs the padded input's {side} by {-span}")
+    elif span % step:
+        site.fault("window", f"along the {side}, {step_name} {step} does not divide the {span} to be covered")
+    else:
+        return span // step + 1
+    return DYNAMIC
 
 
-def _slide(site: Site, axes: str, kernel: Shape, dilation: Shape | None) -> None:
-    stride = checked_ints(site, "stride", len(axes), least=1)
-    pad = checked_ints(site, "pad", 2 * len(axes), least=0)
-    if stride is None or pad is None or dilation is None:
-        return
-    for index, axis in enumerate(axes):
+def _slide(site: Site, axes: str, kernel: Values, dilation: Values, pad: Values) -> None:
+    strides = checked_each(site, "stride", len(axes), least=1)
+    for axis, size, gap, stride, low, high in zip(
+        axes, kernel, dilation, strides, pad[::2], pad[1::2], strict=True
+    ):
         extent = site.dims["I" + axis]
-        if DYNAMIC not in (extent, kernel[index]):
-            padded = extent + pad[2 * index] + pad[2 * index + 1]
-            span = padded - 1 - (kernel[index] - 1) * dilation[index]
-            site.dims["O" + axis] = _steps(span, stride[index], axis)
+        if size and gap and stride and low is not None and high is not None and DYNAMIC not in (extent, size):
+            span = extent + low + high - 1 - (size - 1) * gap
+            site.dims["O" + axis] = _steps(site, span, stride, axis)
 
 
 def _check_bias(site: Site) -> None:
@@ -42,25 +44,27 @@ def _check_bias(site: Site) -> None:
         message = (
             f"bias has {length} values, but must have 1 or one for each of the {channels} output channels"
         )
-        raise RuleError("operand-shape", message, length, channels)
+        site.fault("operand-shape", message, length, channels)
+        site.dims["OC"] = DYNAMIC
 
 
 def pool(site: Site) -> list[Shape]:
-    kernel = checked_ints(site, "kernel", 2, least=1)
-    pad = checked_ints(site, "pad", 4, least=0)
-    for index, amount in enumerate(pad or ()):
-        if kernel and amount >= kernel[index // 2]:
-            message = f"pad[{index}] is {amount}, but must be less than the kernel's {kernel[index // 2]}"
-            raise RuleError("value-range", message, amount, kernel[index // 2] - 1)
-    _slide(site, "HW", kernel or (DYNAMIC, DYNAMIC), (1, 1))
+    kernel, pad = checked_each(site, "kernel", 2, least=1), checked_each(site, "pad", 4, least=0)
+    for index, amount in enumerate(pad):
+        if (size := kernel[index // 2]) and amount and amount >= size:
+            message = f"pad[{index}] is {amount}, but must be less than the kernel's {size}"
+            site.fault("value-range", message, amount, size - 1)
+            kernel[index // 2] = None
+    _slide(site, "HW", kernel, (1, 1), pad)
     return as_declared(site)
 
 
 def convolution(site: Site) -> list[Shape]:
     axes = "DHW" if "KD" in site.dims else "HW"
     _check_bias(site)
-    kernel = tuple(site.dims["K" + axis] for axis in axes)
-    _slide(site, axes, kernel, checked_ints(site, "dilation", len(axes), least=1))
+    kernel = [site.dims["K" + axis] for axis in axes]
+    dilation = checked_each(site, "dilation", len(axes), least=1)
+    _slide(site, axes, kernel, dilation, checked_each(site, "pad", 2 * len(axes), least=0))
     return as_declared(site)
 
 
@@ -71,20 +75,19 @@ def depthwise_convolution(site: Site) -> list[Shape]:
 
 def transposed_convolution(site: Site) -> list[Shape]:
     _check_bias(site)
-    stride = checked_ints(site, "stride", 2, least=1) or ()
-    out_pad = checked_ints(site, "out_pad", 4) or ()
-    for index, axis in enumerate("HW"):
-        extent, kernel = site.dims["I" + axis], site.dims["K" + axis]
-        pads = out_pad[2 * index : 2 * index + 2]
-        if kernel != DYNAMIC and min(pads) <= -kernel:
-            message = (
-                f"out_pad is {list(out_pad)}, which crops the whole kernel {_AXIS_NAMES[axis]} of {kernel}"
-            )
-            raise RuleError("value-range", message, min(pads), 1 - kernel)
-        if DYNAMIC not in (extent, kernel):
-            site.dims["O" + axis] = result = (extent - 1) * stride[index] + sum(pads) + kernel
-            if result < 1:
-                raise RuleError("window", f"out_pad is {list(out_pad)}, which leaves no {_AXIS_NAMES[axis]}")
+    strides, out_pad = checked_each(site, "stride", 2, least=1), checked_each(site, "out_pad", 4)
+    for axis, stride, low, high in zip("HW", strides, out_pad[::2], out_pad[1::2], strict=True):
+        extent, kernel, side = site.dims["I" + axis], site.dims["K" + axis], _AXIS_NAMES[axis]
+        if kernel == DYNAMIC or low is None or high is None:
+            continue
+        if min(low, high) <= -kernel:
+            message = f"out_pad is {out_pad}, which crops the whole kernel {side} of {kernel}"
+            site.fault("value-range", message, min(low, high), 1 - kernel)
+        elif stride and extent != DYNAMIC:
+            if (result := (extent - 1) * stride + low + high + kernel) < 1:
+                site.fault("window", f"out_pad is {out_pad}, which leaves no {side}")
+            else:
+                site.dims["O" + axis] = result
     return as_declared(site)
 
 
@@ -93,56 +96,74 @@ def matmul(site: Site) -> list[Shape]:
     left, right = site.tensor("A").shape, site.tensor("B").shape
     for name, shape in (("A", left), ("B", right)):
         if len(shape) < 2:
-            raise RuleError(
-                "operand-rank", f"{name} has rank {len(shape)}, which is no matrix", len(shape), 2
-            )
+            site.fault("operand-rank", f"{name} has rank {len(shape)}, which is no matrix", len(shape), 2)
+            site.doubted.add(name)
+    if min(len(left), len(right)) < 2:
+        return []
     columns, depth = right[-2:] if site.spec.name == "MATMUL_T" else right[:-3:-1]
     if differ(left[-1], depth):
         message = f"A {shape_text(left)} sums over {left[-1]} values, but B {shape_text(right)} over {depth}"
-        raise RuleError("operand-shape", message, depth, left[-1])
+        site.fault("operand-shape", message, depth, left[-1])
+        if len(left) != len(right):
+            site.doubted.add("B")
+            return []
+        columns = DYNAMIC  # B may be the wrong way round.
     rank = max(len(left), len(right))
     batches = [(1,) * (rank - len(shape)) + shape[:-2] for shape in (left, right)]
-    return [(*broadcast_shapes(batches, "batches"), left[-2], columns)]
+    batch = broadcast_shapes(site, batches, "batches")
+    if batch.count(DYNAMIC) > sum(one.count(DYNAMIC) for one in batches):
+        site.doubted.add("B")  # No later version would take these batches either.
+    return [(*batch, left[-2], columns)]
 
 
 def fourier(site: Site) -> list[Shape]:
-    for axis in "HW":
-        extent = site.dims[axis]
-        if extent != DYNAMIC and extent.bit_count() != 1:
-            raise RuleError("operand-shape", f"the {_AXIS_NAMES[axis]} is {extent}, not a power of two")
+    _check_powers_of_two(site)
     return as_declared(site)
 
 
+def _check_powers_of_two(site: Site) -> None:
+    for axis in "HW":
+        extent = site.dims[axis]
+        if extent != DYNAMIC and extent.bit_count() != 1:
+            site.fault("operand-shape", f"the {_AXIS_NAMES[axis]} is {extent}, not a power of two")
+            site.dims[axis] = DYNAMIC
+
+
 def real_fourier(site: Site) -> list[Shape]:
+    _check_powers_of_two(site)
     if site.dims["W"] != DYNAMIC:
         site.dims["OW"] = site.dims["W"] // 2 + 1
-    return fourier(site)
+    return as_declared(site)
 
 
-def _check_range(name: str, value: int, least: int, most: int) -> None:
-    if not least <= value <= most:
-        message = f"{name} is {value}, but must be from {least} to {most}"
-        raise RuleError("value-range", message, value, least if value < least else most)
+def _in_range(site: Site, name: str, value: int | None, least: int, most: int) -> int | None:
+    if value is None or least <= value <= most:
+        return value
+    message = f"{name} is {value}, but must be from {least} to {most}"
+    site.fault("value-range", message, value, least if value < least else most)
+    return None
+
+
+def _resized_side(site: Site, name: str, extent: int) -> int | None:
+    return _in_range(site, name, None if extent == DYNAMIC else extent, 1, _LARGEST_RESIZED_SIDE)
 
 
 def resize(site: Site) -> list[Shape]:
-    scale, offset, border = checked_ints(site, "scale", 4, least=1), site.ints("offset"), site.ints("border")
+    scale = checked_each(site, "scale", 4, least=1)
+    offsets, borders = checked_each(site, "offset", 2), checked_each(site, "border", 2)
     for index, axis in enumerate("HW"):
-        extent, side = site.dims["I" + axis], _AXIS_NAMES[axis]
-        if extent != DYNAMIC:
-            _check_range(f"the input's {side}", extent, 1, _LARGEST_RESIZED_SIDE)
-        if scale is None or offset is None or border is None:
+        side = _AXIS_NAMES[axis]
+        extent = _resized_side(site, f"the input's {side}", site.dims["I" + axis])
+        up = _in_range(site, f"the {side}'s scale numerator", scale[2 * index], 1, _LARGEST_SCALE_NUMERATOR)
+        if up is None:
             continue
-        numerator, denominator = scale[2 * index : 2 * index + 2]
-        reach = _LARGEST_SHRINK * numerator
-        _check_range(f"the {side}'s scale numerator", numerator, 1, _LARGEST_SCALE_NUMERATOR)
-        _check_range(f"the {side}'s scale denominator", denominator, 1, reach - 1)
-        _check_range(f"offset[{index}]", offset[index], -numerator, reach - 1)
-        _check_range(f"border[{index}]", border[index], -reach, numerator - 1)
-        if extent != DYNAMIC:
-            span = (extent - 1) * numerator - offset[index] + border[index]
-            site.dims["O" + axis] = _steps(span, denominator, axis, "the scale's denominator")
-            _check_range(f"the output's {side}", site.dims["O" + axis], 1, _LARGEST_RESIZED_SIDE)
+        reach = _LARGEST_SHRINK * up
+        down = _in_range(site, f"the {side}'s scale denominator", scale[2 * index + 1], 1, reach - 1)
+        offset = _in_range(site, f"offset[{index}]", offsets[index], -up, reach - 1)
+        border = _in_range(site, f"border[{index}]", borders[index], -reach, up - 1)
+        if extent and down and offset is not None and border is not None:
+            steps = _steps(site, (extent - 1) * up - offset + border, down, axis, "the scale's denominator")
+            site.dims["O" + axis] = _resized_side(site, f"the output's {side}", steps) or DYNAMIC
     return as_declared(site)
 
 

@@ -1,5 +1,6 @@
 """Reads a .tosa file into a graph. Whether that graph is legal is for the checker to say."""
 
+import logging
 from collections import ChainMap, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from flatbuffers import packer
 
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats.flatbuffer.order import RunOrder
+from tosa_deploy.formats.flatbuffer.prerelease import Age, age_of
 from tosa_deploy.formats.flatbuffer.read_block import BY_OPCODE, BlockReader, Context, region_names
 from tosa_deploy.formats.flatbuffer.schema import (
     IDENTIFIER,
@@ -23,6 +25,11 @@ from tosa_deploy.formats.flatbuffer.schema import (
 from tosa_deploy.formats.flatbuffer.tables import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.limits import MAX_NESTING, MAX_OPERATORS, MAX_TENSORS
 from tosa_deploy.graph import Block, Graph, Tensor
+from tosa_deploy.graph.version import required_version
+
+log = logging.getLogger(__name__)
+
+_EXPORT_AGAIN = "export the model again with a tool that writes TOSA 1.0"
 
 
 def read_tosa(buffer: Buffer, source: str = "<bytes>") -> Graph:
@@ -33,11 +40,27 @@ def read_tosa(buffer: Buffer, source: str = "<bytes>") -> Graph:
             raise Malformed("not a .tosa file: bytes 4 to 7 are not 'TOSA'")
         root = file.root()
         version = _read_version(root)
+        age = age_of(buffer, version)
+        if age is Age.PRERELEASE:
+            raise Malformed(
+                f"this is a pre-release file: it is stamped {version}, but its content fits the numbers that"
+                f" operators and types had before TOSA 1.0 was released; {_EXPORT_AGAIN}"
+            )
         context = Context(source)
         functions = _read_functions(_Regions(root), context)
-        return Graph(functions, context.variables.in_order(), source=source, version=version)
     except Malformed as error:
         raise ReadError(f"{source}: {error}") from None
+    graph = Graph(functions, context.variables.in_order(), source=source, version=version)
+    # Our own files have a draft's stamp only if they need TOSA 1.1.
+    if age is Age.UNCERTAIN and not (version.startswith("1.1") and required_version(graph) == "1.1"):
+        log.warning(
+            "%s: this may be a pre-release file, from before TOSA 1.0 gave operators and types their present"
+            " numbers; fp32 would then be read as fp16, and int8 as int16. If `tosa-deploy inspect` shows"
+            " other types than you expect, %s",
+            source,
+            _EXPORT_AGAIN,
+        )
+    return graph
 
 
 def _read_version(root: Table) -> str:
@@ -51,8 +74,7 @@ def _read_version(root: Table) -> str:
         # A flatbuffer leaves out a number that is its own schema's default.
         old = f"0.{minor}" if minor >= 0 else "0.80 or older"
         raise Malformed(
-            f"this is a TOSA {old} file, whose operators and types differ from 1.0's;"
-            " export the model again with a tool that writes TOSA 1.0"
+            f"this is a TOSA {old} file, whose operators and types differ from 1.0's; {_EXPORT_AGAIN}"
         )
     newest = "{}.{}".format(*NEWEST_VERSION)
     if (major, minor) > NEWEST_VERSION:

@@ -50,3 +50,9 @@ class DeviceError(RunError):
     """The device, or the link to it, failed."""
 
     exit_status = 3
+
+
+class InternalError(Error):
+    """One of tosa-deploy's checks on its own work failed. The fault is not the user's."""
+
+    exit_status = 4

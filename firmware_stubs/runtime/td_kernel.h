@@ -43,7 +43,7 @@ typedef struct {
     td_status (*run)(const td_call *call);
 } td_kernel;
 
-/* Written for each build by tosa_deploy.compiler.firmware.kernel_table. */
+/* Written for each build by tosa_deploy.compiler.emit.kernel_table. */
 extern const td_kernel *const td_kernels[];
 extern const uint32_t td_kernel_count;
 extern const td_core td_kernel_core;

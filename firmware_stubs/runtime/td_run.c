@@ -69,17 +69,21 @@ td_status td_invoke(td_runtime *runtime)
     return run_until(runtime, runtime->step_count);
 }
 
-/* Jumps to the call whose index is the parameter: always, or with an input only if that is false. */
+/* Jumps always, or with an input only if that is false. */
+typedef struct {
+    uint32_t target; /* the index of a call */
+} jump_params;
+
 static bool verify_jump(const td_call *call)
 {
     bool operands = td_has(call, 0, 0, 4) || (td_has(call, 1, 0, 4) && td_holds(&call->inputs[0], 1, 1));
-    return operands && *(const uint32_t *)call->params <= call->runtime->calls.count;
+    return operands && ((const jump_params *)call->params)->target <= call->runtime->calls.count;
 }
 
 static td_status run_jump(const td_call *call)
 {
     td_runtime *runtime = call->runtime;
-    uint32_t target = *(const uint32_t *)call->params;
+    uint32_t target = ((const jump_params *)call->params)->target;
     if (call->input_count && *(const uint8_t *)td_in(call, 0)) return TD_OK;
     if (target < runtime->next_call) {
         if (!runtime->loops_left) return TD_LOOP_LIMIT;

@@ -14,8 +14,8 @@ from tests.support.layers import layer_inputs
 from tests.support.random_graphs import INTEGERS, random_graph
 from tests.support.runtime import Loaded
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.fusion.evaluate import evaluate
-from tosa_deploy.compiler.fusion.lines import fit_line
+from tosa_deploy.compiler.ir.evaluate import evaluate
+from tosa_deploy.compiler.passes.lines import fit_line
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
 

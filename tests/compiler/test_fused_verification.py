@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from tests.support.layers import Network
+from tests.support.listings import listing_of
 from tests.support.tools import needs_programs
-from tosa_deploy.compiler import fusion
-from tosa_deploy.compiler.fusion import dsp, portable
+from tosa_deploy.compiler import pipeline
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.graph import Tensor
@@ -50,23 +50,28 @@ def _damaged(call):
 @pytest.mark.parametrize(
     ("name", "core", "kernels"),
     [
-        ("host", "portable", portable.KERNELS),
+        ("host", "portable", range(128, 133)),
         pytest.param(
-            "qemu:cortex-m4", "dsp", dsp.KERNELS, marks=needs_programs("qemu-system-arm", "arm-none-eabi-gcc")
+            "qemu:cortex-m4",
+            "dsp",
+            range(136, 140),
+            marks=needs_programs("qemu-system-arm", "arm-none-eabi-gcc"),
         ),
     ],
 )
 def test_each_short_operand_is_refused(monkeypatch, name, core, kernels):
-    fuse, tried = fusion.fuse, set()
+    tried = set()
     with open_device(name) as device:
         for graph in _graphs():
-            schedule = fuse(graph.main, core, "speed")
-            *before, step = schedule
-            for call in step.calls:
-                tried.add(call.kernel)
+            listing = listing_of(graph, core)
+            for call in listing.calls:
+                tried.add(call.kernel.id)
                 for damaged in _damaged(call):
-                    changed = [*before, replace(step, calls=[damaged, *step.calls])]
-                    monkeypatch.setattr(fusion, "fuse", lambda *_, changed=changed: changed)
+                    calls = [damaged, *listing.calls]
+                    steps = [replace(listing.steps[0], calls=range(len(calls)))]
+                    changed = replace(listing, calls=calls, steps=steps)
+                    monkeypatch.setattr(pipeline, "lower", lambda *_, changed=changed: changed)
+                    monkeypatch.setattr(pipeline, "prove", lambda *_: None)
                     with pytest.raises(DeviceError, match="bad program"):
                         device.load(graph)
             monkeypatch.undo()

@@ -13,7 +13,7 @@ from tests.support.boards import needs_board
 from tests.support.layers import Network, layer_inputs
 from tests.support.shared import MODELS, ROOT, model_index, needs_shared
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.firmware import INCLUDE_FOLDERS
+from tosa_deploy.compiler.emit.kernel_table import INCLUDE_FOLDERS
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.firmware.build import BuildOptions

@@ -3,7 +3,7 @@ from itertools import combinations, permutations
 
 import pytest
 
-from tosa_deploy.compiler.planner import Request, lower_bound, plan
+from tosa_deploy.compiler.memory.planner import Request, lower_bound, plan
 
 
 def may_share(requests, offsets, a, b):

@@ -44,3 +44,28 @@ def test_every_step_of_a_moved_chain_can_be_traced():
     for step in steps:
         for tensor, values in step.values.items():
             np.testing.assert_array_equal(values, expected[tensor])
+
+
+def test_tensors_move_in_a_program_that_has_a_loop():
+    network = Network(0, (1, 10, 20, 16))
+    builder = network.builder
+    counted = builder.while_loop(
+        [builder.constant(3)],
+        lambda count: builder.op("GREATER", count, 0),
+        lambda count: [builder.op("SUB", count, 1)],
+    )
+    for _ in range(12):
+        network.depthwise(1, (3, 3), (1, 1), "usual")
+    builder.output(
+        builder.while_loop(
+            counted, lambda n: builder.op("GREATER", 5, n), lambda n: [builder.op("ADD", n, 2)]
+        )[0],
+        "six",
+    )
+    graph = network.graph()
+    assert compile_graph(graph).arena_bytes < 1.7 * TENSOR_BYTES
+    inputs = layer_inputs(graph, 0)[0]
+    with open_device("host") as device:
+        outputs = device.load(graph).run(inputs)
+    assert outputs["six"] == 6
+    np.testing.assert_equal(outputs, SimulatorDevice().load(graph).run(inputs))

@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.runtime import FIRMWARE, Loaded, Options, Poll, Runtime
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.program import KERNEL_ABI, PROGRAM_VERSION
+from tosa_deploy.compiler.abi import KERNEL_ABI
+from tosa_deploy.compiler.program import PROGRAM_VERSION
 from tosa_deploy.graph.builder import Builder
 
 HEADER = (FIRMWARE / "include/td_runtime.h").read_text()

@@ -6,8 +6,8 @@ import pytest
 from tests.support.layers import RECIPES, Network, layer_inputs
 from tests.support.runtime import Loaded
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.fusion.layers import Axis, Pool, Window
-from tosa_deploy.compiler.fusion.strips import Stage, Strips
+from tosa_deploy.compiler.ir import Axis, Pool, Window
+from tosa_deploy.compiler.passes.strip_rows import Division, Stage
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Element
@@ -91,6 +91,6 @@ def test_random_chains(optimize):
 def test_no_row_is_computed_twice(count):
     tensor = Tensor("rows", (1, 13, 1, 4), Element.INT8)
     layer = Pool(tensor, tensor, Window(1, Axis(13, 13, 5, pad=2), Axis(1, 1), 4), "maximum", 0, 0, -128, 127)
-    pieces = Strips([Stage(layer)] * 3, count).pieces
+    pieces = Division([Stage(layer)] * 3, count).pieces
     for position in range(3):
         assert [row for piece in pieces if piece.position == position for row in piece.writes] == [*range(13)]

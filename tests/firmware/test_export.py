@@ -8,11 +8,11 @@ import pytest
 
 from tests.support.boards import FIXTURES, accumulator, ints, table_graph
 from tests.support.tools import needs_programs
-from tosa_deploy.compiler.firmware import source_files
-from tosa_deploy.compiler.steps import CORES
+from tosa_deploy.compiler.emit.kernel_table import source_files
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError, UsageError
 from tosa_deploy.firmware.export import export_firmware
+from tosa_deploy.spec.cores import BACKENDS
 
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.13)
@@ -48,7 +48,7 @@ def test_a_new_board_needs_three_functions(tmp_path):
 
 
 @needs_programs("cmake", "make")
-@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("core", BACKENDS)
 def test_cmake_has_the_sources_that_our_own_builds_have(core, tmp_path):
     export_firmware(tmp_path)
     options = [f"-DTD_CORE={core.upper()}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]

@@ -11,25 +11,26 @@ import pytest
 
 from tests.support import elementwise, layers
 from tests.support.boards import needs_board
+from tests.support.listings import listing_of
 from tests.support.standalone import run_standalone
-from tosa_deploy.compiler.flatten import flatten
-from tosa_deploy.compiler.fusion import helium
+from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.errors import DeviceError
 
 BOARD = "qemu:cortex-m55"
 TRIALS = int(os.environ.get("TOSA_DEPLOY_HELIUM_TRIALS", "40"))
 SEEDS_PER_KERNEL = 12
+HELIUM = [kernel for kernel in KERNELS.values() if kernel.backends == ("helium",)]
 
 pytestmark = needs_board(BOARD)
 
 
 @pytest.fixture(scope="module")
 def calls():
-    found = {kernel: [] for kernel in helium.KERNELS}
+    found = {kernel: [] for kernel in HELIUM}
     for seed in range(SEEDS_PER_KERNEL):
         for recipe in (*layers.RECIPES.values(), *elementwise.RECIPES.values()):
             graph = recipe(seed, "int16" if seed % 3 == 2 else "int8").graph()
-            for call in flatten(graph, "helium", "speed").calls:
+            for call in listing_of(graph, "helium").calls:
                 found.get(call.kernel, []).append(call)
     assert all(found.values())
     return [call for each in found.values() for call in each[:: -(-len(each) // SEEDS_PER_KERNEL)]]
@@ -49,7 +50,7 @@ def fuzz(folder, calls, trials, shortfall=0):
         f"{definitions}static const seed seeds[] = {{{', '.join(rows)}}};\n"
     )
     (folder / "fuzz_helium.c").write_bytes(Path(__file__).with_name("fuzz_helium.c").read_bytes())
-    return run_standalone(BOARD, [folder / "fuzz_helium.c"], helium.KERNELS, timeout=120 + trials).status
+    return run_standalone(BOARD, [folder / "fuzz_helium.c"], HELIUM, timeout=120 + trials).status
 
 
 def test_accepted_parameters_stay_inside_their_operands(tmp_path, calls):

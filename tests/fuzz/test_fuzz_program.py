@@ -14,7 +14,7 @@ from tests.support.runtime import build
 from tests.support.shared import MODELS, ROOT, conformance_operators, needs_shared
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.kernels import PORTABLE
+from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.graph.builder import Builder
 
@@ -61,7 +61,8 @@ def seed_programs():
 @needs_programs("clang-19")
 def test_no_program_escapes_its_memory(tmp_path):
     seeds = [program for program in seed_programs() if len(program.data) <= LONGEST_SEED]
-    assert {kernel for program in seeds for kernel in program.kernels} >= set(PORTABLE.values())
+    held = {kernel for program in seeds for kernel in program.kernels}
+    assert held >= {kernel for kernel in KERNELS.values() if kernel.id < 128}
     for number, program in enumerate(seeds):
         (tmp_path / f"seed-{number}").write_bytes(program.data)
 

@@ -11,7 +11,8 @@ import numpy as np
 from filelock import FileLock
 
 from tests.support.shared import ROOT
-from tosa_deploy.compiler import compile_graph, firmware
+from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.emit import kernel_table as firmware
 from tosa_deploy.compiler.program import decode_array, encode_array
 
 FIRMWARE = ROOT / "firmware_stubs"

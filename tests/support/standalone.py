@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from tosa_deploy.compiler.steps import Kernel
+from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.boards import find_board

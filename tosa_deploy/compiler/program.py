@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tosa_deploy.compiler.steps import Core, Kernel
+from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.spec.cores import BackendName
 from tosa_deploy.spec.elements import Array
 
 PROGRAM_VERSION = 1
-KERNEL_ABI = 1
-MAX_BYTES = 2**31 - 1
-"""Of a program, and of its arena."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Buffer:
 class Program:
     data: bytes = field(repr=False)
     """The flatbuffer of schema/program.fbs."""
-    core: Core
+    backend: BackendName
     arena_bytes: int
     kernels: Mapping[Kernel, Operator]
     """Each kernel that the firmware must have, with the first operator that needs it."""
@@ -63,6 +61,11 @@ class Program:
     """By uid."""
     steps: tuple[ProgramStep, ...] = field(repr=False)
     buffers: tuple[Buffer, ...] = field(repr=False)
+
+
+def width(tensor: Tensor) -> int:
+    """The bytes in an element."""
+    return tensor.element.dtype.itemsize
 
 
 def byte_size(tensor: Tensor) -> int:

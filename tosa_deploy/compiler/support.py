@@ -2,24 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from tosa_deploy.compiler.lowering import LOWERINGS
-from tosa_deploy.compiler.lowering.params import STORED
-from tosa_deploy.compiler.program import MAX_BYTES, byte_size
+from tosa_deploy.compiler.backends.generic import LOWERINGS
+from tosa_deploy.compiler.limits import MAX_BYTES, STORED, too_large, unsupported
+from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
 STRUCTURAL = {"CONST", "CONST_SHAPE", "VARIABLE_READ", "VARIABLE_WRITE", "COND_IF", "WHILE_LOOP"}
-
-
-def unsupported(subject: str, what: str, location: Location) -> Finding:
-    message = f"{subject}: the firmware does not support {what}"
-    return Finding("firmware-unsupported", "target", message, location, fix="run it on the device 'sim'")
-
-
-def too_large(subject: str, size: int, location: Location) -> Finding:
-    message = f"{subject} takes {size:,} bytes, and the firmware addresses at most {MAX_BYTES:,}"
-    return Finding("firmware-size", "target", message, location, size, MAX_BYTES)
 
 
 def _tensor_findings(subject: str, tensors: Iterable[Tensor], location: Location) -> Iterator[Finding]:

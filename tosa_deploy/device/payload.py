@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from flatbuffers.table import Table
 
 from tosa_deploy.compiler import Program, compile_graph
-from tosa_deploy.compiler.steps import CORES, Optimize
 from tosa_deploy.device.fit import require_features, require_kernels
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
 from tosa_deploy.link.description import Backend, Description
+from tosa_deploy.spec.cores import BACKENDS, Optimize
 
 logger = logging.getLogger(__name__)
 
@@ -81,9 +81,9 @@ def _stored_arena_bytes(data: bytes, backend: Backend) -> int:
         )
         if (version, abi) != backend.program_format:
             raise _MismatchError(f"has version {version} and kernel ABI {abi}, unlike the firmware")
-        if CORES[core] != backend.kernel_core:
+        if BACKENDS[core] != backend.kernel_core:
             raise _MismatchError(
-                f"is for {CORES[core]} kernels and the device has {backend.kernel_core} ones"
+                f"is for {BACKENDS[core]} kernels and the device has {backend.kernel_core} ones"
             )
         calls = table.Vector(fields[_CALLS_FIELD])
         kernels = data[calls : calls + _CALL_BYTES * table.VectorLen(fields[_CALLS_FIELD]) : _CALL_BYTES]

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from tosa_deploy.errors import UsageError
 
 if TYPE_CHECKING:
-    from tosa_deploy.compiler.steps import Core
+    from tosa_deploy.spec.cores import BackendName
 
 
 @dataclass(frozen=True)
 class Processor:
     """How to compile for a core."""
 
-    core: "Core"
+    core: "BackendName"
     gcc: str
     package: str
     """The Debian package that has that compiler."""
@@ -51,7 +51,7 @@ class Board:
     """Room for a linked-in program beside a full build."""
 
 
-def _cortex_m(core: "Core", *flags: str) -> Processor:
+def _cortex_m(core: "BackendName", *flags: str) -> Processor:
     return Processor(
         core,
         "arm-none-eabi-gcc",

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tosa_deploy.compiler import firmware as runtime
-from tosa_deploy.compiler.steps import Kernel
+from tosa_deploy.compiler.abi import Kernel
+from tosa_deploy.compiler.emit import kernel_table as runtime
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike, data_directory
 from tosa_deploy.firmware.boards import Board

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tosa_deploy.compiler import firmware as runtime
-from tosa_deploy.compiler.steps import CORES, Optimize
+from tosa_deploy.compiler.emit import kernel_table as runtime
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, data_directory, write_file
 from tosa_deploy.firmware.for_models import kernels_of
 from tosa_deploy.graph import Graph
+from tosa_deploy.spec.cores import BACKENDS, Optimize
 
 _LIBRARY_FOLDERS = ("include", "link", "runtime", "kernels")
 _PORT = "port"
@@ -27,7 +27,7 @@ def export_firmware(folder: PathLike, only: Sequence[Graph] = (), optimize: Opti
     files = {Path("CMakeLists.txt"): cmake}
     for name in _LIBRARY_FOLDERS:
         files |= {path.relative_to(root): path.read_bytes() for path in (root / name).rglob("*.[ch]")}
-    for core in CORES:
+    for core in BACKENDS:
         kernels = kernels_of(only, core, optimize) if only else None
         files[Path("tables", f"td_kernel_table_{core}.c")] = runtime.kernel_table(core, kernels).encode()
     for path in template.iterdir():

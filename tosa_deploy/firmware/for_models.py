@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.steps import Core, Kernel, Optimize
+from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.graph import Graph
+from tosa_deploy.spec.cores import BackendName, Optimize
 
 
-def kernels_of(graphs: Iterable[Graph], core: Core, optimize: Optimize = "speed") -> frozenset[Kernel]:
+def kernels_of(graphs: Iterable[Graph], core: BackendName, optimize: Optimize = "speed") -> frozenset[Kernel]:
     """The kernels that prepared graphs need."""
     return frozenset(kernel for graph in graphs for kernel in compile_graph(graph, core, optimize).kernels)
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
-from tosa_deploy.compiler.program import KERNEL_ABI, PROGRAM_VERSION
-from tosa_deploy.compiler.steps import CORES, Core
+from tosa_deploy.compiler.abi import KERNEL_ABI
+from tosa_deploy.compiler.program import PROGRAM_VERSION
 from tosa_deploy.errors import DeviceError
+from tosa_deploy.spec.cores import BACKENDS, BackendName
 
 TickUnit = Literal["instructions", "cycles", "nanoseconds"]
 
@@ -28,7 +29,7 @@ class Backend:
     """Each as (domain, name)."""
     program_format: tuple[int, int]
     """The program version and kernel ABI."""
-    kernel_core: Core
+    kernel_core: BackendName
     kernel_mask: int
 
     @property
@@ -95,7 +96,7 @@ def _backend(index: int, section: _Section) -> Backend:
         operators=_words(section, "operators"),
         custom_operators=tuple((domain, name) for domain, _, name in custom),
         program_format=(_number(section, "program_version"), _number(section, "kernel_abi")),
-        kernel_core=CORES[core] if core < len(CORES) else "portable",
+        kernel_core=BACKENDS[core] if core < len(BACKENDS) else "portable",
         kernel_mask=_number(section, "kernels", base=16),
     )
 

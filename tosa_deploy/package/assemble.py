@@ -11,7 +11,6 @@ from tosa_deploy.comparator.caveats import about_outputs
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.comparator.vectors import Values, Vectors, execute
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.steps import Core, Optimize
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import CheckError, InputError
 from tosa_deploy.findings import Finding, Location, Report
@@ -25,6 +24,7 @@ from tosa_deploy.package.container import Manifest, seal
 from tosa_deploy.package.contents import Golden
 from tosa_deploy.package.npu import build_for_npu
 from tosa_deploy.sim.custom import can_simulate
+from tosa_deploy.spec.cores import BackendName, Optimize
 from tosa_deploy.spec.target import Target
 
 Given = Sequence[Mapping[str, ArrayLike]]
@@ -69,7 +69,7 @@ def pack(
         log.warning("the goldens show little: %s; give inputs of your own", caveat.message)
     if target.npu:
         proof = golden.inputs or random_inputs(stored, DEFAULT_RANDOM)
-        build = build_for_npu(stored, target, program.core, optimize, proof, vela_options)
+        build = build_for_npu(stored, target, program.backend, optimize, proof, vela_options)
         description["npu"], memory = build.description, build.memory
         files |= build.files
     _refuse(budget_findings(target, Location(graph.source), **memory))
@@ -81,7 +81,7 @@ def pack(
     return seal(description, files | _golden_files(stored, golden))
 
 
-def program_core(target: Target) -> Core:
+def program_core(target: Target) -> BackendName:
     """A portable program runs on any core."""
     return find_board(target.core).processor.core if target.core else "portable"
 

@@ -7,7 +7,6 @@ from mmap import mmap
 from typing import get_args
 
 from tosa_deploy.comparator.vectors import Values
-from tosa_deploy.compiler.steps import Optimize
 from tosa_deploy.errors import InputError, ReadError, UsageError
 from tosa_deploy.formats.flatbuffer import read_tosa
 from tosa_deploy.formats.limits import MAX_INVOCATIONS
@@ -16,6 +15,7 @@ from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import Role
 from tosa_deploy.package.container import Manifest, unseal
 from tosa_deploy.package.manifest import GOLDEN_FILES, MODEL_FILE, PROGRAM_FILE, read_target, restore_tensors
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.target import Target
 
 

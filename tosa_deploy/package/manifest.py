@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from tosa_deploy.compiler.program import KERNEL_ABI, PROGRAM_VERSION, Program, byte_size
+from tosa_deploy.compiler.abi import KERNEL_ABI
+from tosa_deploy.compiler.program import PROGRAM_VERSION, Program, byte_size
 from tosa_deploy.graph import Quantization, Tensor, Variable
 from tosa_deploy.graph.values import slots
 from tosa_deploy.package.container import Manifest
@@ -57,7 +58,7 @@ def describe_variable(variable: Variable) -> Manifest:
 def describe_program(program: Program, file: str) -> Manifest:
     return {
         "file": file,
-        "core": program.core,
+        "core": program.backend,
         "version": PROGRAM_VERSION,
         "kernel_abi": KERNEL_ABI,
         "kernels": sorted(kernel.name for kernel in program.kernels),

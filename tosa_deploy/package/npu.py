@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.program import byte_size, encode_array
-from tosa_deploy.compiler.steps import Core, Optimize
 from tosa_deploy.errors import CheckError
 from tosa_deploy.findings import Report
 from tosa_deploy.formats.flatbuffer import tosa_bytes
@@ -16,6 +15,7 @@ from tosa_deploy.package.container import Manifest
 from tosa_deploy.package.parts import CarriedState, Pipeline, prove_equal
 from tosa_deploy.package.placement import Placer
 from tosa_deploy.package.vela import CommandStream, Vela
+from tosa_deploy.spec.cores import BackendName, Optimize
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
 
@@ -38,7 +38,7 @@ class NpuBuild:
 def build_for_npu(
     graph: Graph,
     target: Target,
-    core: Core,
+    core: BackendName,
     optimize: Optimize,
     invocations: Sequence[Mapping[str, Array]],
     vela_options: Sequence[str],

@@ -1,5 +1,5 @@
 /* A binary operator on two int8 or int16 tensors, with the rescales around it, so that no int32 tensor is
- * stored. Mirrors compiler/fusion/binary.py. Sums and products wrap: the specification leaves that open. */
+ * stored. Sums and products wrap: the specification leaves that open. */
 #ifndef TD_BINARY_H
 #define TD_BINARY_H
 

@@ -1,7 +1,7 @@
 /* int8 softmax along the last axis, exactly as the TFLite converter spells it in some forty int32 operators.
  *
- * Inputs: the tensor, and the exponential of each distance below a row's maximum. compiler/fusion/softmax.py
- * holds the pattern, with the same constants. */
+ * Inputs: the tensor, and the exponential of each distance below a row's maximum. The compiler's
+ * patterns/softmax.py holds the pattern, with the same constants. */
 #include "td_layer.h"
 
 #define SUM_SHIFT 12 /* leaves room for the sum of the exponentials */

@@ -1,4 +1,4 @@
-/* What the fused layers share: sliding windows and requantization. Mirrors compiler/fusion/params.py. */
+/* What the fused layers share: sliding windows and requantization. compiler/abi.py declares the structures. */
 #ifndef TD_LAYER_H
 #define TD_LAYER_H
 

@@ -1,0 +1,301 @@
+"""The kernel ABI: every kernel's id, and the named fields of its parameters.
+
+A released id keeps its meaning and its layout. A test holds each structure to its typedef in C.
+"""
+
+from dataclasses import dataclass
+
+from tosa_deploy.compiler.structs import F32, I16, I32, U8, U32, Repeated, Struct
+from tosa_deploy.spec.cores import BACKENDS, BackendName
+
+KERNEL_ABI = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """The C object `td_kernel_<name>`."""
+
+    id: int
+    name: str
+    params: Struct | None
+    serves: str
+    """The TOSA operators that it stands for, with spaces between."""
+    backends: tuple[BackendName, ...] = BACKENDS
+    """The builds that can hold it."""
+
+    @property
+    def operators(self) -> list[str]:
+        return self.serves.split()
+
+
+# ---- Single operators. The host packs a count as i32 where C reads a uint32_t: neither reaches 2^31. ----
+
+CUSTOM = Struct(
+    "runtime/td_custom.c", "custom_params",
+    type_words=I32, domain_size=I32, operator_size=I32, attributes_size=I32, types=Repeated(I32),
+)  # fmt: skip
+JUMP = Struct("runtime/td_run.c", "jump_params", target=I32)
+
+_FILE = "kernels/portable/td_move.c"
+COPY_AXIS = Struct(_FILE, "copy_axis", extent=I32, strides=Repeated(I32, 2))
+COPY = Struct(_FILE, "copy_params", starts=Repeated(I32, 2), run=I32, rank=I32, axes=Repeated(COPY_AXIS))
+INDEXED = Struct(_FILE, "index_params", batches=I32, rows=I32, indices=I32, row_bytes=I32)
+
+RESCALE = Struct(
+    "kernels/portable/td_quantize.c", "rescale_params",
+    input_type=U8, output_type=U8, multiplier_type=U8, double_round=U8,
+    input_unsigned=U8, output_unsigned=U8, unused=Repeated(U8, 2), count=I32, channels=I32,
+)  # fmt: skip
+
+_FILE = "kernels/portable/td_convolve.c"
+CONVOLVE_AXIS = Struct(
+    _FILE, "convolve_axis", input=I32, output=I32, kernel=I32, stride=I32, dilation=I32, pad=I32, spread=I32
+)
+CONVOLVE = Struct(
+    _FILE, "convolve_params",
+    input_type=U8, weight_type=U8, output_type=U8, bias_step=U8,
+    batches=I32, input_channels=I32, output_channels=I32, depth=I32, group_size=I32,
+    batch_stride=I32, channel_stride=I32, tap_stride=I32, depth_stride=I32, axes=Repeated(CONVOLVE_AXIS, 3),
+)  # fmt: skip
+
+FFT = Struct(
+    "kernels/portable/td_fft.c", "fft_params", batches=I32, height=I32, width=I32, period=I32, inverse=I32
+)
+
+_FILE = "kernels/portable/td_resize.c"
+RESIZE_AXIS = Struct(_FILE, "resize_axis", input=I32, output=I32, numerator=I32, denominator=I32, offset=I32)
+RESIZE = Struct(
+    _FILE, "resize_params",
+    input_type=U8, output_type=U8, unused=Repeated(U8, 2), batches=I32, channels=I32,
+    y=RESIZE_AXIS, x=RESIZE_AXIS,
+)  # fmt: skip
+
+_FILE = "kernels/portable/td_fold.c"
+FOLD_AXIS = Struct(_FILE, "fold_axis", input=I32, output=I32, kernel=I32, stride=I32, pad=I32)
+FOLD = Struct(
+    _FILE, "fold_params",
+    input_type=U8, output_type=U8, ignore_nan=U8, unused=U8, batches=I32, channels=I32,
+    y=FOLD_AXIS, x=FOLD_AXIS,
+)  # fmt: skip
+
+_FILE = "kernels/portable/td_map.h"
+MAP_AXIS = Struct(_FILE, "td_map_axis", extent=I32, strides=Repeated(I32, 3))
+MAP = Struct(
+    _FILE, "td_map_params",
+    input_types=Repeated(U8, 3), output_type=U8, steps=Repeated(U8, 3), option=U8,
+    rows=I32, row_length=I32, rank=I32, axes=Repeated(MAP_AXIS),
+)  # fmt: skip
+
+# ---- Fused layers, in portable C and on the DSP extension ----
+
+_FILE = "kernels/fused/td_layer.h"
+AXIS = Struct(_FILE, "td_axis", size=U32, out=U32, kernel=U32, stride=U32, dilation=U32, pad=U32)
+WINDOW = Struct(_FILE, "td_window", rows=AXIS, columns=AXIS, batch=U32, channels=U32, width=U32)
+FACTOR = Struct(_FILE, "td_factor", multiplier=I32, shift=I32)
+REQUANTIZER = Struct(
+    _FILE,
+    "td_requantizer",
+    factor=FACTOR,
+    nudge=I32,
+    zero_point=I16,
+    minimum=I16,
+    maximum=I16,
+    per_channel=I16,
+)
+LAYER = Struct(
+    _FILE, "td_layer",
+    window=WINDOW, requantizer=REQUANTIZER, out_channels=U32, input_zero_point=I16, option=I16,
+)  # fmt: skip
+MATMUL = Struct(
+    "kernels/fused/td_fused_matmul.h", "td_matmul",
+    requantizer=REQUANTIZER, batch=U32, rows=U32, depth=U32, columns=U32,
+    left_zero_point=I16, right_zero_point=I16,
+)  # fmt: skip
+SPREAD = Struct(
+    "kernels/fused/td_fused_spread.c", "spread_params", pixels=U32, in_channels=U32, out_channels=U32
+)
+
+# ---- Fused element-wise groups ----
+
+_FILE = "kernels/fused/td_binary.h"
+SCALE = Struct(_FILE, "td_scale", multiplier=I32, right=U32, doubled=U32, rounding=Repeated(U32, 2))
+WIDENING = Struct(_FILE, "td_widening", factor=U32, offset=U32, scaled=U32, scale=SCALE)
+NARROWING = Struct(_FILE, "td_narrowing", left=U32, scale=SCALE, zero_point=I32, minimum=I32, maximum=I32)
+BINARY_AXIS = Struct(_FILE, "td_binary_axis", extent=I32, strides=Repeated(I32, 2))
+BINARY = Struct(
+    _FILE, "td_binary",
+    axes=Repeated(BINARY_AXIS, 4), width=I32, operation=I32, inputs=Repeated(WIDENING, 2), output=NARROWING,
+)  # fmt: skip
+SUM = Struct(
+    "kernels/fused/td_fused_sum.c", "sum_params",
+    outer=I32, count=I32, inner=I32, width=I32, input=WIDENING, output=NARROWING,
+)  # fmt: skip
+SOFTMAX = Struct("kernels/fused/td_fused_softmax.c", "softmax_params", rows=I32, length=I32, zero_point=I32)
+
+_FILE = "kernels/fused/td_fused_quantize.c"
+QUANTIZE = Struct(_FILE, "quantize_params", width=U32, scale=F32, zero_point=I32, minimum=I32, maximum=I32)
+DEQUANTIZE = Struct(_FILE, "dequantize_params", width=U32, scale=F32, zero_point=F32)
+
+# ---- Helium ----
+
+_FILE = "kernels/helium/td_mve_window.h"
+MVE_AXIS = Struct(_FILE, "td_mve_axis", size=I32, outputs=I32, kernel=I32, stride=I32, dilation=I32, pad=I32)
+MVE_WINDOW = Struct(
+    _FILE,
+    "td_mve_window",
+    batch=I32,
+    y=MVE_AXIS,
+    x=MVE_AXIS,
+    in_channels=I32,
+    out_channels=I32,
+    pad_value=I32,
+)
+MVE_RESCALE = Struct(
+    "kernels/helium/td_mve_rescale.h", "td_mve_rescale",
+    rounding=I32, per_channel=I32, width=I32, zero_point=I32, min=I32, max=I32,
+)  # fmt: skip
+MVE_CONVOLUTION = Struct(
+    "kernels/helium/td_mve_patches.h", "td_mve_convolution", window=MVE_WINDOW, rescale=MVE_RESCALE, chunk=I32
+)
+MVE_DENSE = Struct(
+    "kernels/helium/td_mve_dense.c",
+    "parameters",
+    rescale=MVE_RESCALE,
+    depth=I32,
+    channels=I32,
+    width=I32,
+)
+MVE_DEPTHWISE = Struct(
+    "kernels/helium/td_mve_tiles.h", "td_mve_depthwise",
+    window=MVE_WINDOW, rescale=MVE_RESCALE, rows=I32, columns=I32,
+)  # fmt: skip
+MVE_DIRECT = Struct(
+    "kernels/helium/td_mve_depthwise_direct.c", "parameters", window=MVE_WINDOW, rescale=MVE_RESCALE
+)
+MVE_POOL = Struct("kernels/helium/td_mve_pool.c", "parameters", window=MVE_WINDOW, rescale=MVE_RESCALE)
+MVE_MATMUL = Struct(
+    "kernels/helium/td_mve_matmul.c", "parameters",
+    rescale=MVE_RESCALE, batch=I32, rows=I32, depth=I32, columns=I32, a_zero_point=I32, b_zero_point=I32,
+)  # fmt: skip
+
+# ---- The kernels ----
+
+_CONVOLUTIONS = "CONV2D CONV3D DEPTHWISE_CONV2D TRANSPOSE_CONV2D MATMUL"
+_COPIES = "CONCAT PAD RESHAPE REVERSE SLICE TILE TRANSPOSE IDENTITY CONST VARIABLE_READ VARIABLE_WRITE"
+_LAYERS = "CONV2D DEPTHWISE_CONV2D TRANSPOSE_CONV2D MATMUL"
+_POOLS = "AVG_POOL2D MAX_POOL2D REDUCE_MAX"
+_SUMS = "ADD SUB RESCALE CLAMP"
+_MVE_PRODUCTS = "CONV2D MATMUL RESCALE CLAMP"
+_MVE_DEPTHWISE = "DEPTHWISE_CONV2D RESCALE CLAMP"
+_DSP: tuple[BackendName, ...] = ("dsp",)
+_HELIUM: tuple[BackendName, ...] = ("helium",)
+
+_TABLE = (
+    # 1-127: one operator.
+    Kernel(1, "custom", CUSTOM, "CUSTOM"),
+    Kernel(2, "jump", JUMP, "COND_IF WHILE_LOOP"),
+    Kernel(3, "require_written", None, "VARIABLE_READ"),
+    Kernel(4, "copy", COPY, _COPIES),
+    Kernel(5, "gather", INDEXED, "GATHER"),
+    Kernel(6, "scatter", INDEXED, "SCATTER"),
+    Kernel(7, "rescale", RESCALE, "RESCALE"),
+    Kernel(8, "table_int8", None, "TABLE"),
+    Kernel(9, "table_int16", None, "TABLE"),
+    Kernel(10, "convolve_int", CONVOLVE, _CONVOLUTIONS),
+    Kernel(11, "convolve_float", CONVOLVE, _CONVOLUTIONS),
+    Kernel(12, "fft", FFT, "FFT2D RFFT2D"),
+    Kernel(13, "resize_nearest", RESIZE, "RESIZE"),
+    Kernel(14, "resize_bilinear_int", RESIZE, "RESIZE"),
+    Kernel(15, "resize_bilinear_float", RESIZE, "RESIZE"),
+    Kernel(16, "fold_max_int", FOLD, "MAX_POOL2D REDUCE_MAX REDUCE_ANY"),
+    Kernel(17, "fold_min_int", FOLD, "REDUCE_MIN REDUCE_ALL"),
+    Kernel(18, "fold_sum_int", FOLD, "REDUCE_SUM"),
+    Kernel(19, "average_int", FOLD, "AVG_POOL2D"),
+    Kernel(20, "argmax_int", FOLD, "ARGMAX"),
+    Kernel(21, "fold_max_float", FOLD, "MAX_POOL2D REDUCE_MAX"),
+    Kernel(22, "fold_min_float", FOLD, "REDUCE_MIN"),
+    Kernel(23, "fold_sum_float", FOLD, "REDUCE_SUM"),
+    Kernel(24, "fold_product", FOLD, "REDUCE_PRODUCT"),
+    Kernel(25, "average_float", FOLD, "AVG_POOL2D"),
+    Kernel(26, "argmax_float", FOLD, "ARGMAX"),
+    Kernel(27, "add_int", MAP, "ADD"),
+    Kernel(28, "sub_int", MAP, "SUB"),
+    Kernel(29, "mul_int", MAP, "MUL"),
+    Kernel(30, "intdiv", MAP, "INTDIV"),
+    Kernel(31, "maximum_int", MAP, "MAXIMUM"),
+    Kernel(32, "minimum_int", MAP, "MINIMUM"),
+    Kernel(33, "clamp_int", MAP, "CLAMP"),
+    Kernel(34, "abs_int", MAP, "ABS"),
+    Kernel(35, "negate_int", MAP, "NEGATE"),
+    Kernel(36, "and", MAP, "BITWISE_AND LOGICAL_AND"),
+    Kernel(37, "or", MAP, "BITWISE_OR LOGICAL_OR"),
+    Kernel(38, "xor", MAP, "BITWISE_XOR LOGICAL_XOR"),
+    Kernel(39, "bitwise_not", MAP, "BITWISE_NOT"),
+    Kernel(40, "logical_not", MAP, "LOGICAL_NOT"),
+    Kernel(41, "clz", MAP, "CLZ"),
+    Kernel(42, "left_shift", MAP, "LOGICAL_LEFT_SHIFT"),
+    Kernel(43, "logical_right_shift", MAP, "LOGICAL_RIGHT_SHIFT"),
+    Kernel(44, "arithmetic_right_shift", MAP, "ARITHMETIC_RIGHT_SHIFT"),
+    Kernel(45, "equal_int", MAP, "EQUAL"),
+    Kernel(46, "greater_int", MAP, "GREATER"),
+    Kernel(47, "greater_equal_int", MAP, "GREATER_EQUAL"),
+    Kernel(48, "select", MAP, "SELECT"),
+    Kernel(49, "cast_int", MAP, "CAST"),
+    Kernel(50, "add_float", MAP, "ADD"),
+    Kernel(51, "sub_float", MAP, "SUB"),
+    Kernel(52, "mul_float", MAP, "MUL"),
+    Kernel(53, "pow", MAP, "POW"),
+    Kernel(54, "maximum_float", MAP, "MAXIMUM"),
+    Kernel(55, "minimum_float", MAP, "MINIMUM"),
+    Kernel(56, "clamp_float", MAP, "CLAMP"),
+    Kernel(57, "abs_float", MAP, "ABS"),
+    Kernel(58, "negate_float", MAP, "NEGATE"),
+    Kernel(59, "ceil", MAP, "CEIL"),
+    Kernel(60, "floor", MAP, "FLOOR"),
+    Kernel(61, "reciprocal", MAP, "RECIPROCAL"),
+    Kernel(62, "rsqrt", MAP, "RSQRT"),
+    Kernel(63, "exp", MAP, "EXP"),
+    Kernel(64, "log", MAP, "LOG"),
+    Kernel(65, "sin", MAP, "SIN"),
+    Kernel(66, "cos", MAP, "COS"),
+    Kernel(67, "erf", MAP, "ERF"),
+    Kernel(68, "sigmoid", MAP, "SIGMOID"),
+    Kernel(69, "tanh", MAP, "TANH"),
+    Kernel(70, "equal_float", MAP, "EQUAL"),
+    Kernel(71, "greater_float", MAP, "GREATER"),
+    Kernel(72, "greater_equal_float", MAP, "GREATER_EQUAL"),
+    Kernel(73, "cast_float", MAP, "CAST"),
+    Kernel(74, "cast_to_int", MAP, "CAST"),
+    Kernel(75, "cast_to_float", MAP, "CAST"),
+    # 128-191: fused.
+    Kernel(128, "fused_convolution", LAYER, _LAYERS),
+    Kernel(129, "fused_depthwise", LAYER, "DEPTHWISE_CONV2D"),
+    Kernel(130, "fused_pool", LAYER, _POOLS),
+    Kernel(131, "fused_matmul", MATMUL, "MATMUL"),
+    Kernel(132, "fused_spread", SPREAD, _LAYERS),
+    Kernel(136, "dsp_convolution", LAYER, _LAYERS, _DSP),
+    Kernel(137, "dsp_depthwise", LAYER, "DEPTHWISE_CONV2D", _DSP),
+    Kernel(138, "dsp_pool", LAYER, _POOLS, _DSP),
+    Kernel(139, "dsp_matmul", MATMUL, "MATMUL", _DSP),
+    Kernel(160, "fused_binary", BINARY, f"MUL MAXIMUM MINIMUM {_SUMS}"),
+    Kernel(161, "fused_linear_add", BINARY, _SUMS),
+    Kernel(162, "fused_sum", SUM, "REDUCE_SUM RESCALE CLAMP"),
+    Kernel(164, "fused_quantize", QUANTIZE, "MUL CAST ADD"),
+    Kernel(165, "fused_dequantize", DEQUANTIZE, "CAST SUB MUL"),
+    Kernel(170, "fused_softmax", SOFTMAX, ""),
+    # 192-255: Helium only.
+    Kernel(192, "helium_convolve", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
+    Kernel(193, "helium_dense", MVE_DENSE, _MVE_PRODUCTS, _HELIUM),
+    Kernel(194, "helium_depthwise", MVE_DEPTHWISE, _MVE_DEPTHWISE, _HELIUM),
+    Kernel(195, "helium_depthwise_direct", MVE_DIRECT, _MVE_DEPTHWISE, _HELIUM),
+    Kernel(196, "helium_average_pool", MVE_POOL, "AVG_POOL2D CLAMP", _HELIUM),
+    Kernel(197, "helium_max_pool", MVE_POOL, "MAX_POOL2D CLAMP", _HELIUM),
+    Kernel(198, "helium_matmul", MVE_MATMUL, "MATMUL RESCALE CLAMP", _HELIUM),
+    Kernel(199, "helium_binary", BINARY, f"MUL MAXIMUM MINIMUM {_SUMS}", _HELIUM),
+    Kernel(200, "helium_linear_add", BINARY, _SUMS, _HELIUM),
+    Kernel(201, "helium_table", None, "TABLE", _HELIUM),
+    Kernel(202, "helium_convolve_wide", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
+    Kernel(203, "helium_depthwise_small", MVE_DEPTHWISE, _MVE_DEPTHWISE, _HELIUM),
+)
+
+KERNELS = {kernel.name: kernel for kernel in _TABLE}

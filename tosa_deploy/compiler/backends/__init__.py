@@ -1,0 +1,30 @@
+"""The back ends. Each turns a node into calls, with its constants laid out for one instruction set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tosa_deploy.compiler.backends import dsp, helium, portable
+from tosa_deploy.compiler.calls import Call, Lowerings
+from tosa_deploy.compiler.ir import Node
+from tosa_deploy.spec.cores import BackendName
+
+
+@dataclass(frozen=True)
+class KernelSet:
+    lowerings: Sequence[Lowerings]
+    """The best first. A lowering gives None where its kernels are not known to be exact."""
+    free_scratch: int = 0
+    """The bytes of scratch memory that are always worth their speed."""
+
+    def lower(self, node: Node, spare_bytes: int) -> list[Call]:
+        for lowerings in self.lowerings:
+            if (lowering := lowerings.get(type(node))) and (calls := lowering(node, spare_bytes)):
+                return calls
+        raise AssertionError(f"nothing lowers a {type(node).__name__}")
+
+
+KERNEL_SETS: dict[BackendName, KernelSet] = {
+    "portable": KernelSet([portable.LOWERINGS]),
+    "dsp": KernelSet([dsp.LOWERINGS, portable.LOWERINGS], free_scratch=2048),
+    "helium": KernelSet([helium.LOWERINGS, portable.LOWERINGS], free_scratch=512),
+}

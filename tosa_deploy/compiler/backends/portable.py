@@ -1,0 +1,132 @@
+"""Lowers every kind of node, to the kernels that every build has."""
+
+import numpy as np
+
+from tosa_deploy.compiler import abi, ir
+from tosa_deploy.compiler.abi import KERNELS
+from tosa_deploy.compiler.backends import generic
+from tosa_deploy.compiler.backends import layer_params as params
+from tosa_deploy.compiler.backends.binary_params import binary_call, pack_narrowing, pack_widening
+from tosa_deploy.compiler.backends.generic.movement import copy, crop, transpose
+from tosa_deploy.compiler.calls import Call, Lowerings, Overlap
+from tosa_deploy.compiler.program import byte_size, width
+from tosa_deploy.graph import Tensor
+
+_LEAST_SHIFT = 32
+"""That td_apply_scale takes."""
+
+
+def _convolution(layer: ir.Convolution) -> Call:
+    weights, per_channel = layer.weights, not layer.epilogue.is_uniform
+    offset = int(np.clip(0, weights.max() - 127, weights.min() + 128))
+    records = params.channel_records(layer, params.folded_bias(layer), per_channel)
+    is_direct = layer.window.taps == 1 and not layer.window.is_padded
+    return Call(
+        KERNELS["fused_convolution"],
+        [layer.input, (weights - offset).astype(np.int8).tobytes(), records.tobytes()],
+        [layer.output],
+        params.layer_params(layer, per_channel, offset),
+        scratch=0 if is_direct else weights[0].size * params.width(layer),
+        overlaps=[params.overlap(layer, buffered=not is_direct)],
+    )
+
+
+def _depthwise(layer: ir.Depthwise) -> Call:
+    per_channel = not layer.epilogue.is_uniform
+    records = params.channel_records(layer, layer.bias, per_channel)
+    return Call(
+        KERNELS["fused_depthwise"],
+        [layer.input, layer.weights.astype("<i2").tobytes(), records.tobytes()],
+        [layer.output],
+        params.layer_params(layer, per_channel),
+        overlaps=[params.overlap(layer)],
+    )
+
+
+def pool(layer: ir.Pool, kernel: str = "fused_pool") -> Call:
+    overlaps = [params.overlap(layer)]
+    return Call(KERNELS[kernel], [layer.input], [layer.output], params.pool_params(layer), overlaps=overlaps)
+
+
+def matmul(layer: ir.Matmul, kernel: str = "fused_matmul", scratch: int = 0) -> Call:
+    inputs: list[Tensor | bytes] = [layer.left, layer.right]
+    if not layer.epilogue.is_uniform:
+        inputs.append(params.factors(layer.epilogue).tobytes())
+    return Call(KERNELS[kernel], inputs, [layer.output], params.matmul_params(layer), scratch)
+
+
+def _spread(node: ir.Spread) -> Call:
+    inputs = (node.input, node.pixel.astype(np.int8).tobytes(), node.places.astype("<u4").tobytes())
+    kept, channels = len(node.places), len(node.pixel)
+    blob = abi.SPREAD.pack(pixels=node.output.size // channels, in_channels=kept, out_channels=channels)
+    lead = node.output.size - node.input.size + kept
+    return Call(KERNELS["fused_spread"], inputs, [node.output], blob, overlaps=[Overlap(0, lead)])
+
+
+def _binary(node: ir.Binary) -> Call:
+    if node.operation == "ADD" and not node.first.scale:
+        node = node.swapped()  # the kernel has a quicker loop for a scale on the first input alone
+    return binary_call("fused_binary", node.raised(_LEAST_SHIFT))
+
+
+def _sum(node: ir.Sum) -> Call:
+    blob = abi.SUM.pack(
+        outer=node.outer,
+        count=node.count,
+        inner=node.inner,
+        width=width(node.output),
+        input=pack_widening(node.input.raised(_LEAST_SHIFT)),
+        output=pack_narrowing(node.epilogue.raised(_LEAST_SHIFT)),
+    )
+    return Call(KERNELS["fused_sum"], node.reads, node.writes, blob, overlaps=[Overlap(0)])
+
+
+def _table(node: ir.Table) -> Call:
+    return Call(
+        KERNELS["table_int8"], [node.input, node.values.tobytes()], node.writes, overlaps=[Overlap(0)]
+    )
+
+
+def _softmax(node: ir.Softmax) -> Call:
+    blob = abi.SOFTMAX.pack(
+        rows=node.input.size // node.length, length=node.length, zero_point=node.zero_point
+    )
+    inputs = node.input, node.exponentials.astype("<i4").tobytes()
+    return Call(KERNELS["fused_softmax"], inputs, node.writes, blob, overlaps=[Overlap(0)])
+
+
+def _quantize(node: ir.Quantize) -> Call:
+    blob = abi.QUANTIZE.pack(
+        width=width(node.output),
+        scale=node.scale,
+        zero_point=node.zero_point,
+        minimum=node.minimum,
+        maximum=node.maximum,
+    )
+    return Call(KERNELS["fused_quantize"], node.reads, node.writes, blob, overlaps=[Overlap(0)])
+
+
+def _dequantize(node: ir.Dequantize) -> Call:
+    blob = abi.DEQUANTIZE.pack(width=width(node.input), scale=node.scale, zero_point=node.zero_point)
+    lead = byte_size(node.output) - byte_size(node.input)
+    return Call(KERNELS["fused_dequantize"], node.reads, node.writes, blob, overlaps=[Overlap(0, lead)])
+
+
+LOWERINGS: Lowerings = {
+    ir.Generic: lambda node, _: generic.LOWERINGS[node.operator.name](node.operator),
+    ir.Convolution: lambda node, _: [_convolution(node)],
+    ir.Depthwise: lambda node, _: [_depthwise(node)],
+    ir.Pool: lambda node, _: [pool(node)],
+    ir.Matmul: lambda node, _: [matmul(node)],
+    ir.Binary: lambda node, _: [_binary(node)],
+    ir.LinearAdd: lambda node, _: [binary_call("fused_linear_add", node)],
+    ir.Sum: lambda node, _: [_sum(node)],
+    ir.Table: lambda node, _: [_table(node)],
+    ir.Softmax: lambda node, _: [_softmax(node)],
+    ir.Quantize: lambda node, _: [_quantize(node)],
+    ir.Dequantize: lambda node, _: [_dequantize(node)],
+    ir.Copy: lambda node, _: [copy(node.input, node.output)],
+    ir.Transpose: lambda node, _: [transpose(node.input, node.output, node.shape, node.perms)],
+    ir.Crop: lambda node, _: [crop(node.input, node.output, node.shape, node.start, node.size)],
+    ir.Spread: lambda node, _: [_spread(node)],
+}

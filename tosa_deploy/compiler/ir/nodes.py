@@ -1,0 +1,216 @@
+"""What every node is, and the nodes that give a function its structure.
+
+A node never changes: a pass puts new ones in its place. Each tensor is written by one node, or is an input
+of its body, or is a constant.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tosa_deploy.graph import Block, Operator, Tensor, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    operators: tuple[Operator, ...] = field(default=(), kw_only=True)
+    """The graph's operators that it stands for, in the graph's order."""
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return ()
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return ()
+
+    @property
+    def bodies(self) -> Sequence["Body"]:
+        return ()
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it must run even if nothing reads what it writes."""
+        return False
+
+    def faults(self) -> Iterator[str]:
+        """How its fields contradict each other. The verifier asks after each pass."""
+        return iter(())
+
+
+@dataclass(frozen=True, eq=False)
+class Unary(Node):
+    input: Tensor
+    output: Tensor
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return (self.input,)
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return (self.output,)
+
+
+def size_faults(**expected: tuple[int, int]) -> Iterator[str]:
+    """Each argument is what a field holds, and what the other fields call for."""
+    for name, (actual, wanted) in expected.items():
+        if actual != wanted:
+            yield f"its {name} has {actual} values, not {wanted}"
+
+
+@dataclass(eq=False)
+class Body:
+    """The entry function, or a region of an If or a While. Nodes stand in the order in which they run."""
+
+    block: Block
+    nodes: list[Node]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return self.block.inputs
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return self.block.outputs
+
+    def walk(self) -> list["Body"]:
+        """This body and all that are nested in it."""
+        bodies = [self]
+        for body in bodies:
+            bodies += (inner for node in body.nodes for inner in node.bodies)
+        return bodies
+
+    def roots(self) -> dict[Tensor, Tensor]:
+        """For each tensor that is only another name, the one whose bytes it is."""
+        roots: dict[Tensor, Tensor] = {}
+        for node in self.nodes:
+            if isinstance(node, View):
+                roots[node.output] = roots.get(node.input, node.input)
+        return roots
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Part(Tensor):
+    """The bytes of `whole` from `offset` on. They hold those of `content` from `content_offset` on."""
+
+    whole: Tensor
+    offset: int
+    content: Tensor
+    content_offset: int
+
+
+def whole(tensor: Tensor) -> Tensor:
+    return tensor.whole if isinstance(tensor, Part) else tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Generic(Node):
+    """One operator as the graph has it, for its own portable kernel."""
+
+    @property
+    def operator(self) -> Operator:
+        return self.operators[0]
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return self.operators[0].inputs
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return self.operators[0].outputs
+
+    @property
+    def has_effects(self) -> bool:
+        return self.operator.name == "CUSTOM"
+
+
+class View(Unary):
+    """The output is the same bytes as the input. Nothing runs."""
+
+    def faults(self) -> Iterator[str]:
+        return size_faults(output=(self.output.size, self.input.size))
+
+
+class Constant(View):
+    """An operator's result that was worked out. The input holds its values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Node):
+    variable: Variable
+    output: Tensor
+    in_place: bool = False
+    """Whether the output is the variable's own storage."""
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return (self.output,)
+
+
+@dataclass(frozen=True, eq=False)
+class Write(Node):
+    variable: Variable
+    input: Tensor
+    in_place: bool = False
+    """Whether the input is made in the variable's own storage."""
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return (self.input,)
+
+    @property
+    def has_effects(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Control(Node):
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    regions: tuple[Body, Body]
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return self.inputs
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return self.outputs
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return self.regions
+
+    @property
+    def has_effects(self) -> bool:
+        return True
+
+
+class If(Control):
+    """The first input chooses the first region if it is true. That region gets the other inputs."""
+
+
+class While(Control):
+    """The regions are the condition and the loop's body."""
+
+
+@dataclass(frozen=True, eq=False)
+class Group(Unary):
+    """Nodes that run as one step. Nothing else sees the tensors between them."""
+
+    nodes: Sequence[Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Strips(Group):
+    """Layers that take turns on parts of their tensors, with buffers of a few rows between them."""
+
+    buffers: Sequence[Tensor]
+
+
+def accesses(node: Node) -> list[Read | Write]:
+    """The reads and writes of variables that a node makes, however deep in it."""
+    if isinstance(node, Read | Write):
+        return [node]
+    nested = (inner for region in node.bodies for body in region.walk() for inner in body.nodes)
+    return [inner for inner in nested if isinstance(inner, Read | Write)]

@@ -1,0 +1,31 @@
+"""Walks over row-major tensors."""
+
+from collections.abc import Sequence
+
+Stride = tuple[int, tuple[int, ...]]
+"""An axis of a walk: its extent, and each operand's stride along it."""
+
+
+def row_major_strides(shape: Sequence[int], unit: int = 1) -> list[int]:
+    strides = []
+    for extent in reversed(shape):
+        strides.append(unit)
+        unit *= extent
+    return strides[::-1]
+
+
+def broadcast_strides(shape: Sequence[int]) -> list[int]:
+    return [
+        0 if extent == 1 else stride for extent, stride in zip(shape, row_major_strides(shape), strict=True)
+    ]
+
+
+def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[Stride]:
+    """The fewest axes that make the same walk, innermost first."""
+    axes: list[Stride] = []
+    for extent, *steps in reversed(list(zip(shape, *strides, strict=True))):
+        if axes and steps == [step * axes[-1][0] for step in axes[-1][1]]:
+            axes[-1] = (axes[-1][0] * extent, axes[-1][1])
+        elif extent != 1:
+            axes.append((extent, tuple(steps)))
+    return axes

@@ -1,0 +1,42 @@
+"""Replaces groups of operators with the nodes that patterns give for them."""
+
+from collections.abc import Callable
+
+from tosa_deploy.compiler.ir import Body, Node
+from tosa_deploy.compiler.passes.dataflow import Dataflow
+from tosa_deploy.compiler.passes.patterns import binary, chains, matching, quantize, softmax, sums
+from tosa_deploy.compiler.passes.rewriting import Options
+from tosa_deploy.graph import Operator
+
+Pattern = Callable[[Dataflow, Operator], Node | None]
+
+LAYER_PATTERNS: tuple[Pattern, ...] = (matching.match_layer,)
+"""Each is given a layer's own operator, from the body's first to its last."""
+
+ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (
+    quantize.match_quantize,
+    quantize.match_dequantize,
+    softmax.match_softmax,
+    chains.match_wide_chain,
+    binary.match_binary,
+    sums.match_sum,
+    chains.match_chain,
+)
+"""Each in turn is given the last operator of a group, from the body's last to its first."""
+
+
+def fuse_layers(body: Body, options: Options) -> list[Node]:
+    return _fuse(body, LAYER_PATTERNS, direction=1)
+
+
+def fuse_elementwise(body: Body, options: Options) -> list[Node]:
+    return _fuse(body, ELEMENTWISE_PATTERNS, direction=-1)
+
+
+def _fuse(body: Body, patterns: tuple[Pattern, ...], direction: int) -> list[Node]:
+    flow = Dataflow(body)
+    for pattern in patterns:
+        for operator in flow.free_operators[::direction]:
+            if flow.is_free(operator) and (node := pattern(flow, operator)):
+                flow.replace(node)
+    return flow.nodes

@@ -1,0 +1,118 @@
+"""The compiler's passes, by name and in order. The IR is verified after each."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tosa_deploy.compiler.backends import KERNEL_SETS
+from tosa_deploy.compiler.emit.listing_text import listing_text
+from tosa_deploy.compiler.emit.notes import describe
+from tosa_deploy.compiler.emit.serialize import serialize
+from tosa_deploy.compiler.ir import Body, Node
+from tosa_deploy.compiler.ir.build import build_ir
+from tosa_deploy.compiler.ir.text import ir_text
+from tosa_deploy.compiler.ir.verify import find_faults
+from tosa_deploy.compiler.limits import MAX_BYTES, too_large
+from tosa_deploy.compiler.lowering import lower
+from tosa_deploy.compiler.memory.arena import lay_out
+from tosa_deploy.compiler.memory.proof import UnsoundError, prove
+from tosa_deploy.compiler.memory.relocation import relocate
+from tosa_deploy.compiler.passes import (
+    fold,
+    fuse,
+    lines,
+    prune,
+    runs,
+    settle,
+    strips,
+    unused,
+    variables,
+    views,
+)
+from tosa_deploy.compiler.passes.rewriting import Options
+from tosa_deploy.compiler.program import Program
+from tosa_deploy.compiler.support import support_findings
+from tosa_deploy.errors import CheckError, InternalError
+from tosa_deploy.files import PathLike, write_file
+from tosa_deploy.findings import Location, Report
+from tosa_deploy.graph import Graph
+from tosa_deploy.spec.cores import BackendName, Optimize
+
+Pass = Callable[[Body, Options], list[Node]]
+
+PASSES: dict[str, Pass] = {
+    "fold": fold.fold_constants,
+    "fuse-layers": fuse.fuse_layers,
+    "prune": prune.prune_channels,
+    "fuse-elementwise": fuse.fuse_elementwise,
+    "views": views.make_views,
+    "drop-unused": unused.drop_unused,
+    "lines": lines.fit_lines,
+    "strips": strips.run_in_strips,
+    "settle": settle.settle_channels,
+    "lengthen-runs": runs.lengthen_all_runs,
+    "variables": variables.use_variables_in_place,
+}
+"""`--optimize none` runs none of them."""
+
+Watcher = Callable[[str, Callable[[], str]], None]
+"""Is given the name of each stage that has run, and a function that prints the result."""
+
+
+def _ignore(name: str, text: Callable[[], str]) -> None:
+    pass
+
+
+def compile_graph(
+    graph: Graph, backend: BackendName = "portable", optimize: Optimize = "speed", watch: Watcher = _ignore
+) -> Program:
+    """The graph must be legal TOSA with static shapes. Raises CheckError if no firmware can run it."""
+    if findings := support_findings(graph):
+        raise CheckError(Report(findings))
+    entry = run_passes(graph, Options(optimize), watch)
+    listing = lower(entry, graph.variables, KERNEL_SETS[backend], optimize)
+    arena = lay_out(listing)
+    watch("lower", lambda: listing_text(listing, arena))
+    if optimize != "none":
+        listing, arena = relocate(listing, arena, optimize)
+        watch("relocate", lambda: listing_text(listing, arena))
+    if arena.size > MAX_BYTES:
+        raise CheckError(Report([too_large("the arena", arena.size, Location(graph.source))]))
+    try:
+        prove(listing, arena)
+    except UnsoundError as error:
+        raise _internal_error(graph, str(error)) from error
+    return describe(serialize(listing, arena, backend), backend, graph, listing, arena)
+
+
+def dump_passes(folder: PathLike, graph: Graph, backend: BackendName, optimize: Optimize) -> None:
+    """Compiles the graph, and writes one numbered text file for each stage."""
+    names: list[str] = []
+
+    def write(name: str, text: Callable[[], str]) -> None:
+        write_file(Path(folder, f"{len(names):02}-{name}.txt"), text())
+        names.append(name)
+
+    compile_graph(graph, backend, optimize, write)
+
+
+def run_passes(graph: Graph, options: Options, watch: Watcher = _ignore) -> Body:
+    entry = build_ir(graph)
+    watch("build", lambda: ir_text(entry))
+    for name, run in PASSES.items() if options.optimize != "none" else ():
+        changed = []
+        for body in entry.walk():
+            before, body.nodes = body.nodes, run(body, options)
+            if body.nodes != before:
+                changed.append((body, before))
+        watch(name, lambda: ir_text(entry))
+        for body, before in changed:
+            for fault in find_faults(body, sound=set(before)):
+                raise _internal_error(graph, f"after the pass '{name}', {fault}")
+    return entry
+
+
+def _internal_error(graph: Graph, fault: str) -> InternalError:
+    return InternalError(
+        f"{graph.source or 'the graph'}: internal error in the compiler: {fault}. No program was made. "
+        "Please report this; --optimize none may avoid it."
+    )

@@ -8,7 +8,7 @@ import pytest
 import tosa_deploy as td
 from tests.support.commands import EXAMPLE, cli
 from tests.support.shared import MODELS, ROOT, model_index, needs_shared
-from tosa_deploy.sim import walker
+from tosa_deploy.sim import plan
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -148,7 +148,7 @@ def test_an_ethos_u_package_is_unproven_on_a_cpu():
 def test_the_oracle_fuses_nothing_under_optimize_none(monkeypatch):
     np.savez("x.npz", sample=np.full((1, 1, 1, 4), 80, np.int8))
     fused = []
-    monkeypatch.setattr(walker, "fuse", lambda steps: fused.append(steps) or steps)
+    monkeypatch.setattr(plan, "fuse", lambda steps: fused.append(steps) or steps)
     for command in (["compare"], ["pack", "-o", "p.tdpkg"]):
         cli(*command, EXAMPLE, "--inputs", "x.npz", "--optimize", "none", status=0)
     assert not fused

@@ -159,7 +159,7 @@ def constants(*tensors):
     "element", [one for one in Element if one.code and one is not Element.SHAPE], ids=str
 )
 def test_random_constants_come_back(monkeypatch, element, outside):
-    monkeypatch.setattr("tosa_deploy.formats.packing._CHUNK", 8)
+    monkeypatch.setattr("tosa_deploy.formats.value_bytes._CHUNK", 8)
     if outside:
         monkeypatch.setattr(writer, "MAX_INLINE_BYTES", 0)
     random = np.random.default_rng(element.code)

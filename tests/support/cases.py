@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.shared import conformance_cases
 from tosa_deploy.formats.detect import read_model
-from tosa_deploy.formats.packing import unpack_bits
+from tosa_deploy.formats.value_bytes import unpack_bits
 from tosa_deploy.spec.elements import Element
 
 

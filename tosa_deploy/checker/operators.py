@@ -18,14 +18,14 @@ from tosa_deploy.graph.site import (
     shapes_differ,
 )
 from tosa_deploy.spec.features import Need
-from tosa_deploy.spec.operators import OperatorSpec, layout, program
+from tosa_deploy.spec.operators import OperatorSpec, data_layout, program
 from tosa_deploy.spec.operators.types import ABSENT
 
 _RUN_TIME_OPERANDS = (Need(extensions=frozenset(["dynamic"])),)
 _LENIENT = Need(lenient=True)
 _NEED_CODES = ("needs-version", "needs-profile", "needs-extension")
 # These only move bits, or are told by an attribute how to read them.
-_BLIND_TO_SIGN = {entry.name for entry in layout.ENTRIES + program.ENTRIES} | {"RESCALE", "SELECT"}
+_BLIND_TO_SIGN = {entry.name for entry in data_layout.ENTRIES + program.ENTRIES} | {"RESCALE", "SELECT"}
 _MOST_ROWS_SHOWN = 8
 
 

@@ -18,7 +18,7 @@ from tosa_deploy.errors import DeviceError, Error, UnpredictableError, UsageErro
 from tosa_deploy.files import scratch_folder, write_file
 from tosa_deploy.formats import npy
 from tosa_deploy.formats.flatbuffer import tosa_bytes
-from tosa_deploy.formats.flatbuffer.layout import Layout
+from tosa_deploy.formats.flatbuffer.arrangement import Layout
 from tosa_deploy.graph import Graph, Tensor, Variable
 from tosa_deploy.graph.values import coerce_value, slots
 from tosa_deploy.spec.elements import Array

@@ -12,7 +12,7 @@ import numpy as np
 
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats.archive import archive_bytes, read_archive
-from tosa_deploy.formats.packing import pack_bits, unpack_bits
+from tosa_deploy.formats.value_bytes import pack_bits, unpack_bits
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array, Element
 

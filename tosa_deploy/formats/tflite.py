@@ -15,7 +15,7 @@ from typing import NamedTuple
 from tosa_deploy.errors import ReadError, UsageError
 from tosa_deploy.files import PathLike, read_bytes
 from tosa_deploy.findings import Location
-from tosa_deploy.formats.flatbuffer.tables import Buffer, FlatBuffer, Malformed, Table
+from tosa_deploy.formats.flatbuffer.checked_access import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.limits import MAX_TEXT_BYTES
 from tosa_deploy.formats.mlir import read_mlir
 from tosa_deploy.graph import Block, Graph, Quantization, Tensor

@@ -24,7 +24,7 @@ Files = Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Step:
+class InvocationFiles:
     inputs: Files
     outputs: Files
     variables: Files
@@ -37,7 +37,7 @@ class ConformanceTest:
     operator: str | None
     is_invalid: bool
     """Whether the right answer is to refuse the graph."""
-    steps: list[Step]
+    steps: list[InvocationFiles]
     has_results: bool
     """Whether the output files are expected values. In Arm's tests they are only where results should go."""
 
@@ -102,7 +102,7 @@ def _from_desc(folder: Path, desc: Mapping[str, Any]) -> ConformanceTest:
         _files(dict(zip(desc[f"{side}_name"], desc[f"{side}_file"], strict=True))) for side in ("ifm", "ofm")
     )
     operator = desc.get("test_details", {}).get("operator")
-    steps = [Step(inputs, outputs, {})]
+    steps = [InvocationFiles(inputs, outputs, {})]
     return ConformanceTest(
         folder,
         folder / desc["tosa_file"],
@@ -115,7 +115,7 @@ def _from_desc(folder: Path, desc: Mapping[str, Any]) -> ConformanceTest:
 
 def _from_case(folder: Path, case: Mapping[str, Any]) -> ConformanceTest:
     steps = [
-        Step(*(_files(step.get(key, {})) for key in ("inputs", "outputs", "variables")))
+        InvocationFiles(*(_files(step.get(key, {})) for key in ("inputs", "outputs", "variables")))
         for step in case.get("invocations", [case])
     ]
     return ConformanceTest(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tosa_deploy.errors import UsageError
 from tosa_deploy.graph import Block, Operator
 from tosa_deploy.sim.custom import run_custom
-from tosa_deploy.sim.rules import Fault, Unpredictable
+from tosa_deploy.sim.requirements import Fault, Unpredictable
 from tosa_deploy.spec.elements import Array
 
 CAP_VARIABLE = "TOSA_DEPLOY_MAX_ITERATIONS"

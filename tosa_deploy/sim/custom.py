@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tosa_deploy.errors import InputError
 from tosa_deploy.graph import Graph, Operator
 from tosa_deploy.graph.values import coerce_value, slots
-from tosa_deploy.sim.rules import Fault
+from tosa_deploy.sim.requirements import Fault
 from tosa_deploy.sim.scaled import from_slots, to_slots
 from tosa_deploy.spec.elements import Array
 

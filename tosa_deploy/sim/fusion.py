@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.sim.kernels.accumulation import BiasedSums
-from tosa_deploy.sim.kernels.layout import unchanged
+from tosa_deploy.sim.kernels.moves import unchanged
 from tosa_deploy.sim.kernels.rescale import Rescale
-from tosa_deploy.sim.steps import Step
+from tosa_deploy.sim.plan_steps import PlanStep
 
 
-def fuse(steps: Sequence[Step]) -> Iterator[Step]:
+def fuse(steps: Sequence[PlanStep]) -> Iterator[PlanStep]:
     """Joins a RESCALE to its convolution, and skips reshapes ahead of a step that takes any shape."""
     reshaped: dict[Tensor, Tensor] = {}
     convolutions: dict[Tensor, tuple[BiasedSums, Sequence[Tensor]]] = {}

@@ -10,8 +10,8 @@ import numpy as np
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Block, Graph, Variable
 from tosa_deploy.sim.control import Invocation, iteration_cap
+from tosa_deploy.sim.plan import Hook, Plan
 from tosa_deploy.sim.scaled import from_slots, to_slots
-from tosa_deploy.sim.walker import Hook, Plan
 from tosa_deploy.spec.elements import Array
 
 _BATCH_ELEMENTS = 1 << 16

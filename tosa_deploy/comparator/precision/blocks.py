@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_deploy.comparator.precision.reference import Site, flushed, same, ulp, within
+from tosa_deploy.comparator.precision.reference import ResultSite, flushed, same, ulp, within
 from tosa_deploy.comparator.verdict import Verdict, make_verdict
 from tosa_deploy.graph import Operator
 from tosa_deploy.sim import evaluate
@@ -13,7 +13,7 @@ from tosa_deploy.sim.scaled import block_scales, spread, to_slots
 from tosa_deploy.spec.elements import Array, Element
 
 
-def from_blocks(site: Site, actual: Array) -> Array:
+def from_blocks(site: ResultSite, actual: Array) -> Array:
     """The specification's tosa_reference_check_from_block."""
     source, reference = site.operator.inputs[0], site.reference
     scales = widen(site.stored[0]["scale"]) if source.scaling else spread(site.operands[1], source.shape[-1])

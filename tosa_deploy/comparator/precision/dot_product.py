@@ -6,7 +6,7 @@ import numpy as np
 
 from tosa_deploy.comparator.precision.data_sets import is_balanced_data_set
 from tosa_deploy.comparator.precision.fourier import fourier_magnitudes
-from tosa_deploy.comparator.precision.reference import Site
+from tosa_deploy.comparator.precision.reference import ResultSite
 from tosa_deploy.graph import Tensor
 from tosa_deploy.sim.numerics import float_format, widen
 from tosa_deploy.spec.elements import Array, Element
@@ -26,7 +26,7 @@ _COARSE_TERMS, _COARSE_BITS = 64, 10
 """TOSA 1.1 lets a device sum this many products of narrow types with this many bits less than fp32 has."""
 
 
-def dot_product(site: Site, actual: Array) -> Array:
+def dot_product(site: ResultSite, actual: Array) -> Array:
     form, magnitudes = float_format(site.element), _magnitudes(site)
     limit, variance = _limits(site)
     half_ulp = 2.0 ** (-1 - form.fraction_bits)
@@ -46,7 +46,7 @@ def dot_product(site: Site, actual: Array) -> Array:
     return acceptable
 
 
-def _limits(site: Site) -> tuple[float, float]:
+def _limits(site: ResultSite) -> tuple[float, float]:
     """The specification's ABS_BOUND and VARIANCE_ERROR_BOUND."""
     operator = site.operator
     sums_in_fp32 = operator.name == "REDUCE_SUM" and site.element is Element.BF16
@@ -59,13 +59,13 @@ def _limits(site: Site) -> tuple[float, float]:
     return 2 * max(roundings, coarse << _COARSE_BITS), 1.6 * max(roundings, coarse << 2 * _COARSE_BITS)
 
 
-def _bias(site: Site) -> tuple[int, ...]:
+def _bias(site: ResultSite) -> tuple[int, ...]:
     """Its position, if there is one."""
     name = site.operator.name
     return (4,) if name == "CONV2D_BLOCK_SCALED" else (2,) if "CONV" in name else ()
 
 
-def _length(site: Site) -> int:
+def _length(site: ResultSite) -> int:
     """The number of terms."""
     name, attrs = site.operator.name, site.operator.attrs
     if "CONV" in name:
@@ -77,14 +77,14 @@ def _length(site: Site) -> int:
     return int(site.x.shape[attrs.get("axis", -1)])
 
 
-def _by_channel(site: Site, weights: Array) -> Array:
+def _by_channel(site: ResultSite, weights: Array) -> Array:
     """A row of weights for each output channel."""
     if site.operator.name == "DEPTHWISE_CONV2D":
         return weights.reshape(-1, prod(weights.shape[2:])).T
     return weights.reshape(len(weights), -1)
 
 
-def _magnitudes(site: Site) -> Array:
+def _magnitudes(site: ResultSite) -> Array:
     """Each result's sum of its terms' magnitudes."""
     operator, operands = site.operator, list(site.operands)
     factors = DOT_PRODUCTS[operator.name]

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from tosa_deploy.comparator.precision.blocks import judge_blocks
-from tosa_deploy.comparator.precision.reference import Site, flushed, is_real, widened
+from tosa_deploy.comparator.precision.reference import ResultSite, flushed, is_real, widened
 from tosa_deploy.comparator.precision.rescale import judge_inexact_rescale
 from tosa_deploy.comparator.precision.rules import EXACT, RULES
 from tosa_deploy.comparator.verdict import Verdict, make_verdict
@@ -63,16 +63,17 @@ def _judge(operator: Operator, operands: Sequence[Array], results: Sequence[Arra
         if operator.outputs[0].scaling or operator.name == "CAST_TO_BLOCK_SCALED":
             return judge_blocks(operator, operands, results)
         return [
-            _judge_result(Site(operator, operands, index), result) for index, result in enumerate(results)
+            _judge_result(ResultSite(operator, operands, index), result)
+            for index, result in enumerate(results)
         ]
 
 
-def _judge_result(site: Site, result: Array) -> Verdict:
+def _judge_result(site: ResultSite, result: Array) -> Verdict:
     operator, actual = site.operator, widened(site.output, result)
     name, rule = RULES.get(operator.name, EXACT) if is_real(site.output) else EXACT
     acceptable = rule(site, actual)
     if operator.name in RULES and not acceptable.all():
         with suppress(UnpredictableError):
-            other = Site(operator, list(map(flushed, operator.inputs, site.stored)), site.position)
+            other = ResultSite(operator, list(map(flushed, operator.inputs, site.stored)), site.position)
             acceptable = acceptable | rule(other, actual)
     return make_verdict(name, acceptable, site.reference, actual)

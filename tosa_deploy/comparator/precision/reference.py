@@ -32,7 +32,7 @@ def flushed(tensor: Tensor, array: Array) -> Array:
 
 
 @dataclass
-class Site:
+class ResultSite:
     """One result of an operator."""
 
     operator: Operator

@@ -7,23 +7,23 @@ import numpy as np
 
 from tosa_deploy.comparator.precision.blocks import from_blocks
 from tosa_deploy.comparator.precision.dot_product import DOT_PRODUCTS, dot_product
-from tosa_deploy.comparator.precision.reference import Site, same, ulp, within
+from tosa_deploy.comparator.precision.reference import ResultSite, same, ulp, within
 from tosa_deploy.sim.numerics import float_format
 from tosa_deploy.spec.elements import Array, Element
 
-Rule = tuple[str, Callable[[Site, Array], Array]]
+Rule = tuple[str, Callable[[ResultSite, Array], Array]]
 """A name for reports, and a function that says which elements of a result are acceptable."""
 
 
 def _ulps(count: float) -> Rule:
-    def rule(site: Site, actual: Array) -> Array:
+    def rule(site: ResultSite, actual: Array) -> Array:
         return within(site.element, site.reference, actual, count * ulp(site.element, site.reference))
 
     return f"{count:g} ulp" if count else "exact", rule
 
 
-def _absolute(bound_of: Callable[[Site], Array]) -> Rule:
-    def rule(site: Site, actual: Array) -> Array:
+def _absolute(bound_of: Callable[[ResultSite], Array]) -> Rule:
+    def rule(site: ResultSite, actual: Array) -> Array:
         bound = bound_of(site)
         if site.operator.name in ("SIGMOID", "TANH", "EXP"):  # Their results at infinity are given exactly.
             bound = np.where(np.isinf(site.x), 0, bound)
@@ -32,11 +32,11 @@ def _absolute(bound_of: Callable[[Site], Array]) -> Rule:
     return "absolute error bound", rule
 
 
-def _exp_ulps(site: Site, exponent: Array) -> Array:
+def _exp_ulps(site: ResultSite, exponent: Array) -> Array:
     return np.asarray((3 if site.element is Element.FP32 else 1) + 2 * np.abs(exponent))
 
 
-def _pow_bound(site: Site) -> Array:
+def _pow_bound(site: ResultSite) -> Array:
     x, y = site.operands
     exponent = y * np.log(x)
     product_error = site.bound(exponent, 5.5, np.abs(0.55 * y))
@@ -46,20 +46,20 @@ def _pow_bound(site: Site) -> Array:
     return np.where((x == 0) | (y == 0), 0, bound)
 
 
-def _product_bound(site: Site) -> Array:
+def _product_bound(site: ResultSite) -> Array:
     form, count = float_format(site.element), site.x.shape[site.operator.attrs["axis"]]
     growth = np.expm1(count * np.log1p(2.0 ** (-form.fraction_bits - 1)))
     return np.asarray(np.maximum(np.abs(site.reference), form.smallest_normal) * growth)
 
 
-def _resize_bound(site: Site) -> Array:
+def _resize_bound(site: ResultSite) -> Array:
     largest = np.nanmax(np.abs(site.x), initial=0)
     # Twenty ulps of the largest fp8 value would allow any result at all.
     rounding = ulp(site.element, site.reference) if site.element.bits == 8 else site.bound(largest, 20)
     return np.asarray(np.maximum(rounding, 0.006 * largest))
 
 
-def _cast(site: Site, actual: Array) -> Array:
+def _cast(site: ResultSite, actual: Array) -> Array:
     """Between floats, rounding towards zero is allowed too."""
     source, step = site.operator.inputs[0], ulp(site.element, site.reference)
     if source.scaling:

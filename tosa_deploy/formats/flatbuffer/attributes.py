@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from flatbuffers import Builder, packer
 
+from tosa_deploy.formats.flatbuffer.checked_access import Table
 from tosa_deploy.formats.flatbuffer.read_tensors import read_element
 from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT
-from tosa_deploy.formats.flatbuffer.tables import Table
 from tosa_deploy.formats.flatbuffer.vectors import byte_vector, integer_vector, start_table
-from tosa_deploy.formats.packing import decode_values, encode_values, packed_size
+from tosa_deploy.formats.value_bytes import decode_values, encode_values, packed_size
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import Attribute, AttrKind, OperatorSpec

@@ -1,6 +1,6 @@
 """Puts a block's operators in an order in which they can run. A .tosa file may list them in any."""
 
-from tosa_deploy.formats.flatbuffer.tables import Malformed
+from tosa_deploy.formats.flatbuffer.checked_access import Malformed
 from tosa_deploy.graph import Block, Operator, Tensor
 
 

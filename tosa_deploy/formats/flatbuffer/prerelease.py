@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from flatbuffers import packer
 
+from tosa_deploy.formats.flatbuffer.checked_access import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.flatbuffer.schema import (
     DATA_ALIGNMENT,
     TosaBasicBlock,
@@ -21,9 +22,8 @@ from tosa_deploy.formats.flatbuffer.schema import (
     TosaShape,
     TosaTensor,
 )
-from tosa_deploy.formats.flatbuffer.tables import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.limits import MAX_DIMENSIONS
-from tosa_deploy.formats.packing import packed_size
+from tosa_deploy.formats.value_bytes import packed_size
 from tosa_deploy.graph import BlockScaling, Operator, Tensor
 from tosa_deploy.graph.site import RuleError, Site
 from tosa_deploy.spec.elements import Element

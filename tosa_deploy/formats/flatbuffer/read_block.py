@@ -8,9 +8,9 @@ from flatbuffers import packer
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer import names
 from tosa_deploy.formats.flatbuffer.attributes import read_attributes
+from tosa_deploy.formats.flatbuffer.checked_access import Malformed, Table
 from tosa_deploy.formats.flatbuffer.read_tensors import Declaration, Variables, read_shape, read_tensor
 from tosa_deploy.formats.flatbuffer.schema import OpLocation, TosaBasicBlock, TosaOperator
-from tosa_deploy.formats.flatbuffer.tables import Malformed, Table
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS, OperatorSpec

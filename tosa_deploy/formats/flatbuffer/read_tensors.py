@@ -7,10 +7,10 @@ from flatbuffers import packer
 
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer import names
+from tosa_deploy.formats.flatbuffer.checked_access import Malformed, Table
 from tosa_deploy.formats.flatbuffer.schema import DATA_ALIGNMENT, TosaShape, TosaTensor
-from tosa_deploy.formats.flatbuffer.tables import Malformed, Table
 from tosa_deploy.formats.limits import MAX_DIMENSIONS
-from tosa_deploy.formats.packing import decode_values, packed_size
+from tosa_deploy.formats.value_bytes import decode_values, packed_size
 from tosa_deploy.graph import BlockScaling, Tensor, Variable
 from tosa_deploy.graph.uids import assign_uids
 from tosa_deploy.spec.elements import Array, Element

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from flatbuffers import packer
 
 from tosa_deploy.errors import ReadError
+from tosa_deploy.formats.flatbuffer.checked_access import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.flatbuffer.order import RunOrder
 from tosa_deploy.formats.flatbuffer.prerelease import Age, age_of
 from tosa_deploy.formats.flatbuffer.read_block import BY_OPCODE, BlockReader, Context, region_names
@@ -22,7 +23,6 @@ from tosa_deploy.formats.flatbuffer.schema import (
     TosaRegion,
     Version,
 )
-from tosa_deploy.formats.flatbuffer.tables import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.limits import MAX_NESTING, MAX_OPERATORS, MAX_TENSORS
 from tosa_deploy.graph import Block, Graph, Tensor
 from tosa_deploy.graph.version import required_version

@@ -10,8 +10,8 @@ from flatbuffers import Builder, packer
 
 from tosa_deploy.errors import UsageError
 from tosa_deploy.formats.flatbuffer import names
+from tosa_deploy.formats.flatbuffer.arrangement import Layout, Region
 from tosa_deploy.formats.flatbuffer.attributes import write_attributes
-from tosa_deploy.formats.flatbuffer.layout import Layout, Region
 from tosa_deploy.formats.flatbuffer.schema import (
     IDENTIFIER,
     Feature,
@@ -36,7 +36,7 @@ from tosa_deploy.formats.flatbuffer.vectors import (
     start_table,
 )
 from tosa_deploy.formats.limits import MAX_WRITTEN_BYTES
-from tosa_deploy.formats.packing import encode_values, packed_size
+from tosa_deploy.formats.value_bytes import encode_values, packed_size
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.version import required_version
 from tosa_deploy.spec.elements import Array, Element

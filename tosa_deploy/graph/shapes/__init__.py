@@ -6,7 +6,7 @@ involved. It raises RuleError only where there is nothing more to find.
 """
 
 from tosa_deploy.graph.model import DYNAMIC, Tensor
-from tosa_deploy.graph.shapes import arithmetic, blocks, elementwise, layout, windows
+from tosa_deploy.graph.shapes import arithmetic, blocks, elementwise, rearranging, windows
 from tosa_deploy.graph.shapes.common import Rule, as_declared
 from tosa_deploy.graph.site import LONGEST_SHAPE, RuleError, Shape, Site, differ, shape_text
 from tosa_deploy.spec.elements import Element
@@ -16,7 +16,7 @@ RULES: dict[str, Rule] = {
     "as_declared": as_declared,
     **windows.RULES,
     **elementwise.RULES,
-    **layout.RULES,
+    **rearranging.RULES,
     **blocks.RULES,
     **arithmetic.RULES,
 }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tosa_deploy.graph.model import DYNAMIC, Tensor
 from tosa_deploy.graph.shapes.common import Rule, as_declared, first_shape
-from tosa_deploy.graph.shapes.layout import reshape, row_gather
+from tosa_deploy.graph.shapes.rearranging import reshape, row_gather
 from tosa_deploy.graph.shapes.windows import convolution
 from tosa_deploy.graph.site import RuleError, Shape, Site, differ, shape_text, shapes_differ
 

@@ -8,13 +8,13 @@ from tosa_deploy.sim.kernels import (  # noqa: F401
     extrema,
     fft,
     indexing,
-    layout,
     matmul,
+    moves,
     pooling,
     reduction,
     rescale,
     resize,
 )
-from tosa_deploy.sim.kernels.site import KERNELS, Site
+from tosa_deploy.sim.kernels.kernel_site import KERNELS, KernelSite
 
-__all__ = ["KERNELS", "Site"]
+__all__ = ["KERNELS", "KernelSite"]

@@ -10,7 +10,7 @@ import numpy as np
 from tosa_deploy.graph import Tensor
 from tosa_deploy.sim.kernels.windows import Index, Reader
 from tosa_deploy.sim.numerics import integer_range
-from tosa_deploy.sim.rules import require
+from tosa_deploy.sim.requirements import require
 from tosa_deploy.spec.elements import Array, Element
 
 Terms = Iterable[tuple[Index | EllipsisType, Array]]

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel
 from tosa_deploy.sim.numerics import as_unsigned, integer_range, narrow, widen
-from tosa_deploy.sim.rules import require
+from tosa_deploy.sim.requirements import require
 from tosa_deploy.sim.scaled import block_scales, dequantize, join, spread
 from tosa_deploy.spec.elements import Array, Element
 
 
 @kernel("CAST")
-def cast(site: Site) -> Compute:
+def cast(site: KernelSite) -> Compute:
     source, target = site.input.element, site.output.element
     if scaling := site.output.scaling:
         return lambda x: join(*_quantize(x, scaling.size, target))
@@ -27,12 +27,12 @@ def cast(site: Site) -> Compute:
 
 
 @kernel("CAST_FROM_BLOCK_SCALED")
-def cast_from_blocks(site: Site) -> Compute:
+def cast_from_blocks(site: KernelSite) -> Compute:
     return lambda values, scales: narrow(dequantize(values, scales), site.output.element)
 
 
 @kernel("CAST_TO_BLOCK_SCALED")
-def cast_to_blocks(site: Site) -> Compute:
+def cast_to_blocks(site: KernelSite) -> Compute:
     values, scales = site.outputs
     return lambda x: _quantize(x, values.size // scales.size, values.element)
 

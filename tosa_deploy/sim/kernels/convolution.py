@@ -6,14 +6,14 @@ import numpy as np
 
 from tosa_deploy.sim.kernels.accumulation import BiasedSums, exact_type, require_fit, require_partial_sums
 from tosa_deploy.sim.kernels.filters import DepthwiseFilter, Filter
-from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, zero_point
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, integers, kernel, zero_point
 from tosa_deploy.sim.kernels.windows import Window, sliding_window
 from tosa_deploy.sim.numerics import Range, narrow, range_of, widen
 from tosa_deploy.sim.scaled import dequantize
 from tosa_deploy.spec.elements import Array
 
 
-def _window(site: Site, size: Sequence[int]) -> Window:
+def _window(site: KernelSite, size: Sequence[int]) -> Window:
     attrs = site.attrs
     if "out_pad" not in attrs:
         return sliding_window(site, size, attrs["stride"], attrs["pad"], attrs["dilation"])
@@ -22,19 +22,23 @@ def _window(site: Site, size: Sequence[int]) -> Window:
 
 
 @kernel("CONV2D", "CONV3D", "TRANSPOSE_CONV2D", parameters=4)
-def convolve(site: Site, weight: Array, bias: Array, input_zp: Array, weight_zp: Array) -> Compute:
+def convolve(site: KernelSite, weight: Array, bias: Array, input_zp: Array, weight_zp: Array) -> Compute:
     return _prepare(site, Filter, np.moveaxis(weight, 0, -1), bias, input_zp, weight_zp)
 
 
 @kernel("DEPTHWISE_CONV2D", parameters=4)
-def convolve_depthwise(site: Site, weight: Array, bias: Array, input_zp: Array, weight_zp: Array) -> Compute:
+def convolve_depthwise(
+    site: KernelSite, weight: Array, bias: Array, input_zp: Array, weight_zp: Array
+) -> Compute:
     return _prepare(
         site, DepthwiseFilter, weight.reshape(*weight.shape[:2], 1, -1), bias, input_zp, weight_zp
     )
 
 
 @kernel("CONV2D_BLOCK_SCALED", parameters=6)
-def convolve_blocks(site: Site, weight: Array, weight_scale: Array, bias: Array, *geometry: Array) -> Compute:
+def convolve_blocks(
+    site: KernelSite, weight: Array, weight_scale: Array, bias: Array, *geometry: Array
+) -> Compute:
     pad, stride, dilation = map(integers, geometry)
     window = sliding_window(site, weight.shape[1:3], stride, pad, dilation)
     compute = _convolve_floats(
@@ -44,7 +48,7 @@ def convolve_blocks(site: Site, weight: Array, weight_scale: Array, bias: Array,
 
 
 def _prepare(
-    site: Site, kind: type[Filter], weights: Array, bias: Array, input_zp: Array, weight_zp: Array
+    site: KernelSite, kind: type[Filter], weights: Array, bias: Array, input_zp: Array, weight_zp: Array
 ) -> Compute:
     window = _window(site, weights.shape[:-2])
     zero = zero_point(input_zp, site.input.element)
@@ -65,12 +69,12 @@ def _prepare(
     return BiasedSums(sum_up.summer(site.input.shape[-1], fill=zero), shared, site.output)
 
 
-def _convolve_floats(site: Site, sum_up: Filter, bias: Array) -> Compute:
+def _convolve_floats(site: KernelSite, sum_up: Filter, bias: Array) -> Compute:
     sums, bias, target = sum_up.summer(site.input.shape[-1]), widen(bias), (-1, *site.output.shape)
     return lambda x: narrow(sums(widen(x)).reshape(target) + bias, site.output.element)
 
 
-def _convolve_checked(site: Site, sum_up: Filter, zero: int, bias: Array) -> Compute:
+def _convolve_checked(site: KernelSite, sum_up: Filter, zero: int, bias: Array) -> Compute:
     element, target, depth = site.output.element, (-1, *site.output.shape), site.input.shape[-1]
     sums, magnitudes = sum_up.summer(depth), type(sum_up)(sum_up.window, np.abs(sum_up.weights)).summer(depth)
 

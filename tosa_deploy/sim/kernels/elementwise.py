@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, plain, zero_point
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel, plain, zero_point
 from tosa_deploy.sim.numerics import Range, as_unsigned, integer_range, narrow
-from tosa_deploy.sim.rules import require, require_within
+from tosa_deploy.sim.requirements import require, require_within
 from tosa_deploy.spec.elements import Array, Element
 
 plain("BITWISE_AND", np.bitwise_and)
@@ -31,7 +31,7 @@ def _in_float64(name: str, function: Callable[..., Array]) -> None:
     """Register a function that is computed in float64 and rounded once."""
 
     @kernel(name)
-    def prepare(site: Site) -> Compute:
+    def prepare(site: KernelSite) -> Compute:
         element = site.output.element
         return lambda *operands: narrow(function(*(x.astype(np.float64) for x in operands)), element)
 
@@ -78,7 +78,7 @@ def _is_lone_and_exact(result: Array, exact: Callable[[int, int], int], a: Array
 
 
 @kernel("ADD")
-def add(site: Site) -> Compute:
+def add(site: KernelSite) -> Compute:
     if site.output.element.is_float:
         return np.add
     a, b = site.range(0), site.range(1)
@@ -86,7 +86,7 @@ def add(site: Site) -> Compute:
 
 
 @kernel("SUB")
-def subtract(site: Site) -> Compute:
+def subtract(site: KernelSite) -> Compute:
     if site.output.element.is_float:
         return np.subtract
     a, b = site.range(0), site.range(1)
@@ -94,7 +94,7 @@ def subtract(site: Site) -> Compute:
 
 
 @kernel("MUL", parameters=1)
-def multiply(site: Site, shift: Array) -> Compute:
+def multiply(site: KernelSite, shift: Array) -> Compute:
     require_within("the shift", shift, 0, 63 if site.input.element is Element.INT32 else 0)
     if site.output.element.is_float:
         return np.multiply
@@ -123,7 +123,7 @@ def multiply(site: Site, shift: Array) -> Compute:
 
 
 @kernel("INTDIV")
-def divide(site: Site) -> Compute:
+def divide(site: KernelSite) -> Compute:
     element = site.output.element
 
     def compute(a: Array, b: Array) -> Array:
@@ -140,13 +140,13 @@ def _negatable(x: Array, element: Element) -> Array:
 
 
 @kernel("ABS")
-def absolute(site: Site) -> Compute:
+def absolute(site: KernelSite) -> Compute:
     element = site.input.element
     return np.abs if element.is_float else lambda x: np.abs(_negatable(x, element))
 
 
 @kernel("NEGATE", parameters=2)
-def negate(site: Site, input_zp: Array, output_zp: Array) -> Compute:
+def negate(site: KernelSite, input_zp: Array, output_zp: Array) -> Compute:
     element = site.input.element
     offset = zero_point(input_zp, element) + zero_point(output_zp, element)
     if element.is_float:
@@ -157,14 +157,14 @@ def negate(site: Site, input_zp: Array, output_zp: Array) -> Compute:
 
 
 @kernel("CLZ")
-def count_leading_zeros(site: Site) -> Compute:
+def count_leading_zeros(site: KernelSite) -> Compute:
     bits = site.input.element.bits
     site.proves(Range(0, bits))
     powers = np.array([1 << bit for bit in range(bits)], f"u{bits // 8}")
     return lambda x: (bits - powers.searchsorted(as_unsigned(x), "right")).astype(x.dtype)
 
 
-def _shift(site: Site, compute: Callable[[Array, Array], Array]) -> Compute:
+def _shift(site: KernelSite, compute: Callable[[Array, Array], Array]) -> Compute:
     legal = Range(0, site.input.element.bits - 1)
     if legal.holds(site.range(1)):
         return compute
@@ -178,17 +178,17 @@ def _shift(site: Site, compute: Callable[[Array, Array], Array]) -> Compute:
 
 
 @kernel("LOGICAL_LEFT_SHIFT")
-def shift_left(site: Site) -> Compute:
+def shift_left(site: KernelSite) -> Compute:
     return _shift(site, np.left_shift)
 
 
 @kernel("LOGICAL_RIGHT_SHIFT")
-def shift_right(site: Site) -> Compute:
+def shift_right(site: KernelSite) -> Compute:
     return _shift(site, lambda x, amount: (as_unsigned(x) >> as_unsigned(amount)).view(x.dtype))
 
 
 @kernel("ARITHMETIC_RIGHT_SHIFT")
-def shift_right_arithmetic(site: Site) -> Compute:
+def shift_right_arithmetic(site: KernelSite) -> Compute:
     x, least = site.range(0), max(site.range(1).low, 0)
     site.proves(Range(min(x.low, 0) >> least, (max(x.high, 0) >> least) + 1))
     one = np.ones((), site.input.element.dtype)

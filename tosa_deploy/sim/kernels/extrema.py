@@ -4,25 +4,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.layout import unchanged
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel
+from tosa_deploy.sim.kernels.moves import unchanged
 from tosa_deploy.sim.numerics import Range, integer_range
 from tosa_deploy.spec.elements import Array
 
 
-def _ignores_nan(site: Site) -> bool:
+def _ignores_nan(site: KernelSite) -> bool:
     return site.input.element.is_float and site.attrs["nan_mode"] == "IGNORE"
 
 
-def larger(site: Site) -> np.ufunc:
+def larger(site: KernelSite) -> np.ufunc:
     return np.fmax if _ignores_nan(site) else np.maximum
 
 
-def smaller(site: Site) -> np.ufunc:
+def smaller(site: KernelSite) -> np.ufunc:
     return np.fmin if _ignores_nan(site) else np.minimum
 
 
-def comparing(site: Site, compute: Callable[..., Array]) -> Compute:
+def comparing(site: KernelSite, compute: Callable[..., Array]) -> Compute:
     """Give `compute` its floats in a type with infinities, and NaNs quiet: fmax heeds signalling ones."""
     if not site.input.element.is_float:
         return compute
@@ -37,17 +37,17 @@ def comparing(site: Site, compute: Callable[..., Array]) -> Compute:
 
 
 @kernel("MAXIMUM")
-def maximum(site: Site) -> Compute:
+def maximum(site: KernelSite) -> Compute:
     return comparing(site, larger(site))
 
 
 @kernel("MINIMUM")
-def minimum(site: Site) -> Compute:
+def minimum(site: KernelSite) -> Compute:
     return comparing(site, smaller(site))
 
 
 @kernel("CLAMP")
-def clamp(site: Site) -> Compute:
+def clamp(site: KernelSite) -> Compute:
     element = site.input.element
     bounds = np.array([site.attrs["min_val"], site.attrs["max_val"]]).astype(element.dtype)
     low, high = bounds.tolist()
@@ -60,7 +60,7 @@ def clamp(site: Site) -> Compute:
     return lambda x: x.clip(*bounds)
 
 
-def _reduce(site: Site, pick: np.ufunc) -> Compute:
+def _reduce(site: KernelSite, pick: np.ufunc) -> Compute:
     if site.input.element.is_integer:
         site.proves(site.range(0))
     axis = site.axis
@@ -68,16 +68,16 @@ def _reduce(site: Site, pick: np.ufunc) -> Compute:
 
 
 @kernel("REDUCE_MAX")
-def reduce_max(site: Site) -> Compute:
+def reduce_max(site: KernelSite) -> Compute:
     return _reduce(site, larger(site))
 
 
 @kernel("REDUCE_MIN")
-def reduce_min(site: Site) -> Compute:
+def reduce_min(site: KernelSite) -> Compute:
     return _reduce(site, smaller(site))
 
 
-def _first_index(site: Site, pick: np.ufunc) -> Compute:
+def _first_index(site: KernelSite, pick: np.ufunc) -> Compute:
     axis, dtype = site.axis, site.output.element.dtype
 
     def compute(x: Array) -> Array:
@@ -88,10 +88,10 @@ def _first_index(site: Site, pick: np.ufunc) -> Compute:
 
 
 @kernel("ARGMAX")
-def argmax(site: Site) -> Compute:
+def argmax(site: KernelSite) -> Compute:
     return _first_index(site, larger(site))
 
 
 @kernel("ARGMIN")
-def argmin(site: Site) -> Compute:
+def argmin(site: KernelSite) -> Compute:
     return _first_index(site, smaller(site))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.layout import for_each_sample
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel
+from tosa_deploy.sim.kernels.moves import for_each_sample
 from tosa_deploy.sim.numerics import narrow
 from tosa_deploy.spec.elements import Array
 
 
 @kernel("FFT2D")
-def fft(site: Site) -> Compute:
+def fft(site: KernelSite) -> Compute:
     def compute(real: Array, imag: Array) -> list[Array]:
         samples = max(len(real), len(imag))
         real, imag = (for_each_sample(part, samples).astype(np.float64) for part in (real, imag))
@@ -21,7 +21,7 @@ def fft(site: Site) -> Compute:
 
 
 @kernel("RFFT2D")
-def real_fft(site: Site) -> Compute:
+def real_fft(site: KernelSite) -> Compute:
     width = site.output.shape[-1]
     return lambda x: [
         narrow(part[..., :width], site.output.element) for part in _transform(x.astype(np.float64))

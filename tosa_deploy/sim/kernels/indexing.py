@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.layout import for_each_sample
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, one_or_all, plain
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel, one_or_all, plain
+from tosa_deploy.sim.kernels.moves import for_each_sample
 from tosa_deploy.sim.numerics import Range, as_unsigned, integer_range, range_of
-from tosa_deploy.sim.rules import Unpredictable, error_if, require
+from tosa_deploy.sim.requirements import Unpredictable, error_if, require
 from tosa_deploy.spec.elements import Array, Element
 
 
@@ -41,7 +41,7 @@ plain("SCATTER", scatter)
 
 
 @kernel("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED", parameters=1)
-def gather_rows(site: Site, row_count: Array) -> Compute:
+def gather_rows(site: KernelSite, row_count: Array) -> Compute:
     count, needed = int(row_count.item()), site.output.shape[1] / site.inputs[-2].shape[1]
     error_if(count != needed, f"the row count is {count}, but the result's shape needs {needed:g}")
 
@@ -53,7 +53,7 @@ def gather_rows(site: Site, row_count: Array) -> Compute:
 
 
 @kernel("TABLE", parameters=1)
-def table(site: Site, entries: Array) -> Compute:
+def table(site: KernelSite, entries: Array) -> Compute:
     element = site.input.element
     needed = 256 if element is Element.INT8 else 513
     if entries.size != needed:
@@ -64,7 +64,7 @@ def table(site: Site, entries: Array) -> Compute:
     return _interpolate(site, entries.astype(np.int32))
 
 
-def _interpolate(site: Site, entries: Array) -> Compute:
+def _interpolate(site: KernelSite, entries: Array) -> Compute:
     # Rolled, so that the signed top nine bits of a value index them.
     bases, slopes = np.roll(entries[:-1] << 7, 256), np.roll(np.diff(entries), 256)
     safe = integer_range(Element.INT16).holds(range_of(slopes))

@@ -5,31 +5,31 @@ from collections.abc import Callable
 import numpy as np
 
 from tosa_deploy.sim.kernels.accumulation import Terms, exact_type, require_partial_sums
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, zero_point
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel, zero_point
 from tosa_deploy.sim.numerics import Range, narrow, widen
 from tosa_deploy.sim.scaled import dequantize
 from tosa_deploy.spec.elements import Array
 
 
 @kernel("MATMUL", parameters=2)
-def matmul(site: Site, a_zp: Array, b_zp: Array) -> Compute:
+def matmul(site: KernelSite, a_zp: Array, b_zp: Array) -> Compute:
     return _product(site, a_zp, b_zp, transposed=False)
 
 
 @kernel("MATMUL_T", parameters=2)
-def matmul_transposed(site: Site, a_zp: Array, b_zp: Array) -> Compute:
+def matmul_transposed(site: KernelSite, a_zp: Array, b_zp: Array) -> Compute:
     return _product(site, a_zp, b_zp, transposed=True)
 
 
 @kernel("MATMUL_T_BLOCK_SCALED")
-def matmul_blocks(site: Site) -> Compute:
+def matmul_blocks(site: KernelSite) -> Compute:
     def compute(a: Array, a_scales: Array, b: Array, b_scales: Array) -> Array:
         return narrow(dequantize(a, a_scales) @ dequantize(b, b_scales).swapaxes(-1, -2), site.output.element)
 
     return compute
 
 
-def _product(site: Site, a_zp: Array, b_zp: Array, transposed: bool) -> Compute:
+def _product(site: KernelSite, a_zp: Array, b_zp: Array, transposed: bool) -> Compute:
     element = site.output.element
     a_zero, b_zero = zero_point(a_zp, site.input.element), zero_point(b_zp, site.inputs[1].element)
     if element.is_float:
@@ -51,7 +51,7 @@ def _product(site: Site, a_zp: Array, b_zp: Array, transposed: bool) -> Compute:
 
 
 def _reader(
-    site: Site, position: int, convert: Callable[[Array], Array], transposed: bool
+    site: KernelSite, position: int, convert: Callable[[Array], Array], transposed: bool
 ) -> Callable[[Array], Array]:
     """Gives an operand the working type and the result's rank; a constant, only once."""
     shape = site.inputs[position].shape

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tosa_deploy.sim.kernels.accumulation import require_partial_sums
 from tosa_deploy.sim.kernels.extrema import comparing, larger
-from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, zero_point
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, integers, kernel, zero_point
 from tosa_deploy.sim.kernels.windows import Window, sliding_window
 from tosa_deploy.sim.numerics import integer_range, narrow
 from tosa_deploy.spec.elements import Array, Element
@@ -36,35 +36,35 @@ def _pool(combine: np.ufunc, x: Array, window: Window, padding: Literal["edge", 
 
 
 @kernel("MAX_POOL2D")
-def max_pool(site: Site) -> Compute:
+def max_pool(site: KernelSite) -> Compute:
     return _max_pool(
         site, sliding_window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"])
     )
 
 
 @kernel("MAX_POOL2D_ADAPTIVE", parameters=3)
-def max_pool_adaptive(site: Site, *geometry: Array) -> Compute:
+def max_pool_adaptive(site: KernelSite, *geometry: Array) -> Compute:
     return _max_pool(site, sliding_window(site, *map(integers, geometry)))
 
 
-def _max_pool(site: Site, window: Window) -> Compute:
+def _max_pool(site: KernelSite, window: Window) -> Compute:
     # A window that reaches into the padding also holds the edge, so repeating the edge changes nothing.
     pick = larger(site)
     return comparing(site, lambda x: _pool(pick, x, window, "edge"))
 
 
 @kernel("AVG_POOL2D", parameters=2)
-def average_pool(site: Site, input_zp: Array, output_zp: Array) -> Compute:
+def average_pool(site: KernelSite, input_zp: Array, output_zp: Array) -> Compute:
     window = sliding_window(site, site.attrs["kernel"], site.attrs["stride"], site.attrs["pad"])
     return _average_pool(site, window, input_zp, output_zp)
 
 
 @kernel("AVG_POOL2D_ADAPTIVE", parameters=5)
-def average_pool_adaptive(site: Site, input_zp: Array, output_zp: Array, *geometry: Array) -> Compute:
+def average_pool_adaptive(site: KernelSite, input_zp: Array, output_zp: Array, *geometry: Array) -> Compute:
     return _average_pool(site, sliding_window(site, *map(integers, geometry)), input_zp, output_zp)
 
 
-def _average_pool(site: Site, window: Window, input_zp: Array, output_zp: Array) -> Compute:
+def _average_pool(site: KernelSite, window: Window, input_zp: Array, output_zp: Array) -> Compute:
     element = site.input.element
     zero_in, zero_out = zero_point(input_zp, element), zero_point(output_zp, element)
     counts = _pool(np.add, np.ones((*window.source, 1), np.int64), window, "constant")

@@ -3,28 +3,28 @@
 import numpy as np
 
 from tosa_deploy.sim.kernels.elementwise import checked_add
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel
 from tosa_deploy.sim.numerics import Range, narrow
 from tosa_deploy.spec.elements import Array
 
 
 @kernel("REDUCE_ALL")
-def reduce_all(site: Site) -> Compute:
+def reduce_all(site: KernelSite) -> Compute:
     return lambda x: x.all(site.axis, keepdims=True)
 
 
 @kernel("REDUCE_ANY")
-def reduce_any(site: Site) -> Compute:
+def reduce_any(site: KernelSite) -> Compute:
     return lambda x: x.any(site.axis, keepdims=True)
 
 
 @kernel("REDUCE_PRODUCT")
-def reduce_product(site: Site) -> Compute:
+def reduce_product(site: KernelSite) -> Compute:
     return lambda x: narrow(x.astype(np.float64).prod(site.axis, keepdims=True), site.output.element)
 
 
 @kernel("REDUCE_SUM")
-def reduce_sum(site: Site) -> Compute:
+def reduce_sum(site: KernelSite) -> Compute:
     axis, element = site.axis, site.output.element
     if element.is_float:
         return lambda x: narrow(x.astype(np.float64).sum(axis, keepdims=True), element)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from tosa_deploy.sim.kernels.accumulation import BiasedSums
-from tosa_deploy.sim.kernels.site import Compute, Site, kernel, zero_point
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, kernel, zero_point
 from tosa_deploy.sim.numerics import Range, as_unsigned, integer_range, range_of
-from tosa_deploy.sim.rules import error_if, require, require_within
+from tosa_deploy.sim.requirements import error_if, require, require_within
 from tosa_deploy.spec.elements import Array, Element
 
 _ROW = 2048
@@ -26,7 +26,7 @@ def _zero_point(value: Array, element: Element, unsigned: bool) -> int:
 
 
 @kernel("RESCALE", parameters=4)
-def rescale(site: Site, multiplier: Array, shift: Array, input_zp: Array, output_zp: Array) -> Compute:
+def rescale(site: KernelSite, multiplier: Array, shift: Array, input_zp: Array, output_zp: Array) -> Compute:
     """INEXACT_ROUND is computed as SINGLE_ROUND, which is one of the results that it allows."""
     require_within("the multiplier", multiplier, 0, np.iinfo(multiplier.dtype).max)
     require_within("the shift", shift, 2, 62)
@@ -40,7 +40,7 @@ class Rescale:
     """clip(((value - zero_in) * multiplier + rounding >> shift) + zero_out), by channel."""
 
     def __init__(
-        self, site: Site, multiplier: Array, shift: Array, input_zp: Array, output_zp: Array
+        self, site: KernelSite, multiplier: Array, shift: Array, input_zp: Array, output_zp: Array
     ) -> None:
         source, self._result, attrs = site.input.element, site.output, site.attrs
         self._from_unsigned = attrs["input_unsigned"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, integers, kernel
 from tosa_deploy.sim.numerics import narrow
 from tosa_deploy.spec.elements import Array
 
@@ -10,7 +10,7 @@ from tosa_deploy.spec.elements import Array
 class _Axis:
     """For each output position along height (0) or width (1): its neighbours, and where it lies between."""
 
-    def __init__(self, site: Site, axis: int, scale: Array, offset: Array) -> None:
+    def __init__(self, site: KernelSite, axis: int, scale: Array, offset: Array) -> None:
         self._axis = axis - 3
         self._unit, step = integers(scale)[2 * axis : 2 * axis + 2]
         extent, count = site.input.shape[axis + 1], site.output.shape[axis + 1]
@@ -30,7 +30,7 @@ class _Axis:
 
 
 @kernel("RESIZE", parameters=3)
-def resize(site: Site, scale: Array, offset: Array, _: Array) -> Compute:
+def resize(site: KernelSite, scale: Array, offset: Array, _: Array) -> Compute:
     height, width = (_Axis(site, axis, scale, offset) for axis in (0, 1))
     element = site.output.element
     if site.attrs["mode"] == "NEAREST":

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.site import Site
+from tosa_deploy.sim.kernels.kernel_site import KernelSite
 from tosa_deploy.spec.elements import Array
 
 Index = tuple[slice, ...]
@@ -89,7 +89,7 @@ class Window:
 
 
 def sliding_window(
-    site: Site,
+    site: KernelSite,
     kernel: Sequence[int],
     stride: Sequence[int],
     pad: Sequence[int],

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tosa_deploy.graph import Operator, Tensor
 
 
-class Step(NamedTuple):
+class PlanStep(NamedTuple):
     operator: Operator
     function: Callable[..., Any]
     operands: Sequence[Tensor]
@@ -20,7 +20,7 @@ class Step(NamedTuple):
     """So that it may be dropped if nothing needs its result."""
 
 
-def needed_steps(steps: Sequence[Step], outputs: Sequence[Tensor]) -> list[tuple[Step, set[Tensor]]]:
+def needed_steps(steps: Sequence[PlanStep], outputs: Sequence[Tensor]) -> list[tuple[PlanStep, set[Tensor]]]:
     """Each with the tensors that nothing needs after it."""
     live, kept = set(outputs), []
     for step in reversed(steps):

@@ -11,8 +11,8 @@ import numpy as np
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.sim.numerics import Range, integer_range
-from tosa_deploy.sim.rules import Fault
-from tosa_deploy.sim.steps import Step
+from tosa_deploy.sim.plan_steps import PlanStep
+from tosa_deploy.sim.requirements import Fault
 from tosa_deploy.spec.elements import Array
 
 _ELEMENTWISE = frozenset(
@@ -38,7 +38,7 @@ class Tabulator:
         self._tables: dict[Tensor, _Table] = {}
         self._allowance = _ALL_ENTRIES
 
-    def shorten(self, step: Step) -> Step:
+    def shorten(self, step: PlanStep) -> PlanStep:
         """Give it a block's steps in order."""
         table = self._tabulate(step) if self._is_candidate(step) else None
         if table is None:
@@ -48,7 +48,7 @@ class Tabulator:
             step = step._replace(function=self._look_up(table), operands=table.sources)
         return step._replace(cannot_fail=True)
 
-    def _is_candidate(self, step: Step) -> bool:
+    def _is_candidate(self, step: PlanStep) -> bool:
         operator = step.operator
         return (
             operator.name in _ELEMENTWISE
@@ -58,7 +58,7 @@ class Tabulator:
             and all(tensor.size == 1 for tensor in step.operands if tensor in self._constants)
         )
 
-    def _tabulate(self, step: Step) -> _Table | None:
+    def _tabulate(self, step: PlanStep) -> _Table | None:
         variables = [tensor for tensor in step.operands if tensor not in self._constants]
         # An 8-bit tensor is as good a source as any, so nothing is gained by looking further back.
         known = {one: self._tables[one] for one in variables if one in self._tables and one.element.bits > 8}

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.sim.numerics import Range, integer_range
-from tosa_deploy.sim.rules import error_if
+from tosa_deploy.sim.requirements import error_if
 from tosa_deploy.spec.elements import Array, Element
 
 Compute = Callable[..., Array | Sequence[Array]]
@@ -22,7 +22,7 @@ Compute = Callable[..., Array | Sequence[Array]]
 Prepare = TypeVar("Prepare", bound=Callable[..., Compute])
 
 
-class Site:
+class KernelSite:
     """An operator, with what is proved of the values of its operands."""
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosa_deploy.sim.kernels.site import Compute, Site, integers, kernel, one_or_all, plain
+from tosa_deploy.sim.kernels.kernel_site import Compute, KernelSite, integers, kernel, one_or_all, plain
 from tosa_deploy.spec.elements import Array
 
 
@@ -19,7 +19,7 @@ def for_each_sample(x: Array, samples: int) -> Array:
 
 
 @kernel("CONCAT")
-def concatenate(site: Site) -> Compute:
+def concatenate(site: KernelSite) -> Compute:
     axis = site.axis
 
     def compute(*parts: Array) -> Array:
@@ -30,7 +30,7 @@ def concatenate(site: Site) -> Compute:
 
 
 @kernel("PAD", parameters=2)
-def pad(site: Site, padding: Array, pad_const: Array) -> Compute:
+def pad(site: KernelSite, padding: Array, pad_const: Array) -> Compute:
     amounts, shape = integers(padding), site.input.shape
     inside = [slice(before, before + extent) for before, extent in zip(amounts[::2], shape, strict=True)]
 
@@ -43,36 +43,36 @@ def pad(site: Site, padding: Array, pad_const: Array) -> Compute:
 
 
 @kernel("RESHAPE", parameters=1)
-def reshape(site: Site, _: Array) -> Compute:
+def reshape(site: KernelSite, _: Array) -> Compute:
     target = (-1, *site.output.shape)
     return lambda x: x.reshape(target)
 
 
 @kernel("RESHAPE_BLOCK_SCALED", parameters=1)
-def reshape_blocks(site: Site, _: Array) -> Compute:
+def reshape_blocks(site: KernelSite, _: Array) -> Compute:
     targets = [(-1, *output.shape) for output in site.outputs]
     return lambda *parts: one_or_all([part.reshape(to) for part, to in zip(parts, targets, strict=True)])
 
 
 @kernel("REVERSE")
-def reverse(site: Site) -> Compute:
+def reverse(site: KernelSite) -> Compute:
     return lambda x: np.flip(x, site.axis)
 
 
 @kernel("SLICE", parameters=2)
-def slice_(site: Site, start: Array, _: Array) -> Compute:
+def slice_(site: KernelSite, start: Array, _: Array) -> Compute:
     ends = start + site.output.shape
     index = (slice(None), *map(slice, integers(start), integers(ends)))
     return lambda x: x[index]
 
 
 @kernel("TILE", parameters=1)
-def tile(site: Site, multiples: Array) -> Compute:
+def tile(site: KernelSite, multiples: Array) -> Compute:
     counts = integers(multiples)
     return lambda x: np.tile(x, (1, *counts))
 
 
 @kernel("TRANSPOSE")
-def transpose(site: Site) -> Compute:
+def transpose(site: KernelSite) -> Compute:
     order = (0, *(axis + 1 for axis in site.attrs["perms"]))
     return lambda x: x.transpose(order)

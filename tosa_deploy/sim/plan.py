@@ -11,12 +11,12 @@ from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.sim.control import CONTROL, Invocation, Values
 from tosa_deploy.sim.fusion import fuse
-from tosa_deploy.sim.kernels import KERNELS, Site
+from tosa_deploy.sim.kernels import KERNELS, KernelSite
+from tosa_deploy.sim.lookups import Tabulator
 from tosa_deploy.sim.numerics import Range, range_of
-from tosa_deploy.sim.rules import Fault, describe
+from tosa_deploy.sim.plan_steps import PlanStep, needed_steps
+from tosa_deploy.sim.requirements import Fault, describe
 from tosa_deploy.sim.scaled import constant_value
-from tosa_deploy.sim.steps import Step, needed_steps
-from tosa_deploy.sim.tables import Tabulator
 from tosa_deploy.spec.elements import Array
 
 Hook = Callable[[Operator, list[Array], list[Array]], Sequence[Array]]
@@ -73,7 +73,7 @@ class Plan:
                 del values[tensor]
         return [values[tensor] for tensor in self._block.outputs]
 
-    def _plan(self, operator: Operator) -> Step | None:
+    def _plan(self, operator: Operator) -> PlanStep | None:
         """None if the results are known already."""
         if operator.is_constant:
             self._constants[operator.outputs[0]] = np.asarray(constant_value(operator.outputs[0]))[None]
@@ -82,13 +82,13 @@ class Plan:
             self.takes_batches = False
             blocks = [Plan(block, self._prove).run for block in operator.blocks]
             function = partial(CONTROL[operator.name], operator, blocks)
-            return Step(operator, function, operator.inputs, None, is_control=True)
+            return PlanStep(operator, function, operator.inputs, None, is_control=True)
         if operator.name not in KERNELS:
             raise RunError(f"{describe(operator)} is not an operator that the simulator knows")
         step = self._prepare(operator)
         return None if self._prove and self._fold(step) else step
 
-    def _prepare(self, operator: Operator) -> Step:
+    def _prepare(self, operator: Operator) -> PlanStep:
         result = operator.outputs[0] if len(operator.outputs) == 1 else None
         kernel = KERNELS[operator.name]
         count = len(operator.inputs) - kernel.parameters
@@ -96,15 +96,15 @@ class Plan:
         if not all(tensor in self._constants for tensor in parameters):
             self.takes_batches = False
         elif self._prove and _fits_memory(operator) and self._afford(parameters):
-            site = Site(operator, self._range, self._constant)
+            site = KernelSite(operator, self._range, self._constant)
             with suppress(Fault, MemoryError):  # It is an error only if the operator is ever reached.
                 function = kernel.prepare(site, *(self._constants[tensor][0, ...] for tensor in parameters))
                 if site.result_range:
                     self._ranges[site.output] = site.result_range
-                return Step(operator, function, data, result, is_prepared=True)
-        return Step(operator, partial(_run_unprepared, operator), operator.inputs, result)
+                return PlanStep(operator, function, data, result, is_prepared=True)
+        return PlanStep(operator, partial(_run_unprepared, operator), operator.inputs, result)
 
-    def _fold(self, step: Step) -> bool:
+    def _fold(self, step: PlanStep) -> bool:
         if step.result is None or not all(tensor in self._constants for tensor in step.operands):
             return False
         if step.operator.name == "RESHAPE" or self._afford([step.result]):  # A reshape is a view.
@@ -141,7 +141,7 @@ def _run_unprepared(operator: Operator, *operands: Array) -> Array | Sequence[Ar
         raise _too_big(operator)
     kernel = KERNELS[operator.name]
     count = len(operands) - kernel.parameters
-    return kernel.prepare(Site(operator), *(operand[0, ...] for operand in operands[count:]))(
+    return kernel.prepare(KernelSite(operator), *(operand[0, ...] for operand in operands[count:]))(
         *operands[:count]
     )
 

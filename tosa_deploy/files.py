@@ -6,17 +6,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from tosa_deploy.errors import ReadError, UsageError
 
 PathLike = str | os.PathLike[str]
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-MAX_KEY_PARTS = 32
-"""Of a dotted TOML key. tomllib's time and memory grow with the square of their number."""
-_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 
 
 def data_directory(name: str) -> Path:
@@ -49,21 +45,6 @@ def decode_text(data: bytes, source: PathLike) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise ReadError(f"{source}:{line}: byte {error.start} is not {error.encoding} text") from error
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def read_toml(path: PathLike, limit: int) -> dict[str, Any]:
-    import tomllib  # here, since most commands read no TOML
-
-    text = decode_text(read_bytes(path, limit), path)
-    if key := re.search(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}", text):
-        line = text.count("\n", 0, key.start()) + 1
-        raise ReadError(f"{path}:{line}: a key has more parts than the limit of {MAX_KEY_PARTS}")
-    try:
-        return tomllib.loads(text)
-    except ValueError as error:
-        raise ReadError(f"{path}: {error}") from None
-    except RecursionError:
-        raise ReadError(f"{path}: its lists or tables nest too deeply") from None
 
 
 def printable(text: str) -> str:

@@ -131,7 +131,8 @@ def test_a_package_that_was_only_zipped_again_opens(content):
         ({"manifest.json": None}, "not a package"),
         ({"manifest.json": b"{"}, "damaged: manifest.json"),
         ({"manifest.json": b"[" * 100_000}, "damaged: manifest.json"),
-        ({"manifest.json": b"[]"}, "not a tosa-deploy package"),
+        ({"manifest.json": b"[]"}, "manifest.json: it must be one JSON object"),
+        ({"manifest.json": b"{}"}, "not a tosa-deploy package"),
     ],
 )
 def test_tampered_files(content, files, message):
@@ -147,9 +148,12 @@ def test_a_bomb_is_refused_unopened(content):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda manifest: manifest.update(version=2), "version 2 package.*upgrade"),
+        (
+            lambda manifest: manifest.update(version=2),
+            "has version 2, and this release reads version 1; upgrade",
+        ),
         (lambda manifest: manifest["files"].update({"../../model.tosa": {}}), "points outside the package"),
-        (lambda manifest: manifest.pop("target"), "lacks 'target'"),
+        (lambda manifest: manifest.pop("target"), "it has no `target`"),
         (lambda manifest: manifest["target"].update(level="9k"), "unknown level"),
         (lambda manifest: manifest["inputs"][0].update(shape=[6]), "'x' is tensor<1x1x2x3xi8> in model.tosa"),
         (lambda manifest: manifest["golden"].update(invocations=5), "not of 5 invocations"),

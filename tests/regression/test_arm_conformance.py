@@ -75,7 +75,7 @@ def test_arm_s_runner_passes_our_device(generated):
 def test_a_folder_with_no_tests_or_a_broken_one(scratch):
     assert "no desc.json" in cli("conformance", ".", status=2).err
     (scratch / "desc.json").write_text('{"tosa_file": "test.tosa"}')
-    assert "it lacks the key 'ifm_name'" in cli("conformance", ".", "-d", "sim", status=2).out
+    assert "desc.json: it has no `ifm_name`" in cli("conformance", ".", "-d", "sim", status=2).out
 
 
 def test_a_valid_test_goes_by_its_content_whatever_its_stamp(scratch):

@@ -12,12 +12,12 @@ import numpy as np
 from flatbuffers import Builder
 
 from tosa_deploy.comparator.inputs import MAX_RANDOM_BYTES
-from tosa_deploy.files import MAX_KEY_PARTS
 from tosa_deploy.formats import limits
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.formats.flatbuffer.vectors import offset_vector, start_table
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.site import LONGEST_SHAPE
+from tosa_deploy.records import MAX_KEY_PARTS
 from tosa_deploy.regression.arm_tests import MAX_DESCRIPTION_BYTES
 from tosa_deploy.regression.costs import MAX_BASELINE_BYTES
 from tosa_deploy.regression.suite import MAX_SUITE_BYTES

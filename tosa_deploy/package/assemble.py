@@ -23,6 +23,7 @@ from tosa_deploy.package import manifest
 from tosa_deploy.package.container import Manifest, seal
 from tosa_deploy.package.contents import Golden
 from tosa_deploy.package.npu import build_for_npu
+from tosa_deploy.records import Record
 from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.cores import BackendName, Optimize
 from tosa_deploy.spec.target import Target
@@ -57,8 +58,7 @@ def pack(
     }
     # All else is made from the stored file, which is what a reader of the package has.
     stored = read_tosa(content, graph.source or manifest.MODEL_FILE)
-    manifest.restore_tensors(stored.inputs, description["inputs"])
-    manifest.restore_tensors(stored.outputs, description["outputs"])
+    manifest.restore_ports(stored, Record(description, stored.source or "the graph"))
     program = compile_graph(stored, program_core(target), optimize)
     description["program"] = manifest.describe_program(program, manifest.PROGRAM_FILE)
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: program.data}

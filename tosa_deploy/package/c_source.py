@@ -11,8 +11,8 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.values import slots
-from tosa_deploy.package.contents import Package, reading_manifest
-from tosa_deploy.package.manifest import text
+from tosa_deploy.package.contents import Package
+from tosa_deploy.package.manifest import NPU_MEMORY_KEYS
 
 _BYTES_PER_ROW = 24
 _PLAIN = re.compile(rb"[A-Za-z0-9 _.:;,+=()-]")
@@ -36,16 +36,15 @@ def write_c(package: Package, path: PathLike) -> tuple[Path, Path]:
     prefix = re.sub("[^A-Za-z0-9]", "_", base.name)
     # C keeps a leading underscore for itself, and the runtime has td_.
     unit = _Unit(prefix if re.match("(?i)(?!td(_|$))[a-z]", prefix) else f"model_{prefix}")
-    with reading_manifest(package.graph.source):
-        _add_package(unit, package)
+    _add_package(unit, package)
     write_file(header, unit.header())
     write_file(source, unit.source(header.name))
     return source, header
 
 
-def _string(value: object) -> str:
+def _string(value: str) -> str:
     """Octal escapes for all that could end the literal, start a comment or make a trigraph."""
-    characters = (bytes([byte]) for byte in text(value).encode())
+    characters = (bytes([byte]) for byte in value.encode())
     return '"' + "".join(one.decode() if _PLAIN.match(one) else f"\\{one[0]:03o}" for one in characters) + '"'
 
 
@@ -154,13 +153,7 @@ def _add_npu(unit: _Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) ->
         if on_npu:
             unit.array(f"{name}_command_stream", files[part["command_stream"]])
             unit.array(f"{name}_weights", files[part["weights"]])
-            for key in (
-                "weights_region",
-                "scratch_region",
-                "scratch_bytes",
-                "scratch_fast_region",
-                "scratch_fast_bytes",
-            ):
+            for key in NPU_MEMORY_KEYS:
                 unit.number(f"{name}_{key}", part[key])
         else:
             unit.array(f"{name}_program", files[part["file"]])
@@ -172,7 +165,7 @@ def _add_npu(unit: _Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) ->
     for index, state in enumerate(npu["state"]):
         unit.define(f"state_{index}_before", _string(state["before"]))
         unit.define(f"state_{index}_after", _string(state["after"]))
-        if state["initial"]:
+        if state.get("initial"):
             unit.array(f"state_{index}_initial", files[state["initial"]])
 
 

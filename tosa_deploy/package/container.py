@@ -4,11 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from mmap import mmap
 from typing import Any
 
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats.archive import archive_bytes, read_archive
+from tosa_deploy.records import Record, parse_json
 from tosa_deploy.version import __version__
 
 Manifest = dict[str, Any]
@@ -39,7 +41,7 @@ def seal(description: Manifest, files: Mapping[str, bytes]) -> bytes:
     return b"".join([body, hashlib.sha256(body).hexdigest().encode()])
 
 
-def unseal(content: bytes | mmap, source: str) -> tuple[Manifest, dict[str, bytes]]:
+def unseal(content: bytes | mmap, source: str) -> tuple[Record, dict[str, bytes]]:
     """The manifest and the files, each of which is as the manifest says."""
     files = read_archive(content, source)
     if _MANIFEST not in files:
@@ -52,7 +54,7 @@ def unseal(content: bytes | mmap, source: str) -> tuple[Manifest, dict[str, byte
                 f"{source}: the entry {name!r} is not a plain path, and may point outside the package"
             )
     manifest = _read_manifest(files.pop(_MANIFEST), source)
-    _check_files(manifest["files"], files, source)
+    _check_files(manifest.require("files", dict), files, source)
     # A package that a zip tool has packed again has no seal; its files are still checked.
     if not _UNSEALED_END.fullmatch(content[-22:]):
         digest = hashlib.sha256(memoryview(content)[:-_DIGEST_LENGTH]).hexdigest()
@@ -65,23 +67,14 @@ def _fingerprint(content: bytes) -> dict[str, object]:
     return {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
 
 
-def _read_manifest(content: bytes, source: str) -> Manifest:
+def _read_manifest(content: bytes, source: str) -> Record:
     if len(content) > _MAX_MANIFEST_BYTES:
         raise ReadError(f"{source}: {_MANIFEST} is larger than the limit of {_MAX_MANIFEST_BYTES:,} bytes")
-    try:
-        manifest = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ReadError(f"{source}: the package is damaged: {_MANIFEST}: {error}") from error
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+    manifest = parse_json(content, f"{source}: the package is damaged: {_MANIFEST}")
+    if manifest.content.get("format") != FORMAT:
         raise ReadError(f"{source}: this zip archive is not a tosa-deploy package")
-    version = manifest.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise ReadError(
-            f"{source}: this is a version {version} package, and tosa-deploy {__version__} reads up to"
-            f" version {VERSION}; upgrade tosa-deploy"
-        )
-    if version != VERSION or not isinstance(manifest.get("files"), dict):
-        raise ReadError(f"{source}: the package is damaged: {_MANIFEST} lacks its version or its files")
+    manifest.require("version", int)
+    replace(manifest, place=source).check_version("version", VERSION)
     return manifest
 
 

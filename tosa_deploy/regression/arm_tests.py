@@ -1,20 +1,19 @@
 """Reads conformance tests: desc.json as Arm's generator writes it, or a case.json with its results."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tosa_deploy.checker import check
 from tosa_deploy.comparator.vectors import Expectation, Values, Vectors
 from tosa_deploy.errors import ReadError
-from tosa_deploy.files import PathLike, decode_text, read_bytes
+from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Report
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.tensors import read_state, read_tensors
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import Role
+from tosa_deploy.records import Record, read_json
 from tosa_deploy.spec.target import Target
 
 MAX_DESCRIPTION_BYTES = 1 << 24
@@ -86,42 +85,38 @@ class ConformanceTest:
 
 
 def read_test(path: Path) -> ConformanceTest:
-    try:
-        description = json.loads(decode_text(read_bytes(path, MAX_DESCRIPTION_BYTES), path))
-        return (_from_desc if "tosa_file" in description else _from_case)(path.parent, description)
-    except json.JSONDecodeError as error:
-        raise ReadError(f"{path}:{error.lineno}: {error.msg}") from error
-    except KeyError as error:
-        raise ReadError(f"{path}: it lacks the key {error}") from error
-    except (TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise ReadError(f"{path}: this is not a conformance test's description: {error}") from error
+    description = read_json(path, MAX_DESCRIPTION_BYTES)
+    return (_from_desc if "tosa_file" in description.content else _from_case)(path.parent, description)
 
 
-def _from_desc(folder: Path, desc: Mapping[str, Any]) -> ConformanceTest:
-    inputs, outputs = (
-        _files(dict(zip(desc[f"{side}_name"], desc[f"{side}_file"], strict=True))) for side in ("ifm", "ofm")
-    )
-    operator = desc.get("test_details", {}).get("operator")
-    steps = [InvocationFiles(inputs, outputs, {})]
+def _from_desc(folder: Path, desc: Record) -> ConformanceTest:
+    steps = [InvocationFiles(_listed_files(desc, "ifm"), _listed_files(desc, "ofm"), {})]
     return ConformanceTest(
         folder,
-        folder / desc["tosa_file"],
-        operator and str(operator),
-        bool(desc["expected_failure"]),
+        folder / desc.require("tosa_file", str),
+        desc.get_record("test_details").get("operator", str),
+        desc.require("expected_failure", bool),
         steps,
         False,
     )
 
 
-def _from_case(folder: Path, case: Mapping[str, Any]) -> ConformanceTest:
+def _listed_files(desc: Record, side: str) -> Files:
+    keys = (f"{side}_name", f"{side}_file")
+    if len({len(desc.require(key, list)) for key in keys}) > 1:
+        desc.fail("`{}` and `{}` differ in length".format(*keys))
+    return dict(zip(*map(desc.strings, keys), strict=True))
+
+
+def _from_case(folder: Path, case: Record) -> ConformanceTest:
+    invocations = case.records("invocations", "invocation") if "invocations" in case.content else [case]
     steps = [
-        InvocationFiles(*(_files(step.get(key, {})) for key in ("inputs", "outputs", "variables")))
-        for step in case.get("invocations", [case])
+        InvocationFiles(*(_named_files(step.get_record(key)) for key in ("inputs", "outputs", "variables")))
+        for step in invocations
     ]
-    return ConformanceTest(
-        folder, folder / "model.tosa", str(case["op"]), case["expect"] != "pass", steps, True
-    )
+    operator, is_invalid = case.require("op", str), case.require("expect", str) != "pass"
+    return ConformanceTest(folder, folder / "model.tosa", operator, is_invalid, steps, True)
 
 
-def _files(named: Mapping[object, object]) -> Files:
-    return {str(name): str(file) for name, file in named.items()}
+def _named_files(record: Record) -> Files:
+    return {name: record.require(name, str) for name in record.content}

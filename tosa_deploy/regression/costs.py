@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tosa_deploy.device.base import Profile
-from tosa_deploy.errors import ReadError
-from tosa_deploy.files import PathLike, decode_text, read_bytes, write_file
+from tosa_deploy.files import PathLike, write_file
+from tosa_deploy.records import Record, read_json
 
 COSTS = ("instructions", "cycles", "arena_bytes", "program_bytes", "stack_bytes")
 BASELINE_VERSION = 1
@@ -48,23 +48,19 @@ def judge_costs(
 
 
 def read_baseline(path: PathLike) -> Baseline:
-    try:
-        content = json.loads(decode_text(read_bytes(path, MAX_BASELINE_BYTES), path))
-        if content["version"] != BASELINE_VERSION:
-            raise ReadError(
-                f"{path}: its version is {content['version']}, and this release reads {BASELINE_VERSION}"
-            )
-        return {
-            model: {
-                device: {name: int(value) for name, value in costs.items()}
-                for device, costs in devices.items()
-            }
-            for model, devices in content["costs"].items()
-        }
-    except json.JSONDecodeError as error:
-        raise ReadError(f"{path}:{error.lineno}: {error.msg}") from error
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
-        raise ReadError(f"{path}: this is not a baseline that --save-baseline wrote") from error
+    top = read_json(path, MAX_BASELINE_BYTES)
+    top.check_version("version", BASELINE_VERSION)
+    if top.get("version", int) is None:
+        top.fail("it has no `version`, so it is not a baseline that --save-baseline wrote")
+    models, baseline = top.require_record("costs"), Baseline()
+    for model in models.content:
+        devices = models.require_record(model)
+        baseline[model] = {device: _read_costs(devices.require_record(device)) for device in devices.content}
+    return baseline
+
+
+def _read_costs(record: Record) -> dict[str, int]:
+    return {name: int(record.require_amount(name, float)) for name in record.content}
 
 
 def write_baseline(path: PathLike, baseline: Baseline) -> None:

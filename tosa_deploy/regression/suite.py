@@ -1,24 +1,20 @@
 """Reads a suite: models, the devices to run them on, and what to hold them to."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, cast
 
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.device.base import Optimize, optimize_mode
 from tosa_deploy.device.registry import canonical_name
-from tosa_deploy.errors import ReadError, UsageError
-from tosa_deploy.files import PathLike, file_name, read_toml
+from tosa_deploy.files import PathLike, file_name
 from tosa_deploy.model_file import model_name
+from tosa_deploy.records import Record, read_toml
 from tosa_deploy.regression.costs import COSTS
 from tosa_deploy.regression.stimulus import Stimulus
 
 SUITE_FORMAT = 1
 MAX_SUITE_BYTES = 1 << 20
-
-Value = TypeVar("Value")
 
 _SUITE_KEYS = ("format", "devices", "baseline", "max_growth_percent", "model")
 _MODEL_KEYS = (
@@ -39,14 +35,6 @@ _MODEL_KEYS = (
     "rtol",
     "budget",
 )
-_KIND_NAMES: dict[type, str] = {
-    str: "a string",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
-    list: "a list",
-    dict: "a table",
-}
 
 
 @dataclass(frozen=True)
@@ -77,127 +65,87 @@ class Suite:
 
 
 def read_suite(path: PathLike) -> Suite:
-    top = _Table(read_toml(path, MAX_SUITE_BYTES), str(path), Path(path).parent)
-    if (number := top.get("format", int)) not in (None, SUITE_FORMAT):
-        top.fail(f"it is a suite of format {number}, and this release reads format {SUITE_FORMAT}")
+    top, folder = read_toml(path, MAX_SUITE_BYTES), Path(path).parent
+    top.check_version("format", SUITE_FORMAT)
     top.allow(_SUITE_KEYS)
-    devices = top.devices() or ["host"]
+    if not top.get("model", list):
+        top.fail("it has no [[model]]")
+    devices = _devices(top) or ["host"]
     entries: dict[str, Entry] = {}
-    for position, content in enumerate(top.get("model", list) or top.fail("it has no [[model]]"), start=1):
-        table = top.nested(content, f"model {position}")
-        entry = _read_entry(table, devices)
+    for record in top.records("model", "model"):
+        entry = _read_entry(record, folder, devices)
         # Names become folders, perhaps on a disk that ignores case.
         if entries.setdefault(file_name(entry.name).lower(), entry) is not entry:
-            table.fail(f"another model is named '{entry.name}'; give each its own `name`")
-    growth = top.get("max_growth_percent", float)
-    return Suite(Path(path), list(entries.values()), top.path("baseline"), 1.0 if growth is None else growth)
+            record.fail(f"another model is named '{entry.name}'; give each its own `name`")
+    baseline, growth = _path(top, "baseline", folder), top.get_amount("max_growth_percent", float)
+    return Suite(Path(path), list(entries.values()), baseline, 1.0 if growth is None else growth)
 
 
-def _read_entry(table: "_Table", devices: Sequence[str]) -> Entry:
-    table.allow(_MODEL_KEYS)
-    path = table.path("path") or table.fail("it has no `path`")
+def _read_entry(record: Record, folder: Path, devices: Sequence[str]) -> Entry:
+    record.allow(_MODEL_KEYS)
+    path = _path(record, "path", folder) or record.fail("it has no `path`")
     stimulus = Stimulus(
-        table.tensor_files("inputs"),
-        table.get("random", int),
-        table.get("seed", int) or 0,
-        table.get("quantize", bool) or False,
-        table.path("state"),
-        table.tensor_files("expected"),
-        table.path("expected_state"),
+        _tensor_files(record, "inputs", folder),
+        record.get_amount("random", int),
+        record.get_amount("seed", int) or 0,
+        record.get("quantize", bool) or False,
+        _path(record, "state", folder),
+        _tensor_files(record, "expected", folder),
+        _path(record, "expected_state", folder),
     )
     if stimulus.random == 0 or (stimulus.random and stimulus.inputs):
-        table.fail("give either `inputs`, or `random` of 1 or more")
-    optimize = table.parsed(optimize_mode, mode) if (mode := table.get("optimize", str)) else None
-    shapes = table.get("shape", dict) or {}
+        record.fail("give either `inputs`, or `random` of 1 or more")
+    optimize = record.parsed(optimize_mode, mode) if (mode := record.get("optimize", str)) else None
+    shapes = record.get("shape", dict) or {}
     if not all(
         isinstance(shape, list) and all(type(extent) is int for extent in shape) for shape in shapes.values()
     ):
-        table.fail("`shape` must be like { input = [1, 49, 10] }")
+        record.fail("`shape` must be like { input = [1, 49, 10] }")
     return Entry(
-        table.get("name", str) or model_name(path),
+        record.get("name", str) or model_name(path),
         path,
-        table.get("entry", str),
+        record.get("entry", str),
         shapes,
         optimize,
-        table.devices() or devices,
+        _devices(record) or devices,
         stimulus,
-        Tolerance(table.get("atol", float), table.get("rtol", float)),
-        _read_budgets(table.nested(table.get("budget", dict) or {}, "budget")),
+        Tolerance(record.get_amount("atol", float), record.get_amount("rtol", float)),
+        _read_budgets(record.get_record("budget")),
     )
 
 
-def _read_budgets(table: "_Table") -> dict[str | None, dict[str, int]]:
-    by_device = {device: content for device, content in table.content.items() if isinstance(content, dict)}
-    tables: dict[str | None, _Table] = {
-        table.parsed(canonical_name, device): table.nested(content, device)
-        for device, content in by_device.items()
+def _read_budgets(record: Record) -> dict[str | None, dict[str, int]]:
+    devices = [key for key, content in record.content.items() if isinstance(content, dict)]
+    by_device: dict[str | None, Record] = {
+        record.parsed(canonical_name, device): record.get_record(device) for device in devices
     }
-    table.allow(COSTS, besides=list(by_device))
-    for one in tables.values():
+    record.allow(COSTS, besides=devices)
+    for one in by_device.values():
         one.allow(COSTS)
     return {
-        device: {cost: limit for cost in COSTS if (limit := one.get(cost, int)) is not None}
-        for device, one in {**tables, None: table}.items()
+        device: {cost: limit for cost in COSTS if (limit := one.get_amount(cost, int)) is not None}
+        for device, one in {**by_device, None: record}.items()
     }
 
 
-@dataclass(frozen=True)
-class _Table:
-    """A TOML table that knows where it stands, for errors, and the folder that its paths start from."""
+def _devices(record: Record) -> list[str]:
+    return [record.parsed(canonical_name, name) for name in record.strings("devices")]
 
-    content: Mapping[str, Any]
-    place: str
-    folder: Path
 
-    def fail(self, cause: str) -> NoReturn:
-        raise ReadError(f"{self.place}: {cause}") from None
+def _path(record: Record, key: str, folder: Path) -> Path | None:
+    return _resolved(record, text, folder) if (text := record.get(key, str)) else None
 
-    def allow(self, keys: Sequence[str], besides: Sequence[str] = ()) -> None:
-        for key in self.content:
-            if key not in keys and key not in besides:
-                self.fail(f"unknown key '{key}'; choose from {', '.join(keys)}")
 
-    def nested(self, content: object, name: str) -> "_Table":
-        if not isinstance(content, dict):
-            self.fail(f"{name} must be a table")
-        return _Table(content, f"{self.place}: {name}", self.folder)
+def _tensor_files(record: Record, key: str, folder: Path) -> list[PathLike]:
+    """A file, a list of files, or a table of files by tensor name."""
+    if not isinstance(record.content.get(key), dict):
+        return [_resolved(record, text, folder) for text in record.strings(key)]
+    named = record.get_record(key)
+    return [f"{name}={_resolved(named, named.require(name, str), folder)}" for name in named.content]
 
-    def get(self, key: str, kind: type[Value]) -> Value | None:
-        value = self.content.get(key)
-        if value is not None and type(value) is not kind and not (kind is float and type(value) is int):
-            self.fail(f"`{key}` must be {_KIND_NAMES[kind]}, not {value!r}")
-        if isinstance(value, int | float) and not 0 <= value < math.inf:
-            self.fail(f"`{key}` must be 0 or more, not {value!r}")
-        return cast("Value | None", value)
 
-    def parsed(self, parse: Callable[[str], Value], text: str) -> Value:
-        try:
-            return parse(text)
-        except UsageError as error:
-            self.fail(str(error))
-
-    def devices(self) -> list[str]:
-        return [self.parsed(canonical_name, name) for name in self.strings("devices")]
-
-    def strings(self, key: str) -> list[str]:
-        value = self.content.get(key, [])
-        values = value if isinstance(value, list) else [value]
-        if not all(isinstance(one, str) for one in values):
-            self.fail(f"`{key}` must be a string or a list of strings, not {value!r}")
-        return values
-
-    def path(self, key: str) -> Path | None:
-        return self._resolved(text) if (text := self.get(key, str)) else None
-
-    def tensor_files(self, key: str) -> list[PathLike]:
-        """A file, a list of files, or a table of files by tensor name."""
-        if not isinstance(self.content.get(key), dict):
-            return [self._resolved(text) for text in self.strings(key)]
-        named = self.nested(self.content[key], key)
-        return [f"{name}={named.path(name)}" for name in named.content]
-
-    def _resolved(self, text: str) -> Path:
-        if "\0" in text:
-            self.fail(f"{text!r} is not a path")
-        # Suites written on Windows run in Linux CI.
-        return self.folder / text.replace("\\", "/")
+def _resolved(record: Record, text: str, folder: Path) -> Path:
+    if "\0" in text:
+        record.fail(f"{text!r} is not a path")
+    # Suites written on Windows run in Linux CI.
+    return folder / text.replace("\\", "/")

@@ -8,8 +8,8 @@ from math import ceil
 from tosa_deploy.checker import audit
 from tosa_deploy.graph import Graph, Tensor, Variable
 from tosa_deploy.package.container import Manifest
-from tosa_deploy.package.contents import reading_manifest
 from tosa_deploy.package.manifest import read_target
+from tosa_deploy.records import Record
 from tosa_deploy.report.audit import target_data
 from tosa_deploy.report.document import Cell, Document, Facts, Json, Note, Part, Table
 
@@ -60,16 +60,15 @@ def package_document(path: str, manifest: Manifest) -> Document:
 
 
 def _package_parts(path: str, manifest: Manifest) -> list[Part]:
-    with reading_manifest(path):
-        facts: list[tuple[str, Cell]] = [
-            ("package", path),
-            ("target", str(read_target(manifest["target"]))),
-            ("program", f"for {manifest['program']['core']} kernels, --optimize {manifest['optimize']}"),
-            ("program bytes", int(manifest["memory"]["program_bytes"])),
-            ("arena bytes", int(manifest["memory"]["arena_bytes"])),
-            ("golden invocations", int(manifest["golden"]["invocations"])),
-        ]
-        return [Facts(facts), *(_npu_parts(manifest["npu"]) if "npu" in manifest else ())]
+    facts: list[tuple[str, Cell]] = [
+        ("package", path),
+        ("target", str(read_target(Record(manifest["target"], path)))),
+        ("program", f"for {manifest['program']['core']} kernels, --optimize {manifest['optimize']}"),
+        ("program bytes", int(manifest["memory"]["program_bytes"])),
+        ("arena bytes", int(manifest["memory"]["arena_bytes"])),
+        ("golden invocations", int(manifest["golden"]["invocations"])),
+    ]
+    return [Facts(facts), *(_npu_parts(manifest["npu"]) if "npu" in manifest else ())]
 
 
 def _npu_parts(npu: Manifest) -> list[Part]:

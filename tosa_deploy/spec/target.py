@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tosa_deploy.errors import ReadError, UsageError
+from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.features import EXTENSIONS, LEVELS, LIMITS, MX_EXTENSIONS, PROFILES, VERSIONS, Need
@@ -105,19 +105,17 @@ def target_settings(source: PathLike) -> dict[str, Any]:
     if not Path(source).suffix and not Path(source).exists():
         raise UsageError(f"the target '{source}' is neither a file nor one of {', '.join(PRESETS)}")
     # Most runs read no TOML, and its parser is slow to import.
-    from tosa_deploy.spec.target_file import read_target_file
+    from tosa_deploy.spec.target_file import read_target_file, target_fields
 
-    settings = read_target_file(source)
-    try:
-        settings = _on_base({"name": Path(source).stem, **settings})
-        Target(**settings)
-    except UsageError as error:
-        raise ReadError(f"{source}: {error}") from None
+    record = read_target_file(source)
+    own = {"name": Path(source).stem, **target_fields(record)}
+    settings = record.parsed(_on_base, own, record.get("base", str))
+    record.parsed(Target, **settings)
     return settings
 
 
-def _on_base(settings: dict[str, Any]) -> dict[str, Any]:
-    base = PRESETS[_one("preset", settings.pop("base"), PRESETS)] if "base" in settings else {}
+def _on_base(settings: dict[str, Any], preset: str | None) -> dict[str, Any]:
+    base = {} if preset is None else PRESETS[_one("preset", preset, PRESETS)]
     limits = {_one("limit", name, LIMITS): value for name, value in settings.get("limits", {}).items()}
     dropped = [*base.get("dropped_operators", ()), *settings.get("dropped_operators", ())]
     return {**base, **settings, "limits": limits, "dropped_operators": dropped}

@@ -1,43 +1,41 @@
-"""Reads a target file: TOML whose keys are the fields of `Target`."""
+"""Reads the fields of `Target` from a target file, or from a package's manifest."""
 
 from typing import Any
 
-from tosa_deploy.errors import ReadError
-from tosa_deploy.files import PathLike, read_toml
+from tosa_deploy.files import PathLike
+from tosa_deploy.records import Record, read_toml
 
 FORMAT = 1
 LARGEST_FILE = 1 << 16
 
-_TEXT = ((str,), "a string")
-_NAMES = ((list, str), "a list of strings")
-_SWITCH = ((bool,), "true or false")
-_INTEGER = ((int,), "a whole number")
-_KEYS: dict[str, tuple[tuple[type, ...], str]] = {
-    "format": _INTEGER,
-    **dict.fromkeys(("name", "base", "level", "core", "npu"), _TEXT),
-    "spec": ((str, float), "a string"),
-    **dict.fromkeys(("profiles", "extensions", "dropped_operators"), _NAMES),
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("name", "level", "core", "npu", "spec"), str),
+    **dict.fromkeys(("profiles", "extensions", "dropped_operators"), list),
     **dict.fromkeys(
-        ("strict", "validate_function_signature", "allow_invalid_op_datatype_combinations"), _SWITCH
+        ("strict", "validate_function_signature", "allow_invalid_op_datatype_combinations"), bool
     ),
-    **dict.fromkeys(("arena_bytes", "program_bytes"), _INTEGER),
-    "limits": ((dict,), "a table"),
+    **dict.fromkeys(("arena_bytes", "program_bytes"), int),
+    "limits": dict,
 }
 
 
-def read_target_file(path: PathLike) -> dict[str, Any]:
-    """The file's keys, each of the right type. Their values are for `Target` to judge."""
-    table = read_toml(path, LARGEST_FILE)
-    if not table:
-        raise ReadError(f"{path}: the file sets nothing")
-    if isinstance(version := table.get("format"), int) and version != FORMAT:
-        raise ReadError(f"{path}: the file has format {version}, but this tosa-deploy reads format {FORMAT}")
-    for key, value in table.items():
-        if key not in _KEYS:
-            raise ReadError(f"{path}: unknown key '{key}'; choose from {', '.join(_KEYS)}")
-        accepted, description = _KEYS[key]
-        if type(value) not in accepted:
-            raise ReadError(f"{path}: {key} must be {description}")
-        if _KEYS[key] is _NAMES and isinstance(value, str):
-            table[key] = [value]
-    return {key: value for key, value in table.items() if key != "format"}
+def read_target_file(path: PathLike) -> Record:
+    record = read_toml(path, LARGEST_FILE)
+    if not record.content:
+        record.fail("the file sets nothing")
+    record.check_version("format", FORMAT)
+    record.allow(["format", "base", *_KINDS])
+    return record
+
+
+def target_fields(record: Record) -> dict[str, Any]:
+    """Those that the record sets, each of the right type. Their values are for `Target` to judge."""
+    fields: dict[str, Any] = {}
+    for key, kind in _KINDS.items():
+        if (value := record.content.get(key)) is None:
+            continue
+        if key == "spec" and isinstance(value, float):  # written without its quotes
+            fields[key] = str(value)
+        else:
+            fields[key] = record.strings(key) if kind is list else record.get(key, kind)
+    return fields

@@ -40,14 +40,10 @@ class Element(Enum):
         self.bits = bits
         self.mlir = mlir
         self.dtype: np.dtype[Any] = np.dtype(storage)
+        self.is_float = self.name.startswith(("FP", "BF"))
+        self.is_integer = self.name.startswith("INT")
 
-    @property
-    def is_float(self) -> bool:
-        return self.name.startswith(("FP", "BF"))
-
-    @property
-    def is_integer(self) -> bool:
-        return self.name.startswith("INT")
+    __hash__ = object.__hash__  # Enum's own is written in Python, and these are looked up for every operand
 
     def __str__(self) -> str:
         return self.name.lower()

@@ -17,15 +17,20 @@ class Range(NamedTuple):
         return int(max(-self.low.min(), self.high.max()))
 
 
-def _over_taps(layer: Weighted, weights: Array, values: Array) -> Array:
-    """For each output channel, the sum of the weights times their input channel's value."""
+def _over_taps(layer: Weighted, weights: Array) -> Array:
+    """The weights added up over the window, by input channel and output channel or multiplier."""
     if isinstance(layer, Convolution):
-        return np.asarray(weights.sum((1, 2), dtype=np.int64) @ values)
-    return np.asarray(weights.sum((0, 1), dtype=np.int64) * values[:, None]).ravel()
+        return np.asarray(weights.sum((1, 2), dtype=np.int64))
+    return np.asarray(weights.sum((0, 1), dtype=np.int64))
+
+
+def _times(layer: Weighted, weights: Array, values: Array) -> Array:
+    """For each output channel, the sum of such weights times their input channel's value."""
+    return weights @ values if isinstance(layer, Convolution) else (weights * values[:, None]).ravel()
 
 
 def weight_sums(layer: Weighted) -> Array:
-    return _over_taps(layer, layer.weights, np.ones(layer.window.channels, np.int64))
+    return _times(layer, _over_taps(layer, layer.weights), np.ones(layer.window.channels, np.int64))
 
 
 def product_range(layer: Weighted, inputs: Range | None = None) -> Range:
@@ -36,10 +41,11 @@ def product_range(layer: Weighted, inputs: Range | None = None) -> Range:
     low, high = inputs.low - layer.input_zero_point, inputs.high - layer.input_zero_point
     if layer.window.is_padded:
         low, high = np.minimum(low, 0), np.maximum(high, 0)
-    gains, losses = np.maximum(layer.weights, 0), np.minimum(layer.weights, 0)
+    gains = _over_taps(layer, np.maximum(layer.weights, 0))
+    losses = _over_taps(layer, layer.weights) - gains
     return Range(
-        _over_taps(layer, gains, low) + _over_taps(layer, losses, high),
-        _over_taps(layer, gains, high) + _over_taps(layer, losses, low),
+        _times(layer, gains, low) + _times(layer, losses, high),
+        _times(layer, gains, high) + _times(layer, losses, low),
     )
 
 

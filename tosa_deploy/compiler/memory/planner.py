@@ -162,19 +162,19 @@ class _Packing:
             self.excess.pop(index, None)
 
     def _lowest_offset(self, index: int) -> int:
-        ranks, offsets, rank = self.ranks, self.offsets, self.ranks[index]
-        self.work += len(self.conflicts[index])
-        barred = [
-            (offsets[other] + low, offsets[other] + high)
-            for other, low, high in self.conflicts[index]
-            if ranks[other] < rank or (ranks[other] == rank and other < index)
-        ]
+        ranks, offsets, rank, conflicts = self.ranks, self.offsets, self.ranks[index], self.conflicts[index]
+        self.work += len(conflicts)
+        barred = []
+        for other, low, high in conflicts:
+            if ranks[other] < rank or (ranks[other] == rank and other < index):
+                barred.append((offsets[other] + low, offsets[other] + high))
+        barred.sort()
         offset = 0
-        for low, high in sorted(barred):
+        for low, high in barred:
             if offset <= low:
                 break
             if offset < high:
-                offset = _align(high, self.requests[index].alignment)
+                offset = high + -high % self.requests[index].alignment
         return offset
 
     def _reorder(self, chance: random.Random) -> tuple[dict[int, float], dict[int, int]]:

@@ -53,8 +53,7 @@ def _as_line(binary: Binary) -> LinearAdd | None:
 
 def fit_line(results: Array, slopes: tuple[float, float], minimum: int, maximum: int) -> Line | None:
     """`results[a + 128, b + 128]` is near a line of these slopes. No sum of the answer overflows 32 bits."""
-    a, b = (grid.ravel() for grid in np.meshgrid(EVERY_INT8, EVERY_INT8, indexing="ij"))
-    results = results.ravel()
+    a, b = EVERY_INT8[:, None], EVERY_INT8
     has_floor, has_ceiling = results > minimum, results < maximum
     if not (has_floor.any() and has_ceiling.any()):
         return None
@@ -65,20 +64,21 @@ def fit_line(results: Array, slopes: tuple[float, float], minimum: int, maximum:
         return None
     centre = [round(slope * (1 << shift)) for slope in slopes]
     # A pair with a floor needs at least this offset. One with a ceiling needs less than one output more.
-    least = (results << shift) - a * centre[0] - b * centre[1]
+    least = (results << shift) - (a * centre[0] + b * centre[1])
     steps = np.arange(-_RADIUS, _RADIUS + 1)
-    low = _greatest(least[has_floor], a[has_floor], b[has_floor], steps)
-    high = (1 << shift) - _greatest(-least[has_ceiling], -a[has_ceiling], -b[has_ceiling], steps)
+    low = _greatest(least, has_floor, steps)
+    high = (1 << shift) - _greatest(-least, has_ceiling, -steps)
     first, second = np.unravel_index(np.argmax(high - low), low.shape)
     line = Line(
         (centre[0] + int(steps[first]), centre[1] + int(steps[second])), int(low[first, second]), shift
     )
-    sums = (a * line.slopes[0] + b * line.slopes[1] + line.offset).astype(np.int32)
+    sums = (a * line.slopes[0] + line.offset + b * line.slopes[1]).astype(np.int32)
     return line if np.array_equal(np.clip(sums >> shift, minimum, maximum), results) else None
 
 
-def _greatest(values: Array, a: Array, b: Array, steps: Array) -> Array:
-    """max(values - a * i - b * j) for each pair of steps. Only values near the top can win."""
-    near = np.flatnonzero(values >= values.max() - 4 * 128 * _RADIUS)
-    values, a, b = values[near], a[near], b[near]
-    return np.array([(values - a * step - b * steps[:, None]).max(axis=1) for step in steps])
+def _greatest(values: Array, counted: Array, steps: Array) -> Array:
+    """max(values[a, b] - a * i - b * j) for each pair of steps. Only values near the top can win."""
+    rows, columns = np.nonzero(counted & (values >= values[counted].max() - 4 * 128 * _RADIUS))
+    values, a, b = values[rows, columns], EVERY_INT8[rows], EVERY_INT8[columns]
+    across = b * steps[:, None]
+    return np.array([(values - a * step - across).max(axis=1) for step in steps])

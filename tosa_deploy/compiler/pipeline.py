@@ -17,6 +17,7 @@ from tosa_deploy.compiler.memory.arena import lay_out
 from tosa_deploy.compiler.memory.proof import UnsoundError, prove
 from tosa_deploy.compiler.memory.relocation import relocate
 from tosa_deploy.compiler.passes import (
+    float_clamps,
     fold,
     fuse,
     lines,
@@ -46,6 +47,7 @@ PASSES: dict[str, Pass] = {
     "fuse-elementwise": fuse.fuse_elementwise,
     "views": views.make_views,
     "drop-unused": unused.drop_unused,
+    "split-float-clamps": float_clamps.split_float_clamps,
     "lines": lines.fit_lines,
     "strips": strips.run_in_strips,
     "settle": settle.settle_channels,

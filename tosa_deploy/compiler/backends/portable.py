@@ -8,6 +8,7 @@ from tosa_deploy.compiler.backends import generic
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.binary_params import binary_call, pack_narrowing, pack_widening
 from tosa_deploy.compiler.backends.generic.movement import copy, crop, transpose
+from tosa_deploy.compiler.backends.generic.products import float_layer
 from tosa_deploy.compiler.calls import Call, Lowerings, Overlap
 from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Tensor
@@ -116,6 +117,8 @@ LOWERINGS: Lowerings = {
     ir.Generic: lambda node, _: generic.LOWERINGS[node.operator.name](node.operator),
     ir.Convolution: lambda node, _: [_convolution(node)],
     ir.Depthwise: lambda node, _: [_depthwise(node)],
+    ir.FloatConvolution: lambda node, _: float_layer(node),
+    ir.FloatDepthwise: lambda node, _: float_layer(node),
     ir.Pool: lambda node, _: [pool(node)],
     ir.Matmul: lambda node, _: [matmul(node)],
     ir.Binary: lambda node, _: [_binary(node)],

@@ -12,6 +12,7 @@ from tosa_deploy.compiler.ir.elementwise import (
     Table,
     Widening,
 )
+from tosa_deploy.compiler.ir.floats import FloatConvolution, FloatDepthwise, FloatEpilogue, FloatWeighted
 from tosa_deploy.compiler.ir.layers import (
     Axis,
     Convolution,
@@ -50,6 +51,10 @@ __all__ = [
     "Crop",
     "Depthwise",
     "Dequantize",
+    "FloatConvolution",
+    "FloatDepthwise",
+    "FloatEpilogue",
+    "FloatWeighted",
     "Generic",
     "Group",
     "If",

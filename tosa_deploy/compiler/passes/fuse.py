@@ -4,13 +4,21 @@ from collections.abc import Callable
 
 from tosa_deploy.compiler.ir import Body, Node
 from tosa_deploy.compiler.passes.dataflow import Dataflow
-from tosa_deploy.compiler.passes.patterns import binary, chains, matching, quantize, softmax, sums
+from tosa_deploy.compiler.passes.patterns import (
+    binary,
+    chains,
+    float_layers,
+    matching,
+    quantize,
+    softmax,
+    sums,
+)
 from tosa_deploy.compiler.passes.rewriting import Options
 from tosa_deploy.graph import Operator
 
 Pattern = Callable[[Dataflow, Operator], Node | None]
 
-LAYER_PATTERNS: tuple[Pattern, ...] = (matching.match_layer,)
+LAYER_PATTERNS: tuple[Pattern, ...] = (matching.match_layer, float_layers.match_float_layer)
 """Each is given a layer's own operator, from the body's first to its last."""
 
 ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (

@@ -8,7 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tosa_deploy.compiler.ir import Body, Convolution, Depthwise, Generic, Group, Node, Pool, Spread, Windowed
+from tosa_deploy.compiler.ir import (
+    Body,
+    Convolution,
+    Depthwise,
+    Generic,
+    Group,
+    Node,
+    Pool,
+    Spread,
+    Weighted,
+    Windowed,
+)
 from tosa_deploy.compiler.ir.ranges import output_range, pooled_range
 from tosa_deploy.compiler.passes.dataflow import Dataflow
 from tosa_deploy.compiler.passes.rewriting import Options
@@ -42,7 +53,7 @@ def prune_channels(body: Body, options: Options) -> list[Node]:
     links: dict[Node, _Link] = {}
     for node in body.nodes:
         layer, *moves = node.nodes if isinstance(node, Group) else [node]
-        if isinstance(layer, Windowed):
+        if isinstance(layer, Weighted | Pool):
             links[node] = _Link(layer, moves, node.operators)
     if not links:
         return body.nodes

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from tosa_deploy.compiler.ir import Axis, Copy, Node, Part, Strips, Table, Windowed
+from tosa_deploy.compiler.ir import Axis, Copy, Node, Part, Pool, Strips, Table, Weighted, Windowed
 from tosa_deploy.compiler.ir.geometry import upright
 from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Operator, Tensor
@@ -42,7 +42,7 @@ class Stage:
 
 
 def as_stage(layer: Node) -> Stage | None:
-    if not isinstance(layer, Windowed) or layer.window.batch != 1:
+    if not isinstance(layer, Weighted | Pool) or layer.window.batch != 1:
         return None
     stage = Stage(upright(layer))
     return stage if stage.layer.window.rows.touches_input and stage.out_row_bytes % _ALIGNMENT == 0 else None

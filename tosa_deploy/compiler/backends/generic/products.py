@@ -10,6 +10,7 @@ from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic.operands import Lowering, require_types, type_code
 from tosa_deploy.compiler.calls import Call
+from tosa_deploy.compiler.ir import FloatDepthwise, FloatEpilogue, FloatWeighted
 from tosa_deploy.compiler.limits import FLOATS, UnsupportedError
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
@@ -42,9 +43,15 @@ class _Weights(NamedTuple):
 
 
 def _convolve(
-    inputs: Sequence[Tensor], output: Tensor, layout: _Weights, axes: Sequence[_Axis]
+    inputs: Sequence[Tensor],
+    output: Tensor,
+    layout: _Weights,
+    axes: Sequence[_Axis],
+    sizes: tuple[int, int, int] | None = None,
 ) -> list[Call]:
+    """`sizes` are the batch and both numbers of channels, where the tensors' shapes do not give them."""
     source, weights, bias = inputs[:3]
+    batches, input_channels, output_channels = sizes or (source.shape[0], source.shape[-1], output.shape[-1])
     if source.element.is_float:
         require_types(FLOATS, source, weights, output)
         kernel, inputs = KERNELS["convolve_float"], inputs[:3]  # the zero points of floats can only be 0
@@ -58,9 +65,9 @@ def _convolve(
         weight_type=type_code(weights),
         output_type=type_code(output),
         bias_step=bias.size > 1,
-        batches=source.shape[0],
-        input_channels=source.shape[-1],
-        output_channels=output.shape[-1],
+        batches=batches,
+        input_channels=input_channels,
+        output_channels=output_channels,
         **layout._asdict(),
         axes=[abi.CONVOLVE_AXIS.pack(**axis._asdict()) for axis in [*[_Axis()] * (3 - len(axes)), *axes]],
     )
@@ -81,16 +88,41 @@ def _axes(operator: Operator, kernel: Sequence[int]) -> list[_Axis]:
     ]
 
 
+def _dense_weights(weights: Tensor) -> _Weights:
+    channels, *kernel, depth = weights.shape
+    return _Weights(depth, channels, 0, prod(kernel) * depth, depth, 1)
+
+
+def _depthwise_weights(weights: Tensor) -> _Weights:
+    channels, multiplier = weights.shape[-2:]
+    return _Weights(1, multiplier, 0, 1, channels * multiplier, channels * multiplier)
+
+
 def _dense(operator: Operator) -> list[Call]:
-    channels, *kernel, depth = operator.inputs[1].shape
-    layout = _Weights(depth, channels, 0, prod(kernel) * depth, depth, 1)
-    return _convolve(operator.inputs, operator.outputs[0], layout, _axes(operator, kernel))
+    weights = operator.inputs[1]
+    axes = _axes(operator, weights.shape[1:-1])
+    return _convolve(operator.inputs, operator.outputs[0], _dense_weights(weights), axes)
 
 
 def _depthwise(operator: Operator) -> list[Call]:
-    *kernel, channels, multiplier = operator.inputs[1].shape
-    layout = _Weights(1, multiplier, 0, 1, channels * multiplier, channels * multiplier)
-    return _convolve(operator.inputs, operator.outputs[0], layout, _axes(operator, kernel))
+    weights = operator.inputs[1]
+    axes = _axes(operator, weights.shape[:2])
+    return _convolve(operator.inputs, operator.outputs[0], _depthwise_weights(weights), axes)
+
+
+def float_layer(layer: FloatWeighted) -> list[Call]:
+    """Without its epilogue."""
+    assert layer.epilogue == FloatEpilogue()
+    window, element = layer.window, layer.input.element
+    weights, bias = (
+        Tensor("constant", values.shape, element, values) for values in (layer.weights, layer.bias)
+    )
+    layout = _depthwise_weights(weights) if isinstance(layer, FloatDepthwise) else _dense_weights(weights)
+    axes = [
+        _Axis(a.size, a.out, a.kernel, a.stride, a.dilation, a.pad) for a in (window.rows, window.columns)
+    ]
+    sizes = window.batch, window.channels, layer.out_channels
+    return _convolve([layer.input, weights, bias], layer.output, layout, axes, sizes)
 
 
 def _matmul(operator: Operator) -> list[Call]:

@@ -168,20 +168,21 @@ class _Match:
         rows = replace(rows, size=height, pad=rows.pad + top)
         return replace(window, rows=rows, columns=replace(columns, size=width, pad=columns.pad + left))
 
-    def window(self, kernel: tuple[int, ...]) -> Window:
-        attrs, shape = self.operator.attrs, self.input.shape
-        rows, columns = (
-            Axis(
-                shape[1 + axis],
-                self.operator.outputs[0].shape[1 + axis],
-                kernel[axis],
-                attrs["stride"][axis],
-                attrs.get("dilation", (1, 1))[axis],
-                attrs.get("pad", (0,) * 4)[2 * axis],
-            )
-            for axis in (0, 1)
+
+def window_of(operator: Operator, kernel: tuple[int, ...]) -> Window:
+    attrs, shape = operator.attrs, operator.inputs[0].shape
+    rows, columns = (
+        Axis(
+            shape[1 + axis],
+            operator.outputs[0].shape[1 + axis],
+            kernel[axis],
+            attrs["stride"][axis],
+            attrs.get("dilation", (1, 1))[axis],
+            attrs.get("pad", (0,) * 4)[2 * axis],
         )
-        return Window(shape[0], rows, columns, shape[3])
+        for axis in (0, 1)
+    )
+    return Window(shape[0], rows, columns, shape[3])
 
 
 def _is_per_channel(values: Array, tensor: Tensor, channels: int) -> bool:
@@ -204,7 +205,7 @@ def _weighted(match: _Match) -> Node:
     weights = match.constant(weight).astype(np.int16) - match.scalar(weight_zp)
     zero_point, channels = match.scalar(input_zp), match.output.shape[3]
     is_depthwise = operator.name == "DEPTHWISE_CONV2D"
-    window = match.window(weights.shape[:2] if is_depthwise else weights.shape[1:3])
+    window = window_of(operator, weights.shape[:2] if is_depthwise else weights.shape[1:3])
     if operator.name != "TRANSPOSE_CONV2D":
         window = match.take_margins(window, zero_point)
     biases = match.constant(bias) + match.take_bias(channels)
@@ -240,7 +241,7 @@ def _pool(match: _Match) -> Node:
     operator = match.operator
     kind: Literal["average", "maximum"] = "average" if operator.name == "AVG_POOL2D" else "maximum"
     input_zero, output_zero = map(match.scalar, operator.inputs[1:]) if kind == "average" else (0, 0)
-    window, bounds = match.window(operator.attrs["kernel"]), match.take_clamps()
+    window, bounds = window_of(operator, operator.attrs["kernel"]), match.take_clamps()
     # To a maximum, padding is the least value. It is no value at all to an average.
     filler = int(np.iinfo(match.input.element.dtype).min) if kind == "maximum" else None
     window = match.take_margins(window, filler, must_touch=True)

@@ -8,9 +8,11 @@
 cmake_minimum_required(VERSION 3.13)
 project(tosa_deploy LANGUAGES C)
 
-set(TD_CORE portable CACHE STRING "The kernels: portable, dsp (Cortex-M4, M7, M33) or helium (M55, M85)")
+# Before CMake 3.21, making the cache entry would drop the value that the parent project has set.
+if(NOT DEFINED TD_CORE)
+    set(TD_CORE portable CACHE STRING "The kernels: portable, dsp (Cortex-M4, M7, M33) or helium (M55, M85)")
+endif()
 string(TOLOWER "${TD_CORE}" core)
-string(TOUPPER "${TD_CORE}" CORE)
 if(NOT core MATCHES "^(portable|dsp|helium)$")
     message(FATAL_ERROR "TD_CORE is '${TD_CORE}'; choose from portable, dsp, helium")
 endif()
@@ -22,13 +24,20 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS
 add_library(tosa_deploy STATIC ${link_sources} ${runtime_sources} tables/td_kernel_table_${core}.c)
 set_target_properties(tosa_deploy PROPERTIES C_STANDARD 99)
 target_include_directories(tosa_deploy PUBLIC include PRIVATE runtime kernels)
-target_compile_definitions(tosa_deploy PRIVATE TD_BUILD_${CORE})
 
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
-    # Results are bit-exact only without contraction. The linker drops the kernels that the table leaves out.
+    # The first two undo a project's fast math. The others let the linker drop the kernels that are left out.
     target_compile_options(tosa_deploy PRIVATE
-        -O2 -ffp-contract=off -fno-strict-aliasing -ffunction-sections -fdata-sections)
-    set_source_files_properties(${link_sources} PROPERTIES COMPILE_OPTIONS -Os)
+        -fno-fast-math -ffp-contract=off -ffunction-sections -fdata-sections)
+
+    # The project's own level of optimization holds. If it has none, the kernels are made fast and the link small.
+    get_directory_property(project_options COMPILE_OPTIONS)
+    if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES
+            AND NOT " ${CMAKE_C_FLAGS} ${project_options}" MATCHES "[ ;:]-O")
+        target_compile_options(tosa_deploy PRIVATE -O2)
+        set_source_files_properties(${link_sources} PROPERTIES COMPILE_OPTIONS -Os)
+    endif()
+
     if(NOT APPLE)
         target_link_options(tosa_deploy INTERFACE LINKER:--gc-sections)
     endif()

@@ -15,6 +15,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if defined(__SIZEOF_INT__) && __SIZEOF_INT__ < 4
+#error "tosa-deploy needs an int of at least 32 bits"
+#endif
+typedef char td_needs_an_int_of_32_bits[sizeof(int) >= 4 ? 1 : -1]; /* where that macro is missing */
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -2,19 +2,11 @@
 #ifndef TD_KERNEL_H
 #define TD_KERNEL_H
 
+#include "td_compiler.h"
 #include "td_runtime.h"
 
-/* A freestanding toolchain may lack string.h, and would not inline what it declares. */
-#if defined(__GNUC__)
-#define td_memcpy __builtin_memcpy
-#define td_memmove __builtin_memmove
-#define td_memset __builtin_memset
-#else
-#include <string.h>
-#define td_memcpy memcpy
-#define td_memmove memmove
-#define td_memset memset
-#endif
+typedef int16_t TD_MAY_ALIAS td_aliased_int16;
+typedef int64_t TD_MAY_ALIAS td_aliased_int64;
 
 /* schema/program.fbs's Operand. */
 typedef struct {

@@ -1,13 +1,16 @@
 """The exported sources build with CMake, and the template port serves a host."""
 
+import json
 import os
 import subprocess
 import tty
+from pathlib import Path
 
 import pytest
 
 from tests.support.boards import FIXTURES, accumulator, ints, table_graph
 from tests.support.tools import needs_programs
+from tests.support.user_builds import recipe
 from tosa_deploy.compiler.emit.kernel_table import source_files
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError, UsageError
@@ -55,8 +58,52 @@ def test_cmake_has_the_sources_that_our_own_builds_have(core, tmp_path):
     subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build", *options], check=True)
     commands = (tmp_path / "build/compile_commands.json").read_text()
     assert all(str(path) in commands for path in source_files(tmp_path, core))
-    assert f"-DTD_BUILD_{core.upper()}" in commands
     assert f"td_kernel_table_{core}.c" in commands
+
+
+def configured_commands(folder, before, *options):
+    """The compiler's arguments for each source's name, after the first configure of a user's project."""
+    export_firmware(folder / "tosa-deploy")
+    (folder / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.13)\nproject(board C)\n{before}\nadd_subdirectory(tosa-deploy)\n"
+    )
+    options = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *options]
+    subprocess.run(["cmake", "-S", folder, "-B", folder / "build", *options], check=True)
+    entries = json.loads((folder / "build/compile_commands.json").read_text())
+    return {Path(entry["file"]).name: entry["command"].split() for entry in entries}
+
+
+@needs_programs("cmake", "make")
+@pytest.mark.parametrize("core", BACKENDS)
+def test_the_core_can_be_set_before_the_first_configure(core, tmp_path):
+    commands = configured_commands(tmp_path, f"set(TD_CORE {core})")
+    assert [name for name in commands if "kernel_table" in name] == [f"td_kernel_table_{core}.c"]
+
+
+@needs_programs("cmake", "make")
+@pytest.mark.parametrize(
+    ("before", "option", "kernels", "link"),
+    [
+        ("", "-DCMAKE_C_FLAGS=-g", ["-O2"], ["-Os"]),
+        ("", "-DCMAKE_C_FLAGS=-Og", ["-Og"], ["-Og"]),
+        ("add_compile_options(-g -O1)", "-DCMAKE_C_FLAGS=", ["-O1"], ["-O1"]),
+        ("", "-DCMAKE_BUILD_TYPE=MinSizeRel", ["-Os"], ["-Os"]),
+        ("", "-DCMAKE_BUILD_TYPE=Debug", [], []),
+    ],
+)
+def test_cmake_picks_a_level_only_if_the_project_has_none(before, option, kernels, link, tmp_path):
+    commands = configured_commands(tmp_path, before, option)
+    for source, level in (("td_convolve.c", kernels), ("td_link.c", link)):
+        assert [word for word in commands[source] if word.startswith("-O")][-1:] == level
+
+
+@pytest.mark.parametrize("core", BACKENDS)
+def test_the_recipe_without_cmake_names_every_source_and_no_define(core, tmp_path):
+    export_firmware(tmp_path)
+    sources, flags = recipe(tmp_path, core)
+    table = tmp_path / f"tables/td_kernel_table_{core}.c"
+    assert set(sources) == {*source_files(tmp_path, core), *tmp_path.glob("link/*.c"), table}
+    assert not [flag for flag in flags if flag.startswith("-D")]
 
 
 def test_exporting_again_keeps_the_port(tmp_path):

@@ -49,13 +49,7 @@ def build(compiler, flags, extra_sources=(), kernels=None):
         if not output.exists():
             Path(folder, "table.c").write_text(table)
             includes = [f"-I{FIRMWARE / name}" for name in firmware.INCLUDE_FOLDERS]
-            options = [
-                *WARNINGS,
-                "-ffp-contract=off",
-                "-fno-strict-aliasing",
-                firmware.core_define("portable"),
-            ]
-            command = [compiler, *options, *includes, *sources, "table.c", *flags, "-o", "built"]
+            command = [compiler, *WARNINGS, *includes, *sources, "table.c", *flags, "-o", "built"]
             subprocess.run(command, cwd=folder, check=True)
             Path(folder, "built").rename(output)
     return output

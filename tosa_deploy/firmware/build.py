@@ -117,7 +117,7 @@ class _Build:
         return list(objects.values())
 
     def _flags(self, source: Path) -> list[str]:
-        flags = [*self._toolchain.compile[1:], runtime.core_define(self._board.processor.core)]
+        flags = self._toolchain.compile[1:]
         if source.name == "td_bare_metal.c":
             return [*flags, "-O2", "-fno-builtin"]
         is_link = source.parent == self._root / "link" or self._root / "ports" in source.parents

@@ -3,13 +3,14 @@
 #ifndef TD_DSP_H
 #define TD_DSP_H
 
+#if !defined(__ARM_FEATURE_DSP) || !defined(__thumb2__)
+#error "the dsp kernels need Thumb-2 and the DSP extension, as with -mcpu=cortex-m4; or use the portable ones"
+#endif
+
 #include "fused/td_layer.h"
+#include "td_assembly.h"
 
 #define TD_LANES 4 /* pixels in a tile, and int8 values in a word */
-
-/* The inner loops need all 14 registers, so they are whole functions in assembly. */
-#define TD_ASSEMBLY __attribute__((naked, noinline))
-#define TD_IN_REGISTER __attribute__((unused))
 
 /* How an inner loop requantizes. The compiler picks a short form where every shift is from 32 to 54 and
  * twice the sum fits an int32. Each takes the high word of (2 * sum * multiplier), adds

@@ -30,7 +30,7 @@ typedef void convolver(uintptr_t corner, const job *work, uint32_t pixels, int8_
     static TD_ASSEMBLY void name(TD_IN_REGISTER uintptr_t corner, TD_IN_REGISTER const job *work,            \
                                  TD_IN_REGISTER uint32_t pixels, TD_IN_REGISTER int8_t *out)                 \
     {                                                                                                        \
-        __asm__(TD_DEFINE_REQUANTIZE(high_word)                                                              \
+        __asm__(TD_LANDING TD_DEFINE_REQUANTIZE(high_word)                                                   \
                 ".macro multiply taps, even, odd\n"                                                          \
                 "    ldrd   r8, r9, [r1], #8\n"                                                              \
                 "    sxtb16 r12, \\taps\n"                                                                   \
@@ -65,7 +65,7 @@ typedef void convolver(uintptr_t corner, const job *work, uint32_t pixels, int8_
                 "sxtb16 r10, r10, ror #8\n"                                                                  \
                 "smlabb r4, r11, r8, r4\n smlabb r5, r10, r9, r5\n"                                          \
                 "smlatt r6, r11, r8, r6\n smlatt r7, r10, r9, r7\n"                                          \
-                "ldr    pc, [sp]\n"                                                                          \
+                TD_JUMP("[sp]", "r8")                                                                        \
                 "3: .rept 4\n"                                                                               \
                 "    ldrd   r8, r9, [r2], #8\n"                                                              \
                 "    ldr    r8, [r0, r8]\n"                                                                  \

@@ -32,7 +32,7 @@
 
 #define TILE_LOOP(widen_weights)                                                                             \
     TILE_STEP(widen_weights, START)                                                                          \
-    "ldr    pc, [sp, #4]\n"                                                                                  \
+    TD_JUMP("[sp, #4]", "r2")                                                                                \
     "3: .rept 8\n" TILE_STEP(widen_weights, ADD) ".endr\n"                                                   \
     "4: ldr r2, [sp]\n"                                                                                      \
     "cmp    r0, r2\n"                                                                                        \
@@ -42,7 +42,7 @@
     TD_ASSEMBLY void name(TD_IN_REGISTER const uint32_t *tile, TD_IN_REGISTER const uint32_t *weights,       \
                           TD_IN_REGISTER uint32_t quads, TD_IN_REGISTER int32_t sums[8])                     \
     {                                                                                                        \
-        __asm__("push   {r3-r11, lr}\n"                                                                      \
+        __asm__(TD_LANDING "push   {r3-r11, lr}\n"                                                           \
                 "sub    sp, #8\n"                                                                            \
                 "add    r2, r0, r2, lsl #5\n" TILE_ENTRY(step_bytes) TILE_LOOP(widen_weights)                \
                 "ldr    r0, [sp, #8]\n"                                                                      \
@@ -96,7 +96,7 @@ DEFINE_TILE_SUMMER(td_sum_tile_plain, PLAIN, "52")
 #define DEFINE_TILE_CONVOLVER(name, high_word)                                                               \
     static TD_ASSEMBLY void name(TD_IN_REGISTER const td_tile_job *job)                                      \
     {                                                                                                        \
-        __asm__(TD_DEFINE_REQUANTIZE(high_word) CONVOLVE_TILE(PACKED, "48", FINISH_INT8)                     \
+        __asm__(TD_LANDING TD_DEFINE_REQUANTIZE(high_word) CONVOLVE_TILE(PACKED, "48", FINISH_INT8)          \
                 TD_FORGET_REQUANTIZE);                                                                       \
     }
 
@@ -129,7 +129,7 @@ td_tile_convolver *const td_tile_convolvers[TD_ROUNDINGS] = {
 
 TD_ASSEMBLY void td_convolve_tile_int16(TD_IN_REGISTER const td_tile_job *job)
 {
-    __asm__(CONVOLVE_TILE(PLAIN, "52", FINISH_INT16));
+    __asm__(TD_LANDING CONVOLVE_TILE(PLAIN, "52", FINISH_INT16));
 }
 
 /* ---- Single pixels. r0: pixel; r1, r2: weights; r4-r7: sums; r8, r9: four depths of the pixel. ---- */
@@ -169,7 +169,7 @@ TD_ASSEMBLY void td_convolve_tile_int16(TD_IN_REGISTER const td_tile_job *job)
                           TD_IN_REGISTER const uint32_t *more_weights, TD_IN_REGISTER uint32_t quads,        \
                           TD_IN_REGISTER int32_t sums[4])                                                    \
     {                                                                                                        \
-        __asm__("push   {r4-r11, lr}\n" PIXEL_ENTRY(step_bytes) PIXEL_LOOP(load, pair)                       \
+        __asm__(TD_LANDING "push   {r4-r11, lr}\n" PIXEL_ENTRY(step_bytes) PIXEL_LOOP(load, pair)            \
                 "ldr    r0, [sp, #36]\n"                                                                     \
                 "stm    r0!, {r4-r7}\n"                                                                      \
                 "pop    {r4-r11, pc}\n");                                                                    \
@@ -183,7 +183,7 @@ DEFINE_PIXEL_SUMMER(td_sum_pixel_int16, LOAD_INT16, PAIR_PLAIN, "80")
 #define DEFINE_PIXEL_CONVOLVER(name, high_word)                                                              \
     static TD_ASSEMBLY void name(TD_IN_REGISTER const td_pixel_job *job, TD_IN_REGISTER int8_t *out)         \
     {                                                                                                        \
-        __asm__(TD_DEFINE_REQUANTIZE(high_word)                                                              \
+        __asm__(TD_LANDING TD_DEFINE_REQUANTIZE(high_word)                                                   \
                 /* r8, r9: the factor; r10: the job's offset; r11: that offset, shifted. */                  \
                 ".macro finish sum, records, per_channel, unpack\n"                                          \
                 "    ldr    r0, [\\records], #4\n"                                                           \

@@ -90,13 +90,13 @@ static inline int32_t td_narrow(const td_narrowing *narrowing, uint32_t value)
 
 static inline int32_t td_read_element(const void *from, uint32_t width)
 {
-    return width == 1 ? *(const int8_t *)from : *(const int16_t *)from;
+    return width == 1 ? *(const int8_t *)from : *(const td_aliased_int16 *)from;
 }
 
 static inline void td_write_element(void *to, uint32_t width, int32_t value)
 {
     if (width == 1) *(int8_t *)to = (int8_t)value;
-    else *(int16_t *)to = (int16_t)value;
+    else *(td_aliased_int16 *)to = (int16_t)value;
 }
 
 #endif

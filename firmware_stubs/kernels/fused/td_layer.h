@@ -5,8 +5,9 @@
 #include "td_kernel.h"
 
 /* TD_APART keeps a hot loop out of its caller, where it would have to share the registers. TD_INLINE has a
- * function compiled anew for each caller's constant arguments. */
-#if defined(__GNUC__)
+ * function compiled anew for each caller's constant arguments. Without optimization each copy would only
+ * add its variables to the caller's stack frame. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define TD_APART __attribute__((noinline))
 #define TD_INLINE inline __attribute__((always_inline))
 #else

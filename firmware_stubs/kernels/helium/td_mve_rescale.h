@@ -5,6 +5,10 @@
 #ifndef TD_MVE_RESCALE_H
 #define TD_MVE_RESCALE_H
 
+#if !defined(__ARM_FEATURE_MVE)
+#error "the helium kernels need a core that has Helium, and -mfloat-abi=hard or softfp; or use the dsp ones"
+#endif
+
 #include <arm_mve.h>
 
 #include "td_mve_window.h"

@@ -104,25 +104,26 @@ static TD_INLINE int32x4x4_t td_mve_load_patch(const int32_t *weights)
 
 /* For each of `pixels`, adds a patch to four sums, which start at the operand named `start`. Patches are
  * `step` bytes apart, and interleave elements of `bits`. In assembly, since compilers move sums one by one.
- * Two of the sums are in high registers, or gcc -O0 would run out of low ones. */
+ * Two of the sums are in high registers, or gcc -O0 would run out of low ones.
+ * None is r7, r9 or r10, which flags can reserve. */
 #define TD_MVE_ACCUMULATE(bits, start, ...)                                                                  \
     __asm__ volatile("dls lr, %[pixels]\n"                                                                   \
                      "1: vld40." #bits " {q0, q1, q2, q3}, [%[patch]]\n"                                     \
                      "vld41." #bits " {q0, q1, q2, q3}, [%[patch]]\n"                                        \
                      "vld42." #bits " {q0, q1, q2, q3}, [%[patch]]\n"                                        \
                      "vld43." #bits " {q0, q1, q2, q3}, [%[patch]]\n"                                        \
-                     "ldm %[" #start "], {r0, r2, r8, r10}\n"                                                \
+                     "ldm %[" #start "], {r0, r2, r8, r12}\n"                                                \
                      "vmladava.s8 r0, q0, %q[a]\n"                                                           \
                      "vmladava.s8 r2, q1, %q[b]\n"                                                           \
                      "add %[patch], %[step]\n"                                                               \
                      "vmladava.s8 r8, q2, %q[c]\n"                                                           \
-                     "vmladava.s8 r10, q3, %q[d]\n"                                                          \
-                     "stm %[sums]!, {r0, r2, r8, r10}\n"                                                     \
+                     "vmladava.s8 r12, q3, %q[d]\n"                                                          \
+                     "stm %[sums]!, {r0, r2, r8, r12}\n"                                                     \
                      "le lr, 1b\n"                                                                           \
                      : [patch] "+&r"(patch), [sums] "+&r"(sums)                                              \
                      : [pixels] "r"(pixels), [step] "r"(step), [a] "w"(taps.val[0]), [b] "w"(taps.val[1]),   \
                        [c] "w"(taps.val[2]), [d] "w"(taps.val[3])__VA_ARGS__                                 \
-                     : "r0", "r2", "r8", "r10", "lr", "q0", "q1", "q2", "q3", "memory")
+                     : "r0", "r2", "r8", "r12", "lr", "q0", "q1", "q2", "q3", "memory")
 
 /* Rescales the sums of the block that starts at `channel`. */
 static TD_INLINE void td_mve_write_tile(td_mve_tile *tile, const td_mve_scales *scales, int8_t *out,

@@ -26,12 +26,12 @@ bool td_holds_floats(const td_operand *operand, uint32_t count, uint32_t type)
 
 int64_t td_wide_at(const void *data, uint32_t index, uint32_t type)
 {
-    return type == TD_INT48 ? ((const int64_t *)data)[index] : td_int_at(data, index, type);
+    return type == TD_INT48 ? ((const td_aliased_int64 *)data)[index] : td_int_at(data, index, type);
 }
 
 void td_wide_set(void *data, uint32_t index, uint32_t type, int64_t value)
 {
-    if (type == TD_INT48) ((int64_t *)data)[index] = value;
+    if (type == TD_INT48) ((td_aliased_int64 *)data)[index] = value;
     else td_int_set(data, index, type, (int32_t)value);
 }
 

@@ -19,7 +19,7 @@ enum {
     TD_FP8E5M2 = 12
 };
 
-typedef union {
+typedef union TD_MAY_ALIAS {
     int32_t i;
     uint32_t u;
     float f;
@@ -43,7 +43,7 @@ static inline int32_t td_int_at(const void *data, uint32_t index, uint32_t type)
 {
     if (type == TD_INT8) return ((const int8_t *)data)[index];
     if (type == TD_INT32) return ((const int32_t *)data)[index];
-    if (type == TD_INT16) return ((const int16_t *)data)[index];
+    if (type == TD_INT16) return ((const td_aliased_int16 *)data)[index];
     return ((const uint8_t *)data)[index] != 0;
 }
 
@@ -52,7 +52,7 @@ static inline void td_int_set(void *data, uint32_t index, uint32_t type, int32_t
 {
     if (type == TD_INT8) ((int8_t *)data)[index] = (int8_t)value;
     else if (type == TD_INT32) ((int32_t *)data)[index] = value;
-    else if (type == TD_INT16) ((int16_t *)data)[index] = (int16_t)value;
+    else if (type == TD_INT16) ((td_aliased_int16 *)data)[index] = (int16_t)value;
     else ((uint8_t *)data)[index] = value != 0;
 }
 

@@ -8,7 +8,10 @@
 /* ln 2 in two parts, the first so short that its small multiples are exact. */
 #define LN2_HIGH 0.693359375f
 #define LN2_LOW -2.12194440e-4f
-#define LN2 0.6931471805599453
+
+/* Spelled as long doubles, which -fsingle-precision-constant leaves alone. */
+#define LN2 ((double)0x1.62e42fefa39efp-1L)
+#define HALF_PI ((double)0x1.921fb54442d18p0L)
 
 /* Coefficients run from the highest power down. */
 #define POLYNOMIAL(X, COEFFICIENTS) polynomial(X, COEFFICIENTS, sizeof COEFFICIENTS / sizeof(float))
@@ -99,7 +102,7 @@ static float positive_power(float x, float y)
 {
     int32_t exponent;
     double m = split(x, &exponent), s = (m - 1) / (m + 1), series = 0;
-    for (int n = 15; n > 0; n -= 2) series = series * s * s + 2.0 / n;
+    for (int n = 15; n > 0; n -= 2) series = series * s * s + 2 / (double)n;
     double log2_result = (double)y * (exponent + s * series / LN2);
     if (log2_result > 130) return INFINITE;
     if (log2_result < -152) return 0;
@@ -139,7 +142,7 @@ static float reduce_angle(float x, uint32_t *quadrant)
     }
     uint64_t turns = (parts[0] << 32) + parts[1] + (parts[2] >> 32); /* in units of 2^-62 quadrants */
     *quadrant = (uint32_t)((turns + (UINT64_C(1) << 61)) >> 62);
-    return (float)((double)(int64_t)(turns << 2) * (1.5707963267948966 * 0x1p-64));
+    return (float)((double)(int64_t)(turns << 2) * (HALF_PI * 0x1p-64));
 }
 
 /* sin(x + quarter_turns * pi/2), for an x that is not negative. */

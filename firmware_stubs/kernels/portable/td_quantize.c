@@ -72,7 +72,7 @@ static td_status run_rescale(const td_call *call)
             if (p.channels > 1 && !read_scale(call, i % p.channels, &s)) return TD_SHIFT_OUT_OF_RANGE;
             uint64_t sum;
             if (p.input_type == TD_INT48) {
-                sum = ((const uint64_t *)input)[i] * (uint64_t)s.multiplier + s.rounding[0];
+                sum = (uint64_t)((const td_aliased_int64 *)input)[i] * (uint64_t)s.multiplier + s.rounding[0];
             } else {
                 uint32_t stored = (uint32_t)td_int_at(input, i, p.input_type) & input_mask;
                 int32_t value = (int32_t)(stored - input_zero);
@@ -117,7 +117,8 @@ static bool verify_table_int16(const td_call *call)
 
 static td_status run_table_int16(const td_call *call)
 {
-    const int16_t *input = td_in(call, 0), *middle = (const int16_t *)td_in(call, 1) + 256;
+    const td_aliased_int16 *input = td_in(call, 0);
+    const int16_t *middle = (const int16_t *)td_in(call, 1) + 256;
     int32_t *output = td_out(call, 0);
     for (uint32_t i = 0, count = call->inputs[0].size / 2; i < count;) {
         uint32_t end = run_end(i, count);

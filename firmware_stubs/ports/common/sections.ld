@@ -4,7 +4,7 @@ ENTRY(td_reset)
 
 SECTIONS
 {
-    .text : { KEEP(*(.boot)) *(.text .text.*) *(.rodata .rodata.* .srodata .srodata.*) } > CODE
+    .text : { KEEP(*(.boot)) *(.text .text.*) *(.rodata .rodata.* .srodata .srodata.*) *(.got .got.*) } > CODE
     .ARM.exidx : { *(.ARM.exidx*) } > CODE
     .td_program : ALIGN(16) { *(.td_program) } > CODE
 

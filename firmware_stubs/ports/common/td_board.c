@@ -40,7 +40,8 @@ void td_board_start(void)
     halt("\ntosa-deploy: main returned 0x", (uint32_t)main());
 }
 
-void td_board_fault(uintptr_t pc, uint32_t cause)
+/* Only assembly calls it, which link-time optimization does not see. */
+__attribute__((used)) void td_board_fault(uintptr_t pc, uint32_t cause)
 {
     if (td_board_fault_handler) td_board_fault_handler(pc, cause);
     halt("\ntosa-deploy: fault at PC 0x", (uint32_t)pc);

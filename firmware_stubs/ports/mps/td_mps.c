@@ -1,7 +1,7 @@
 /* Arm's MPS2 AN386 (Cortex-M4) and MPS3 AN547 (Cortex-M55), as QEMU runs them with -icount shift=7. */
 #include "td_cortex_m.h"
 
-#if defined(__ARM_FEATURE_MVE)
+#if __ARM_ARCH >= 8
 #define BOARD "mps3-an547"
 #define CORE "cortex-m55"
 #define UART 0x49303000

@@ -1,0 +1,35 @@
+/* Keeps the kernels right whatever flags they are built with. Not part of the public API. */
+#ifndef TD_COMPILER_H
+#define TD_COMPILER_H
+
+/* Each float operation must be rounded once, as written. By default both compilers fuse a product with a
+ * sum. gcc can be told to drop fast math too, but clang cannot on most embedded targets. */
+#if defined(__clang__)
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "-ffast-math and -Ofast change tosa-deploy's results: add -fno-fast-math for its files"
+#endif
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off", "no-fast-math", "no-strict-aliasing")
+#endif
+
+/* For the elements of a kernel that works in place, reading one type and writing another over it. */
+#if defined(__GNUC__)
+#define TD_MAY_ALIAS __attribute__((may_alias))
+#else
+#define TD_MAY_ALIAS
+#endif
+
+/* A freestanding toolchain may lack string.h, and would not inline what it declares. */
+#if defined(__GNUC__)
+#define td_memcpy __builtin_memcpy
+#define td_memmove __builtin_memmove
+#define td_memset __builtin_memset
+#else
+#include <string.h>
+#define td_memcpy memcpy
+#define td_memmove memmove
+#define td_memset memset
+#endif
+
+#endif

@@ -1,5 +1,9 @@
 /* What each request does. All but INVOKE can safely be done twice. */
-#include "td_protocol.h"
+#include "td_commands.h"
+
+#include "td_describe.h"
+#include "td_measure.h"
+#include "td_session.h"
 
 #define HASH_BATCH 16384u
 

@@ -1,5 +1,7 @@
 /* The device's description is text that is never stored: each read makes it anew and keeps one part. */
-#include "td_protocol.h"
+#include "td_describe.h"
+
+#include "td_session.h"
 
 #define TEXT(x) #x
 #define VERSION_TEXT(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)

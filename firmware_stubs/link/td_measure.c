@@ -1,5 +1,7 @@
 /* Counts a step's ticks, without the link's own, and finds how deep the stack has been. */
-#include "td_protocol.h"
+#include "td_measure.h"
+
+#include "td_session.h"
 
 #define STACK_PAINT 0xA5C3961Eu
 #define STACK_MARGIN 192 /* below a local variable: the rest of its frame, and x86-64's red zone */

@@ -1,5 +1,6 @@
 /* Our runtime, as a back end. */
-#include "td_protocol.h"
+#include "td_describe.h"
+#include "td_session.h"
 
 static td_runtime runtime;
 

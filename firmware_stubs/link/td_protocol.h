@@ -1,4 +1,4 @@
-/* The numbers of docs/protocol.md, and what the link's files share. Not part of the public API. */
+/* The numbers and messages of docs/protocol.md. Not part of the public API. */
 #ifndef TD_PROTOCOL_H
 #define TD_PROTOCOL_H
 
@@ -49,42 +49,5 @@ static inline void td_reply32(td_exchange *exchange, uint32_t value)
     td_put32(exchange->reply + exchange->reply_bytes, value);
     exchange->reply_bytes += 4;
 }
-
-/* ---- td_link.c: sessions ---- */
-
-typedef struct {
-    const td_port *port;
-    uint8_t *ram; /* aligned, and without the frame buffer */
-    uint32_t ram_bytes;
-} td_link_device;
-
-extern td_link_device td_device;
-
-/* NULL past the last one. */
-const td_backend *td_link_backend(uint32_t index);
-/* Sends BUSY if it is time to. False once a new host has connected. */
-bool td_link_report_busy(void);
-
-/* ---- td_commands.c ---- */
-
-/* Returns the status. */
-uint8_t td_run_command(uint8_t command, td_exchange *exchange);
-void td_forget_model(void);
-
-/* ---- td_describe.c ---- */
-
-/* Copies part of the description, and returns the size of all of it. */
-uint32_t td_read_description(uint8_t *destination, uint32_t offset, uint32_t size);
-/* Adds to the description, for a line that is made in pieces. */
-void td_describe_text(const char *text);
-
-/* ---- td_measure.c ---- */
-
-/* Runs a step and adds its ticks, less those of the link itself, to `total`. */
-td_status td_measure_step(td_status (*step)(uint32_t index), uint32_t index, uint64_t *total);
-void td_calibrate(void);
-void td_paint_stack(void);
-/* The most stack in use since it was painted. 0 if the port gives no stack. */
-uint32_t td_stack_used(void);
 
 #endif

@@ -1,5 +1,5 @@
 /* Hands a CUSTOM operator to the function that the application registered under its names. */
-#include "portable/td_elements.h"
+#include "td_kernel.h"
 
 /* Then, for each input and output: element, rank and shape. Then the names and the attributes. */
 typedef struct {

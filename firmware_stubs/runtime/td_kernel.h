@@ -8,6 +8,24 @@
 typedef int16_t TD_MAY_ALIAS td_aliased_int16;
 typedef int64_t TD_MAY_ALIAS td_aliased_int64;
 
+/* TOSA's own codes. Built-in kernels are told that an int4 tensor is int8. */
+enum {
+    TD_BOOL = 1,
+    TD_INT4 = 2,
+    TD_INT8 = 3,
+    TD_INT16 = 4,
+    TD_INT32 = 5,
+    TD_INT48 = 6,
+    TD_FP32 = 7,
+    TD_FP16 = 8,
+    TD_BF16 = 9,
+    TD_FP8E4M3 = 11,
+    TD_FP8E5M2 = 12
+};
+
+/* Bytes per element, or 0 for an unknown code. */
+uint32_t td_width(uint32_t type);
+
 /* schema/program.fbs's Operand. */
 typedef struct {
     uint32_t place; /* a multiple of 4: the offset in the arena, or 1 + the offset in the program's data */
@@ -50,6 +68,8 @@ static inline void *td_out(const td_call *call, uint32_t index)
 {
     return call->bases[0] + call->outputs[index].place;
 }
+
+#define TD_POLL_INTERVAL 32768 /* units of work */
 
 bool td_poll(td_runtime *runtime);
 

@@ -184,24 +184,3 @@ bool td_has_kernel(uint32_t id)
 {
     return id < td_kernel_count && td_kernels[id];
 }
-
-uint32_t td_times(uint32_t a, uint32_t b)
-{
-    uint64_t product = (uint64_t)a * b;
-    return product == 0 || product > UINT32_MAX ? UINT32_MAX : (uint32_t)product;
-}
-
-uint32_t td_times4(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
-{
-    return td_times(td_times(a, b), td_times(c, d));
-}
-
-bool td_has(const td_call *call, uint32_t inputs, uint32_t outputs, uint32_t params_size)
-{
-    return call->input_count == inputs && call->output_count == outputs && call->params_size >= params_size;
-}
-
-bool td_holds(const td_operand *operand, uint32_t count, uint32_t width)
-{
-    return width && (operand->place & ~1u) % width == 0 && count <= operand->size / width;
-}

@@ -1,9 +1,6 @@
 /* Runs a verified program. Loops and branches are jumps, so nesting costs no stack. */
 #include "td_program.h"
 
-#define POLL_INTERVAL 32768 /* units of work */
-#define JUMP_WORK 1024      /* stands for the small kernels of a loop's body */
-
 static td_tensor tensor_at(const td_runtime *runtime, const td_vector *operands, uint32_t index)
 {
     td_tensor tensor = {NULL, 0};
@@ -25,18 +22,12 @@ td_tensor td_output(const td_runtime *runtime, uint32_t index)
     return tensor_at(runtime, &runtime->outputs, index);
 }
 
-bool td_poll(td_runtime *runtime)
-{
-    runtime->poll_credit = POLL_INTERVAL;
-    return !runtime->options.poll || runtime->options.poll(runtime->options.poll_context);
-}
-
 void td_begin(td_runtime *runtime)
 {
     runtime->step = 0;
     runtime->next_call = 0;
     runtime->loops_left = runtime->options.loop_limit;
-    runtime->poll_credit = POLL_INTERVAL;
+    runtime->poll_credit = TD_POLL_INTERVAL;
 }
 
 static td_status run_until(td_runtime *runtime, uint32_t end_step)
@@ -68,29 +59,3 @@ td_status td_invoke(td_runtime *runtime)
     td_begin(runtime);
     return run_until(runtime, runtime->step_count);
 }
-
-/* Jumps always, or with an input only if that is false. */
-typedef struct {
-    uint32_t target; /* the index of a call */
-} jump_params;
-
-static bool verify_jump(const td_call *call)
-{
-    bool operands = td_has(call, 0, 0, 4) || (td_has(call, 1, 0, 4) && td_holds(&call->inputs[0], 1, 1));
-    return operands && ((const jump_params *)call->params)->target <= call->runtime->calls.count;
-}
-
-static td_status run_jump(const td_call *call)
-{
-    td_runtime *runtime = call->runtime;
-    uint32_t target = ((const jump_params *)call->params)->target;
-    if (call->input_count && *(const uint8_t *)td_in(call, 0)) return TD_OK;
-    if (target < runtime->next_call) {
-        if (!runtime->loops_left) return TD_LOOP_LIMIT;
-        runtime->loops_left--;
-    }
-    runtime->next_call = target;
-    return td_spend(call, JUMP_WORK) ? TD_OK : TD_STOPPED;
-}
-
-const td_kernel td_kernel_jump = {verify_jump, run_jump};

@@ -60,16 +60,3 @@ void td_reset_variables(td_runtime *runtime)
     const td_variable_entry *variables = runtime->variables.items;
     for (uint32_t i = 0; runtime->loaded && i < runtime->variables.count; i++) reset(runtime, &variables[i]);
 }
-
-/* Comes before the read of a variable that has no initial value. The input is its `written` byte. */
-static bool verify_require_written(const td_call *call)
-{
-    return td_has(call, 1, 0, 0) && td_holds(&call->inputs[0], 1, 1);
-}
-
-static td_status run_require_written(const td_call *call)
-{
-    return *(const uint8_t *)td_in(call, 0) ? TD_OK : TD_UNINITIALISED_VARIABLE;
-}
-
-const td_kernel td_kernel_require_written = {verify_require_written, run_require_written};

@@ -1,6 +1,6 @@
 """Under any ordinary flags, the firmware gives the bytes that are stored for every kernel.
 
-TOSA_DEPLOY_ALL_FLAGS=1 adds the whole product of cores, compilers, levels, LTO, float ABIs and stack protection.
+TOSA_DEPLOY_ALL_FLAGS=1 adds the whole product of core, compiler, level, LTO, float ABI and stack protector.
 """
 
 import os

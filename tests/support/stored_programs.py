@@ -1,7 +1,7 @@
 """The programs that 0.1.0 compiled, run over the serial protocol with no help from today's compiler.
 
 They come from our own random graphs, picked so that each reaches firmware code that the smaller ones do not.
-The outputs are those of 0.1.0's firmware: the simulator's for integers, and close to the simulator's for floats.
+The outputs are those of 0.1.0's firmware: the simulator's for integers, and close to them for floats.
 """
 
 import json

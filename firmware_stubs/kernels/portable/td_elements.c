@@ -1,14 +1,5 @@
 #include "td_elements.h"
 
-uint32_t td_width(uint32_t type)
-{
-    static const uint8_t widths[] = {
-        [TD_BOOL] = 1, [TD_INT4] = 1, [TD_INT8] = 1, [TD_INT16] = 2,   [TD_INT32] = 4,   [TD_INT48] = 8,
-        [TD_FP32] = 4, [TD_FP16] = 2, [TD_BF16] = 2, [TD_FP8E4M3] = 1, [TD_FP8E5M2] = 1,
-    };
-    return type < sizeof widths ? widths[type] : 0;
-}
-
 bool td_holds_ints(const td_operand *operand, uint32_t count, uint32_t type)
 {
     return type != TD_INT48 && td_holds_wide(operand, count, type);

@@ -4,29 +4,11 @@
 
 #include "td_kernel.h"
 
-/* TOSA's own codes. Built-in kernels are told that an int4 tensor is int8. */
-enum {
-    TD_BOOL = 1,
-    TD_INT4 = 2,
-    TD_INT8 = 3,
-    TD_INT16 = 4,
-    TD_INT32 = 5,
-    TD_INT48 = 6,
-    TD_FP32 = 7,
-    TD_FP16 = 8,
-    TD_BF16 = 9,
-    TD_FP8E4M3 = 11,
-    TD_FP8E5M2 = 12
-};
-
 typedef union TD_MAY_ALIAS {
     int32_t i;
     uint32_t u;
     float f;
 } td_lane;
-
-/* Bytes per element, or 0 for an unknown code. */
-uint32_t td_width(uint32_t type);
 
 static inline bool td_is_float(uint32_t type)
 {

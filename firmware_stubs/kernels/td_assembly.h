@@ -29,7 +29,8 @@
 #define TD_IN_REGISTER __attribute__((unused))
 
 /* TD_LANDING starts each function. TD_JUMP goes to the address at `place`, and may overwrite `spare`.
- * Under branch target identification, a call or a load of the PC must land on a BTI; a MOV need not. */
+ * Under branch target identification, a call or a load of the PC must land on a BTI; a MOV need not.
+ * A compiler need not add a BTI to a naked function, and a second one does no harm. */
 #if defined(__ARM_FEATURE_BTI_DEFAULT)
 #define TD_LANDING ".inst.w 0xf3af800f\n" /* BTI */
 #define TD_JUMP(place, spare) "ldr " spare ", " place "\n mov pc, " spare "\n"

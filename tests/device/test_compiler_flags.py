@@ -73,18 +73,17 @@ def test_the_stored_programs_give_their_outputs(build, tmp_path):
     assert wrong_programs(firmware, programs_for(core)) == []
 
 
-@pytest.mark.parametrize("source", ["dsp/td_dsp_products.c", "dsp/td_dsp_depthwise.c", "helium/td_mve_dot.c"])
-def test_the_assembly_keeps_to_branch_target_identification(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [("dsp/td_dsp_products.c", 11), ("dsp/td_dsp_depthwise.c", 3), ("helium/td_mve_dot.c", 18)],
+)
+def test_the_assembly_keeps_to_branch_target_identification(source, count, tmp_path):
     """QEMU has no Cortex-M85 to enforce it, so this reads the instructions."""
     flags = ["-mcpu=cortex-m85", HARD, "-mbranch-protection=bti", "-O2", *NO_C_LIBRARY, *INCLUDES]
-    run(tmp_path, *COMPILERS["clang"], *flags, "-c", FIRMWARE / "kernels" / source, "-o", "kernel.o")
-    listing = run(tmp_path, "arm-none-eabi-objdump", "-d", "-m", "armv8.1-m.main", "kernel.o")
-    functions = re.split(r"\n[0-9a-f]{8} <\w+>:\n", listing)[1:]
-    in_assembly = [text for text in functions if re.search(r"smlad\t.*, r8, |vmladava|smuad", text)]
-    in_assembly = [text for text in in_assembly if re.search(r"\t(mov|ldr\S*)\tpc, |vctp", text)]
-    assert len(in_assembly) >= 3
-    assert all(re.match(r" *\w+:\tf3af ?800f", text) for text in in_assembly)
-    assert not re.search(r"\tldr\S*\tpc, \[sp(, #\d+)?\]\s*\n", listing)
+    listing = run(tmp_path, *COMPILERS["clang"], *flags, "-S", FIRMWARE / "kernels" / source, "-o", "-")
+    functions = [text for text in re.findall(r"@APP(.*?)@NO_APP", listing, re.DOTALL) if "push" in text]
+    assert [text.split()[:2] for text in functions] == [[".inst.w", "0xf3af800f"]] * count
+    assert not any(re.search(r"\tldr\S*\tpc,|\tbl?x\t", text) for text in functions)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "td_commands.h"
 #include "td_session.h"
 
 enum { RAW, BODY, REQUEST, LOAD_HELD, KINDS };

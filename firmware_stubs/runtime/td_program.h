@@ -17,6 +17,10 @@ typedef struct {
     td_operand params;
 } td_call_entry;
 
+typedef struct {
+    uint32_t target; /* the index of a call */
+} jump_params;
+
 /* Sets what all of a program's calls share. */
 static inline void td_open_calls(td_call *call, td_runtime *runtime)
 {

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.boards import boards
 from tests.support.stored_programs import CUSTOM_KERNEL, programs_for, stored_programs, wrong_programs
-from tosa_deploy.device.boards import find_board
-from tosa_deploy.device.build import BuildOptions, build_firmware
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import BuildOptions, build_firmware
 
 RELEASED_KERNEL_IDS = {
     *range(1, 76),

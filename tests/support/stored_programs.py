@@ -14,12 +14,12 @@ from functools import cache
 from flatbuffers.table import Table
 
 from tests.support.shared import ROOT
-from tosa_deploy.device.client import Client
-from tosa_deploy.device.line import Line
-from tosa_deploy.device.machine import NOMINAL_BAUD, Machine
-from tosa_deploy.device.protocol import Region, Span, Status
-from tosa_deploy.device.session import Session
 from tosa_deploy.errors import DeviceError
+from tosa_deploy.firmware.machine import NOMINAL_BAUD, Machine
+from tosa_deploy.link.client import Client
+from tosa_deploy.link.line import Line
+from tosa_deploy.link.protocol import Region, Span, Status
+from tosa_deploy.link.session import Session
 
 CUSTOM_KERNEL = ROOT / "examples/custom_kernel/count_above.c"
 """The firmware needs this, for the program that has a CUSTOM operator."""

@@ -6,9 +6,9 @@ import subprocess
 from tests.support.boards import FIXTURES
 from tests.support.shared import ROOT
 from tests.support.stored_programs import CUSTOM_KERNEL
-from tosa_deploy.device.boards import find_board
-from tosa_deploy.device.build import Firmware
-from tosa_deploy.device.export import export_firmware
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import Firmware
+from tosa_deploy.firmware.export import export_firmware
 
 GCC = "arm-none-eabi-gcc"
 COMPILERS = {"gcc": [GCC], "clang": ["clang-19", "--target=arm-none-eabi"]}

@@ -1,13 +1,9 @@
 /* The kernels that steer a program, and compute nothing. */
-#include "td_kernel.h"
+#include "td_program.h"
 
 #define JUMP_WORK 1024 /* stands for the small kernels of a loop's body */
 
 /* Jumps always, or with an input only if that is false. */
-typedef struct {
-    uint32_t target; /* the index of a call */
-} jump_params;
-
 static bool verify_jump(const td_call *call)
 {
     bool operands = td_has(call, 0, 0, 4) || (td_has(call, 1, 0, 4) && td_holds(&call->inputs[0], 1, 1));

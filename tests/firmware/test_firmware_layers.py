@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 from tests.support.shared import ROOT
 from tests.support.tools import needs_programs
-from tosa_deploy.device.export import export_firmware
+from tosa_deploy.firmware.export import export_firmware
 
 FIRMWARE = ROOT / "firmware_stubs"
 MAY_INCLUDE = {

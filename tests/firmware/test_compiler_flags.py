@@ -86,6 +86,13 @@ def test_the_assembly_keeps_to_branch_target_identification(source, count, tmp_p
     assert not any(re.search(r"\tldr\S*\tpc,|\tbl?x\t", text) for text in functions)
 
 
+def test_clang_fuses_no_product_with_a_sum():
+    """It sees no gain in that on the emulated cores, but does on larger ones."""
+    command = ["clang-19", "--target=aarch64-none-elf", "-O2", *NO_C_LIBRARY, *INCLUDES, "-S", "-o", "-"]
+    listing = run(FIRMWARE, *command, "kernels/portable/td_math.c")
+    assert set(re.findall(r"\tf(mul|madd|msub|mla)\t", listing)) == {"mul"}
+
+
 @pytest.mark.parametrize(
     ("flags", "source", "message"),
     [

@@ -13,7 +13,7 @@ from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import keep_entry, repair, resolve_shapes
 from tosa_deploy.model_file import open_model
-from tosa_deploy.spec.target import Target
+from tosa_deploy.spec.target import Target, backend_for
 
 if TYPE_CHECKING:
     from tosa_deploy.device.base import Device
@@ -83,10 +83,10 @@ def audit(graph: Graph, target: Target) -> checker.Audit:
         return result
     from tosa_deploy.compiler import compile_graph
     from tosa_deploy.device.base import runnable
-    from tosa_deploy.package import budget_findings, program_core
+    from tosa_deploy.package import budget_findings
 
     try:
-        program = compile_graph(runnable(graph), program_core(target), "speed")
+        program = compile_graph(runnable(graph), backend_for(target), "speed")
     except CheckError as error:
         return replace(result, report=Report([*result.report.findings, *error.report.findings]))
     needs = {"arena_bytes": program.arena_bytes, "program_bytes": len(program.data)}

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from tosa_deploy.comparator.comparison import Comparison
     from tosa_deploy.comparator.tolerance import Tolerance
     from tosa_deploy.comparator.vectors import Vectors
-    from tosa_deploy.device.base import Device, Model, Optimize
+    from tosa_deploy.device.base import Device, Model
     from tosa_deploy.package import Package
+    from tosa_deploy.spec.cores import Optimize
 
 Shapes = Mapping[str, Sequence[int]]
 

@@ -20,7 +20,7 @@ def device(request):
 
 def test_a_board_says_what_it_is(device):
     [backend] = device.description.backends
-    assert backend.kernel_core == find_board(device.name).processor.core
+    assert backend.kernel_core == find_board(device.name).core.backend
     assert device.description.tick_unit == ("nanoseconds" if device.name == "host" else "instructions")
     assert device.description.compiler.startswith(("gcc ", "clang "))
     assert ("test", "crash") in backend.custom_operators

@@ -20,7 +20,7 @@ SMALL_BOARD = BuildOptions(sources=[FIXTURES / "small_board.c"])
 
 def needs_board(name):
     board = find_board(name)
-    return needs_programs(board.processor.gcc, *([board.emulator.program] if board.emulator else []))
+    return needs_programs(board.core.architecture.gcc, *([board.emulator.program] if board.emulator else []))
 
 
 def boards(*names):

@@ -10,6 +10,7 @@ from tosa_deploy.firmware.for_models import build_for_models
 from tosa_deploy.firmware.machine import Machine
 from tosa_deploy.graph import Graph
 from tosa_deploy.model_file import open_model
+from tosa_deploy.spec.target import core_of, load_target
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,10 @@ def build(options: Namespace) -> int:
 
 
 def export(options: Namespace) -> int:
-    written = export_firmware(options.folder, _only(options), options.optimize or "speed")
-    print(f"{options.folder}: wrote {len(written)} files")
+    core = core_of(load_target(options.target)) if options.target else None
+    written = export_firmware(options.folder, _only(options), options.optimize or "speed", core)
+    kernels = f", with the {core.backend} kernels for {core.name}" if core else ""
+    print(f"{options.folder}: wrote {len(written)} files{kernels}")
     return 0
 
 

@@ -217,6 +217,12 @@ def _add_firmware_commands(commands: Commands) -> None:
         "firmware export third_party/tosa --only kws.tosa",
     )
     options.add_path(export, "folder", metavar="DIR")
+    options.add_path(
+        export,
+        "--target",
+        metavar="PRESET|FILE",
+        help="choose the kernels and flags of its core, such as cortex-m7",
+    )
     serve = _command(
         actions,
         "firmware_commands:serve",

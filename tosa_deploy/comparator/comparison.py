@@ -13,10 +13,11 @@ from tosa_deploy.comparator.rounding import Noise, Paths
 from tosa_deploy.comparator.tolerance import PRECISIONS, Tolerance
 from tosa_deploy.comparator.vectors import Results, Values, Vectors, execute
 from tosa_deploy.comparator.verdict import Verdict
-from tosa_deploy.device.base import Model, Optimize
+from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorDevice, SimulatorModel
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import slots
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Element
 
 log = logging.getLogger(__name__)

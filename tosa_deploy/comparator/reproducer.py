@@ -7,9 +7,10 @@ from tosa_deploy.comparator.comparison import compare
 from tosa_deploy.comparator.layers import Layer, Layers
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Values, Vectors
-from tosa_deploy.device.base import Device, Optimize
+from tosa_deploy.device.base import Device
 from tosa_deploy.errors import CheckError
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Element
 
 _LAYERS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL", "AVG_POOL2D", "MAX_POOL2D")

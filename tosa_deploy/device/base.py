@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, Self
 
 from numpy.typing import ArrayLike
 
@@ -13,25 +13,16 @@ from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
 from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.values import bind_values, coerce_value, name_values
+from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
     from tosa_deploy.compiler.program import Buffer
 
-Optimize = Literal["speed", "memory", "none"]
-
 _SHALLOW = 32
 _DEFAULT_FRAMES = 1000
 _FRAMES_PER_REGION = 10
-
-
-def optimize_mode(name: str) -> Optimize:
-    modes: tuple[Optimize, ...] = get_args(Optimize)
-    for mode in modes:
-        if mode == str(name).lower():
-            return mode
-    raise UsageError(f"unknown optimize mode '{name}'; choose from {', '.join(modes)}")
 
 
 def runnable(graph: Graph) -> Graph:

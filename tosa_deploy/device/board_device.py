@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from tosa_deploy.device import fit
-from tosa_deploy.device.base import Device, Model, Optimize
+from tosa_deploy.device.base import Device, Model
 from tosa_deploy.device.board_model import BoardModel
 from tosa_deploy.device.payload import Payload, choose_backend, make_payload
 from tosa_deploy.errors import DeviceError, Error, UsageError
@@ -18,6 +18,7 @@ from tosa_deploy.link.description import Description
 from tosa_deploy.link.line import Line
 from tosa_deploy.link.protocol import Region, Span, Status, status_text
 from tosa_deploy.link.session import Session, SessionLostError
+from tosa_deploy.spec.cores import Optimize
 
 logger = logging.getLogger(__name__)
 _device_log = logging.getLogger("tosa_deploy.device.log")

@@ -75,15 +75,15 @@ def _stored_arena_bytes(data: bytes, backend: Backend) -> int:
     try:
         table = Table(data, struct.unpack_from("<I", data)[0])
         fields = [table.Offset(4 + 2 * index) for index in range(_CALLS_FIELD + 1)]
-        version, abi, core, arena_bytes = (
+        version, abi, code, arena_bytes = (
             int(struct.unpack_from("<I", data, table.Pos + offset)[0]) if offset else 0
             for offset in fields[:4]
         )
         if (version, abi) != backend.program_format:
             raise _MismatchError(f"has version {version} and kernel ABI {abi}, unlike the firmware")
-        if BACKENDS[core] != backend.kernel_core:
+        if BACKENDS[code] != backend.kernel_core:
             raise _MismatchError(
-                f"is for {BACKENDS[core]} kernels and the device has {backend.kernel_core} ones"
+                f"is for {BACKENDS[code]} kernels and the device has {backend.kernel_core} ones"
             )
         calls = table.Vector(fields[_CALLS_FIELD])
         kernels = data[calls : calls + _CALL_BYTES * table.VectorLen(fields[_CALLS_FIELD]) : _CALL_BYTES]

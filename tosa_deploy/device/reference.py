@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tosa_deploy.checker import check
-from tosa_deploy.device.base import Device, Model, Optimize
+from tosa_deploy.device.base import Device, Model
 from tosa_deploy.device.carried_variables import with_variables_carried
 from tosa_deploy.errors import DeviceError, Error, UnpredictableError, UsageError
 from tosa_deploy.files import scratch_folder, write_file
@@ -21,6 +21,7 @@ from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.formats.flatbuffer.arrangement import Layout
 from tosa_deploy.graph import Graph, Tensor, Variable
 from tosa_deploy.graph.values import coerce_value, slots
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Array
 
 _PROGRAM = "tosa_reference_model"

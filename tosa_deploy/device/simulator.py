@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
-from tosa_deploy.device.base import Device, Model, Optimize, TraceStep
+from tosa_deploy.device.base import Device, Model, TraceStep
 from tosa_deploy.graph import Graph, Operator, Variable
 from tosa_deploy.graph.values import name_values
 from tosa_deploy.sim import Hook, Simulation
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Array
 
 

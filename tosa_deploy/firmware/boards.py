@@ -1,25 +1,9 @@
 """The boards that tosa-deploy can build firmware for and start by itself."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tosa_deploy.errors import UsageError
-
-if TYPE_CHECKING:
-    from tosa_deploy.spec.cores import BackendName
-
-
-@dataclass(frozen=True)
-class Processor:
-    """How to compile for a core."""
-
-    core: "BackendName"
-    gcc: str
-    package: str
-    """The Debian package that has that compiler."""
-    flags: tuple[str, ...] = ()
-    clang_target: str | None = None
-    prefers_clang: bool = False
+from tosa_deploy.spec.cores import CORES, Core
 
 
 @dataclass(frozen=True)
@@ -42,25 +26,13 @@ class Emulator:
 class Board:
     name: str
     summary: str
-    processor: Processor
+    core: Core
     sources: tuple[str, ...]
     """In firmware_stubs/ports."""
     linker_script: str | None = None
     emulator: Emulator | None = None
     spare_flash_bytes: int = 0
     """Room for a linked-in program beside a full build."""
-
-
-def _cortex_m(core: "BackendName", *flags: str) -> Processor:
-    return Processor(
-        core,
-        "arm-none-eabi-gcc",
-        "gcc-arm-none-eabi",
-        (*flags, "-mthumb", "-mfloat-abi=hard"),
-        clang_target="arm-none-eabi",
-        # gcc 12 makes poor code of Helium intrinsics.
-        prefers_clang=core == "helium",
-    )
 
 
 def _qemu_arm(machine: str, shift: int, shared_ram: SharedRam | None = None) -> Emulator:
@@ -73,20 +45,19 @@ def _count(shift: int) -> tuple[str, str]:
 
 
 _MIB = 1 << 20
-_CORTEX_M4 = _cortex_m("dsp", "-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16")
 _CORTEX_M_SOURCES = ("common/td_bare_metal.c", "cortex_m/td_cortex_m.c")
 
 BOARDS = (
     Board(
         "host",
         "the firmware built for this machine",
-        Processor("portable", "cc", "gcc"),
+        CORES["host"],
         ("host/td_host.c",),
     ),
     Board(
         "qemu:cortex-m4",
         "Cortex-M4 with the DSP extension (QEMU's mps2-an386)",
-        _CORTEX_M4,
+        CORES["cortex-m4"],
         (*_CORTEX_M_SOURCES, "mps/td_mps.c"),
         "mps/an386.ld",
         _qemu_arm("mps2-an386", 7, SharedRam(16 * _MIB)),
@@ -94,7 +65,7 @@ BOARDS = (
     Board(
         "qemu:cortex-m55",
         "Cortex-M55 with Helium (QEMU's mps3-an547)",
-        _cortex_m("helium", "-mcpu=cortex-m55"),
+        CORES["cortex-m55"],
         (*_CORTEX_M_SOURCES, "mps/td_mps.c"),
         "mps/an547.ld",
         _qemu_arm("mps3-an547", 7, SharedRam(2048 * _MIB)),
@@ -102,7 +73,7 @@ BOARDS = (
     Board(
         "qemu:stm32f405",
         "STM32F405 with 128 KiB of RAM and 1 MiB of flash (QEMU's netduinoplus2)",
-        _CORTEX_M4,
+        CORES["cortex-m4"],
         (*_CORTEX_M_SOURCES, "stm32f405/td_stm32f405.c"),
         "stm32f405/stm32f405.ld",
         _qemu_arm("netduinoplus2", 0),
@@ -111,13 +82,7 @@ BOARDS = (
     Board(
         "qemu:rv32",
         "32-bit RISC-V, rv32imac (QEMU's virt)",
-        Processor(
-            "portable",
-            "riscv64-unknown-elf-gcc",
-            "gcc-riscv64-unknown-elf",
-            ("-march=rv32imac", "-mabi=ilp32", "-mcmodel=medany"),
-            clang_target="riscv32-unknown-elf",
-        ),
+        CORES["rv32"],
         ("common/td_bare_metal.c", "rv32/td_rv32.c"),
         "rv32/virt.ld",
         Emulator(
@@ -135,4 +100,17 @@ def find_board(name: str) -> Board:
     for board in BOARDS:
         if name.strip().lower() in (board.name, board.name.removeprefix("qemu:")):
             return board
+    refuse_a_core(name)
     raise UsageError(f"unknown board '{name}'; choose from: {', '.join(board.name for board in BOARDS)}")
+
+
+def refuse_a_core(name: str) -> None:
+    """If a name that is no device's is a core's, the error says which device would do."""
+    if core := CORES.get(name.strip().lower().removeprefix("qemu:")):
+        if core.board:
+            raise UsageError(f"'{name}' is a core; its device is {core.board}")
+        alike = " or ".join(one.board for one in CORES.values() if one.board and one.backend == core.backend)
+        raise UsageError(
+            f"no board has the core {core.name}; its programs also run on {alike}, and"
+            f" `firmware export --target {core.name}` writes the sources for a board of your own"
+        )

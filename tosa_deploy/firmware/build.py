@@ -90,10 +90,12 @@ class _Build:
                 continue
 
     def _sources(self) -> list[Path]:
-        core, ports = self._board.processor.core, self._root / "ports"
-        sources = [*runtime.source_files(self._root, core), ports / "common/td_board.c"]
+        backend, ports = self._board.core.backend, self._root / "ports"
+        sources = [*runtime.source_files(self._root, backend), ports / "common/td_board.c"]
         sources += [ports / name for name in self._board.sources]
-        sources.append(self._generate("td_kernel_table", runtime.kernel_table(core, self._options.kernels)))
+        sources.append(
+            self._generate("td_kernel_table", runtime.kernel_table(backend, self._options.kernels))
+        )
         if not self._options.standalone:
             sources += [*sorted(self._root.glob("link/*.c")), ports / "common/td_main.c"]
             sources.append(self._generate("td_build_options", _options_source(self._options)))
@@ -110,7 +112,7 @@ class _Build:
             logger.info(
                 "building the firmware for %s; later runs will find it in the cache", self._board.name
             )
-        # The largest first, so that no core is left with one at the end.
+        # The largest first, so that no thread is left with one at the end.
         missing.sort(key=lambda source: -source.stat().st_size)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda source: self._compile(source, objects[source]), missing))

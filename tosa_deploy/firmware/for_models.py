@@ -11,9 +11,11 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.spec.cores import BackendName, Optimize
 
 
-def kernels_of(graphs: Iterable[Graph], core: BackendName, optimize: Optimize = "speed") -> frozenset[Kernel]:
+def kernels_of(
+    graphs: Iterable[Graph], backend: BackendName, optimize: Optimize = "speed"
+) -> frozenset[Kernel]:
     """The kernels that prepared graphs need."""
-    return frozenset(kernel for graph in graphs for kernel in compile_graph(graph, core, optimize).kernels)
+    return frozenset(kernel for graph in graphs for kernel in compile_graph(graph, backend, optimize).kernels)
 
 
 def build_for_models(
@@ -28,9 +30,9 @@ def build_for_models(
 ) -> Firmware:
     """With the operators of the graphs in `only`, or all if there are none, and `linked` in the image."""
     board = find_board(board_name)
-    core = board.processor.core
-    program = compile_graph(linked, core, optimize) if linked else None
-    kernels = kernels_of(only, core, optimize).union(program.kernels if program else ()) if only else None
+    backend = board.core.backend
+    program = compile_graph(linked, backend, optimize) if linked else None
+    kernels = kernels_of(only, backend, optimize).union(program.kernels if program else ()) if only else None
     options = BuildOptions(
         kernels, program.data if program else None, arena_bytes, sources, compiler=compiler
     )

@@ -42,33 +42,34 @@ def find_emulator(board: Board) -> str | None:
     if board.emulator is None:
         return None
     packages = board.emulator.package
-    if not shutil.which(board.processor.gcc):
-        packages += f" {board.processor.package}"
+    if not shutil.which(board.core.architecture.gcc):
+        packages += f" {board.core.architecture.package}"
     return _find_program(board.emulator.program, packages)
 
 
 def find_toolchain(board: Board, compiler: str | None = None) -> Toolchain:
     """The best that is installed, unless `compiler` names a gcc or a clang."""
-    processor = board.processor
+    architecture, core_flags = board.core.architecture, board.core.flags.split()
     chosen = compiler and shutil.which(compiler)
     if compiler and not chosen:
         raise UsageError(f"cannot find the compiler '{compiler}'")
-    flags = (*processor.flags, *_COMMON_FLAGS, *_EXACT_ARITHMETIC)
+    flags = (*core_flags, *_COMMON_FLAGS, *_EXACT_ARITHMETIC)
     if board.emulator is None:
-        program = chosen or _find_program(processor.gcc, processor.package, _HOST_COMPILERS)
+        program = chosen or _find_program(architecture.gcc, architecture.package, _HOST_COMPILERS)
         return Toolchain((program, *flags, "-Dmain=td_firmware_main"), (program, "-pthread"))
 
-    gcc = _find_program(processor.gcc, processor.package)
-    program = chosen or (processor.prefers_clang and _first_installed(_CLANGS)) or gcc
+    gcc = _find_program(architecture.gcc, architecture.package)
+    # gcc 12 makes poor code of Helium intrinsics.
+    program = chosen or (board.core.backend == "helium" and _first_installed(_CLANGS)) or gcc
     flags += ("-ffreestanding", "-fbuiltin")
     if "clang" in Path(program).name:
-        flags += (f"--target={processor.clang_target}",)
-        if processor.clang_target == "arm-none-eabi":
+        flags += (f"--target={architecture.clang_target}",)
+        if architecture.clang_target == "arm-none-eabi":
             # gcc's conventions: small enums, and plain memcpy instead of __aeabi_memcpy.
             flags += ("-fshort-enums", "-meabi", "gnu")
     else:
         gcc = program
-    return Toolchain((program, *flags), (gcc, *processor.flags, "-nostdlib", "-Wl,-z,noexecstack"))
+    return Toolchain((program, *flags), (gcc, *core_flags, "-nostdlib", "-Wl,-z,noexecstack"))
 
 
 def run_tool(command: Sequence[str | Path], task: str) -> None:

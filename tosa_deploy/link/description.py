@@ -83,7 +83,7 @@ def parse_description(data: bytes) -> Description:
 
 
 def _backend(index: int, section: _Section) -> Backend:
-    core = _number(section, "kernel_core")
+    code = _number(section, "kernel_core")
     custom = (line.partition("\t") for line in section.get("custom", []))
     return Backend(
         index=index,
@@ -96,7 +96,7 @@ def _backend(index: int, section: _Section) -> Backend:
         operators=_words(section, "operators"),
         custom_operators=tuple((domain, name) for domain, _, name in custom),
         program_format=(_number(section, "program_version"), _number(section, "kernel_abi")),
-        kernel_core=BACKENDS[core] if core < len(BACKENDS) else "portable",
+        kernel_core=BACKENDS[code] if code < len(BACKENDS) else "portable",
         kernel_mask=_number(section, "kernels", base=16),
     )
 

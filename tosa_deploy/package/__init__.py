@@ -1,6 +1,6 @@
 """One deployable file: a graph, its device program, golden vectors and, for an Ethos-U, command streams."""
 
-from tosa_deploy.package.assemble import budget_findings, cpu_side, pack, program_core
+from tosa_deploy.package.assemble import budget_findings, cpu_side, pack
 from tosa_deploy.package.c_source import write_c
 from tosa_deploy.package.contents import Golden, Package, read_package
 
@@ -10,7 +10,6 @@ __all__ = [
     "budget_findings",
     "cpu_side",
     "pack",
-    "program_core",
     "read_package",
     "write_c",
 ]

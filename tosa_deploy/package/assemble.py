@@ -14,7 +14,6 @@ from tosa_deploy.compiler import compile_graph
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import CheckError, InputError
 from tosa_deploy.findings import Finding, Location, Report
-from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
 from tosa_deploy.formats.tensors import Invocations, state_bytes, tensor_bytes
 from tosa_deploy.graph import Graph, Tensor
@@ -25,8 +24,8 @@ from tosa_deploy.package.contents import Golden
 from tosa_deploy.package.npu import build_for_npu
 from tosa_deploy.records import Record
 from tosa_deploy.sim.custom import can_simulate
-from tosa_deploy.spec.cores import BackendName, Optimize
-from tosa_deploy.spec.target import Target
+from tosa_deploy.spec.cores import Optimize
+from tosa_deploy.spec.target import Target, backend_for
 
 Given = Sequence[Mapping[str, ArrayLike]]
 
@@ -59,7 +58,7 @@ def pack(
     # All else is made from the stored file, which is what a reader of the package has.
     stored = read_tosa(content, graph.source or manifest.MODEL_FILE)
     manifest.restore_ports(stored, Record(description, stored.source or "the graph"))
-    program = compile_graph(stored, program_core(target), optimize)
+    program = compile_graph(stored, backend_for(target), optimize)
     description["program"] = manifest.describe_program(program, manifest.PROGRAM_FILE)
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: program.data}
     memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
@@ -79,11 +78,6 @@ def pack(
         "outputs_from": "simulator" if expected is None else "user",
     }
     return seal(description, files | _golden_files(stored, golden))
-
-
-def program_core(target: Target) -> BackendName:
-    """A portable program runs on any core."""
-    return find_board(target.core).processor.core if target.core else "portable"
 
 
 def cpu_side(target: Target) -> Target:

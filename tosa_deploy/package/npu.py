@@ -38,7 +38,7 @@ class NpuBuild:
 def build_for_npu(
     graph: Graph,
     target: Target,
-    core: BackendName,
+    backend: BackendName,
     optimize: Optimize,
     invocations: Sequence[Mapping[str, Array]],
     vela_options: Sequence[str],
@@ -61,7 +61,7 @@ def build_for_npu(
         if placement.stream:
             parts.append(entry | _describe_stream(placement.stream, folder, files))
         else:
-            program = compile_graph(part, core, optimize)
+            program = compile_graph(part, backend, optimize)
             files[folder + manifest.PROGRAM_FILE] = program.data
             parts.append(
                 entry | {"unit": "cpu"} | manifest.describe_program(program, folder + manifest.PROGRAM_FILE)

@@ -9,12 +9,13 @@ from tosa_deploy.comparator.comparison import Comparison
 from tosa_deploy.comparator.layers import Layers, follow_layers
 from tosa_deploy.comparator.reproducer import Reproducer, isolate
 from tosa_deploy.comparator.vectors import Values
-from tosa_deploy.device.base import Device, Model, Optimize
+from tosa_deploy.device.base import Device, Model
 from tosa_deploy.errors import Error
 from tosa_deploy.files import atomic_writer, write_file
 from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
 from tosa_deploy.graph import Graph
+from tosa_deploy.spec.cores import Optimize
 
 log = logging.getLogger(__name__)
 

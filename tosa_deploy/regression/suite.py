@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tosa_deploy.comparator.tolerance import Tolerance
-from tosa_deploy.device.base import Optimize, optimize_mode
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.files import PathLike, file_name
 from tosa_deploy.model_file import model_name
 from tosa_deploy.records import Record, read_toml
 from tosa_deploy.regression.costs import COSTS
 from tosa_deploy.regression.stimulus import Stimulus
+from tosa_deploy.spec.cores import Optimize, optimize_mode
 
 SUITE_FORMAT = 1
 MAX_SUITE_BYTES = 1 << 20

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-CORES = ("cortex-m4", "cortex-m55", "rv32", "host")
+from tosa_deploy.spec.cores import CORES
+
 NPUS = (
     *(f"ethos-u55-{macs}" for macs in (32, 64, 128, 256)),
     *(f"ethos-u65-{macs}" for macs in (256, 512)),
@@ -34,8 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "tosa-1.1": {**_EVERYTHING, "spec": "1.1"},
     "pro-int": _INTEGER,
     "pro-fp": {**_INTEGER, "profiles": "pro-fp"},
-    "cortex-m4": {**_EVERYTHING, "core": "cortex-m4"},
-    "cortex-m55": {**_EVERYTHING, "core": "cortex-m55"},
+    **{core: {**_EVERYTHING, "core": core} for core in CORES},
     "ethos-u55": {**_ETHOS, "npu": "ethos-u55-128", "dropped_operators": _NOT_ON_U55_OR_U65},
     "ethos-u65": {**_ETHOS, "npu": "ethos-u65-256", "dropped_operators": _NOT_ON_U55_OR_U65},
     "ethos-u85": {**_ETHOS, "npu": "ethos-u85-256", "extensions": (*_ETHOS["extensions"], "controlflow")},

@@ -7,10 +7,11 @@ from typing import Any
 
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
+from tosa_deploy.spec.cores import CORES, BackendName, Core
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.features import EXTENSIONS, LEVELS, LIMITS, MX_EXTENSIONS, PROFILES, VERSIONS, Need
 from tosa_deploy.spec.operators import OPERATORS
-from tosa_deploy.spec.presets import CORES, NPUS, PRESETS
+from tosa_deploy.spec.presets import NPUS, PRESETS
 
 _ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
     "version": {
@@ -92,6 +93,17 @@ class Target:
         return f"{self.name} ({text})" if self.name else text
 
 
+def core_of(target: Target) -> Core:
+    if not target.core:
+        raise UsageError(f"the target {target.name} names no core; choose from {', '.join(CORES)}")
+    return CORES[target.core]
+
+
+def backend_for(target: Target) -> BackendName:
+    """A portable program runs on any core."""
+    return CORES[target.core].backend if target.core else "portable"
+
+
 def load_target(source: PathLike) -> Target:
     """A preset by name, or a target file."""
     return Target(**target_settings(source))
@@ -122,7 +134,8 @@ def _on_base(settings: dict[str, Any], preset: str | None) -> dict[str, Any]:
 
 
 def _key(name: str) -> str:
-    return name.strip().lower().replace("_", "-").removeprefix("ext-").removeprefix("tosa.")
+    spelled = name.strip().lower().replace("_", "-").replace("+", "plus")
+    return spelled.removeprefix("ext-").removeprefix("tosa.")
 
 
 def _listed(names: Collection[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
+
+from tosa_deploy.formats.escapes import unescape
 
 _UID_SUFFIX = re.compile(r"\.uid(-?[0-9]{1,10})\Z")
 _ARM_VARIABLE = re.compile(r"Variable_([0-9]{1,9})")
 _ANCHOR_SUFFIX = ".anchor"
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"(:[0-9]+:[0-9]+)?', re.DOTALL)
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)", re.DOTALL)
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 
 
@@ -47,16 +49,10 @@ def location_origin(text: str) -> str | None:
         return text or None
     quoted = _QUOTED.findall(text) if text.count('"') < 1000 else []
     for name, position in sorted(quoted, key=lambda match: bool(match[1])):
-        return _unescape(name) + str(position) or None
+        with suppress(ValueError):  # Any tool may have written it, so an odd escape stays as it is.
+            name = unescape(name).decode(errors="replace")
+        return f"{name}{position}" or None
     return None
-
-
-def _unescape(text: str) -> str:
-    def character(match: re.Match[bytes]) -> bytes:
-        code = match[1]
-        return bytes.fromhex(code.decode()) if len(code) == 2 else {b"n": b"\n", b"t": b"\t"}.get(code, code)
-
-    return _ESCAPE.sub(character, text.encode()).decode(errors="replace") if "\\" in text else text
 
 
 def _executorch_origin(text: str) -> str | None:

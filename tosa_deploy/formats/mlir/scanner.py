@@ -7,6 +7,7 @@ from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
 from tosa_deploy.errors import ReadError
+from tosa_deploy.formats.escapes import unescape
 from tosa_deploy.formats.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
 
 T = TypeVar("T")
@@ -21,8 +22,6 @@ USE = rf"%{NAME}(?:#\d++)?"
 
 _SPACE = re.compile(rf"(?:\s++|{COMMENT})++")
 _WORD = r"[A-Za-z_][A-Za-z0-9_$.]*+"
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
-_ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _BRACKET = rf"{LOOSE_STRING}|{COMMENT}|->|>=|<=|[<>()\[\]{{}}]"
 _CLOSING = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _FOUND = r"[\w$.%@#!^\-]{1,40}|."
@@ -120,11 +119,11 @@ class Scanner:
 
     def string(self) -> bytes:
         start = self.position
-        data = self.require(STRING, "a string that ends on its line")[0][1:-1].encode(errors="replace")
+        quoted = self.require(STRING, "a string that ends on its line")[0]
         try:
-            return _ESCAPE.sub(_unescape, data)
-        except KeyError:
-            raise self.error("the string has an unknown escape", start) from None
+            return unescape(quoted[1:-1])
+        except ValueError as error:
+            raise self.error(str(error), start) from None
 
     def name(self, what: str) -> str:
         """A bare or quoted name."""
@@ -199,8 +198,3 @@ class Scanner:
 
 def as_text(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
-
-
-def _unescape(escape: re.Match[bytes]) -> bytes:
-    code = escape[1]
-    return bytes([int(code, 16)]) if len(code) == 2 else _ESCAPED[code]

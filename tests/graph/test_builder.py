@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 
 from tests.support.findings import codes, one_operator
+from tosa_deploy.checker import check
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import UsageError
+from tosa_deploy.findings import Location
+from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
+from tosa_deploy.formats.mlir import read_mlir, write_mlir
+from tosa_deploy.graph import ChannelQuantization, Quantization
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.graph.shapes import RULES
 from tosa_deploy.graph.uids import assign_uids
@@ -114,3 +119,48 @@ def test_missing_uids_avoid_the_given_ones():
 def test_a_mistake_is_refused_at_once(name, element, operands, named, message):
     with pytest.raises(UsageError, match=message):
         one_operator(name, (2,), element, *operands, **named)
+
+
+def test_a_location_reaches_findings_errors_and_files():
+    builder = Builder()
+    x = builder.input("x", (1,) * 6, "int8")
+    with builder.located(Location("net.onnx", item="node 3")), builder.located("flatten"):
+        with pytest.raises(UsageError, match=r"^net.onnx: node 3 \[flatten\]: RESHAPE: the 1 elements"):
+            builder.op("RESHAPE", x, [2])
+        y = builder.op("RESHAPE", x, [1] * 7)
+    builder.output(builder.op("RESHAPE", y, [1]))
+    graph = builder.build()
+    assert [str(finding.location) for finding in check(graph).findings] == ["net.onnx: node 3 [flatten]"]
+    origins = [operator.location.origin for operator in read_tosa(tosa_bytes(graph)).main.operators]
+    assert origins == ["flatten", "flatten", None, None]
+
+
+def test_quantization_for_a_tensor_or_each_channel_survives_mlir_text():
+    builder = Builder()
+    x = builder.set_quantization(builder.input("x", (2, 3), "int8"), 0.5, -128)
+    each = builder.set_quantization(builder.input("each", (2, 3), "int8"), [1, 2], [3, -4], axis=0)
+    weights = builder.set_quantization(builder.constant(np.ones((2, 3), np.int8)), [0.1, 0, 1e-9], axis=1)
+    builder.output(builder.op("CONCAT", x, each, weights, axis=0))
+    operands = read_mlir(write_mlir(builder.build())).main.operators[-1].inputs
+    assert [(one.quantization, one.channel_quantization) for one in operands] == [
+        (Quantization(0.5, -128), None),
+        (None, ChannelQuantization((1.0, 2.0), (3, -4), 0)),
+        (None, ChannelQuantization((0.1, 0.0, 1e-9), (0, 0, 0), 1)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("element", "arguments", "message"),
+    [
+        ("fp32", (0.5,), "only integers"),
+        ("int8", ([1, 2],), "2 scales and 1 zero points, not one without an axis"),
+        ("int8", ([1, 2], 0, 1), "not 3 along axis 1"),
+        ("int8", ([1, 2], 0, 2), "no axis 2"),
+        ("int8", (np.nan,), "finite"),
+        ("int8", (1, 0.5), "must be an integer"),
+    ],
+)
+def test_quantization_that_does_not_fit_is_refused(element, arguments, message):
+    builder = Builder()
+    with pytest.raises(UsageError, match=message):
+        builder.set_quantization(builder.input("x", (2, 3), element), *arguments)

@@ -33,17 +33,14 @@ def check_form(
     ledger: Ledger, operator: Operator, shape_values: ShapeValues, attributes_reported: bool
 ) -> Site | None:
     """None unless the operator has the operands, results and regions that every other rule relies on."""
-    faults = arity_faults(operator)
-    if not attributes_reported:
-        faults += attribute_faults(operator).values()
-    for fault in faults:
+    miscounts, attributes = arity_faults(operator), attribute_faults(operator)
+    for fault in miscounts if attributes_reported else (*miscounts, *attributes.values()):
         _report(ledger, operator, fault)
     check_offered(ledger, operator.name, operator.inputs or operator.outputs)
-    if any(fault.code == "arity" for fault in faults):
+    if miscounts:
         return None
     site = Site(operator, shape_values)
-    if faults or attributes_reported:
-        site.doubted.update(attribute_faults(operator))
+    site.doubted.update(attributes)
     return site
 
 

@@ -1,6 +1,6 @@
 """Cuts the first wrong layer out of a graph, so that it can be run alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tosa_deploy.comparator.comparison import compare
@@ -10,8 +10,8 @@ from tosa_deploy.comparator.vectors import Values, Vectors
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import CheckError
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
+from tosa_deploy.graph.rewrite import Rewriter, constant_operator, extract, outer_values
 from tosa_deploy.spec.cores import Optimize
-from tosa_deploy.spec.elements import Element
 
 _LAYERS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL", "AVG_POOL2D", "MAX_POOL2D")
 _MARGINS = ("PAD", "SLICE")
@@ -91,27 +91,12 @@ def _producers(layers: Layers, result: Tensor, is_known: Callable[[Tensor], bool
 
 
 def _cut(layers: Layers, operators: _Piece, constants: set[Tensor]) -> Reproducer:
-    made = {tensor for operator in operators for tensor in operator.outputs}
-    outside = dict.fromkeys(
-        tensor for operator in operators for tensor in operator.inputs if tensor not in made
-    )
-    inputs = [tensor for tensor in outside if tensor not in constants]
-    frozen = {
-        tensor: replace(tensor, data=layers.values[tensor]) for tensor in outside if tensor in constants
-    }
-    body = [
-        Operator("CONST_SHAPE" if tensor.element is Element.SHAPE else "CONST", [], [tensor])
-        for tensor in frozen.values()
-    ]
-    body += [_with_operands(operator, frozen) for operator in operators]
-    block = Block("main", inputs, body, list(operators[-1].outputs))
-    used = {operator.attrs["name"] for operator in block.walk() if operator.name.startswith("VARIABLE_")}
-    variables = [
-        replace(one, initial=layers.state.get(one.name)) for one in layers.graph.variables if one.name in used
-    ]
-    values = {tensor.name: layers.values[tensor].view(tensor.dtype) for tensor in inputs}
-    return Reproducer(Graph([block], variables), values, operators)
-
-
-def _with_operands(operator: Operator, replacements: Mapping[Tensor, Tensor]) -> Operator:
-    return replace(operator, inputs=[replacements.get(tensor, tensor) for tensor in operator.inputs])
+    freezer = Rewriter()
+    outside = [tensor for tensor in outer_values(operators) if tensor in constants]
+    for tensor in outside:
+        freezer.replace(tensor, replace(tensor, data=layers.values[tensor]))
+    body = [*(constant_operator(freezer.current(one)) for one in outside), *map(freezer.copy, operators)]
+    variables = [replace(one, initial=layers.state.get(one.name)) for one in layers.graph.variables]
+    graph = extract(body, operators[-1].outputs, variables)
+    values = {tensor.name: layers.values[tensor].view(tensor.dtype) for tensor in graph.inputs}
+    return Reproducer(graph, values, operators)

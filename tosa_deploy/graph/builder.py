@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from tosa_deploy.errors import UsageError
+from tosa_deploy.findings import Location
 from tosa_deploy.graph.captures import pass_captures
 from tosa_deploy.graph.defaults import (
     ElementLike,
     as_array,
     as_element,
+    as_quantization,
     choose_types,
     complete_attributes,
     default_operand,
     new_tensor,
 )
-from tosa_deploy.graph.model import DYNAMIC, Block, Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.model import DYNAMIC, Block, Graph, Operator, Quantization, Tensor, Variable
+from tosa_deploy.graph.rewrite import constant_operator
 from tosa_deploy.graph.shapes import infer_shapes
 from tosa_deploy.graph.site import RuleError, Shape, Site, type_name, zero_point_type
 from tosa_deploy.graph.uids import assign_uids
@@ -50,11 +54,33 @@ class Builder:
         self._shape_values: dict[Tensor, Shape] = {}
         self._names: set[str] = set()
         self._interface: set[Tensor] = set()
+        self._location = Location()
+
+    @contextmanager
+    def located(self, where: str | Location) -> Iterator[None]:
+        """What is added meanwhile comes from this layer of a source model. Findings and reports name it."""
+        outer = self._location
+        self._location = replace(outer, origin=where) if isinstance(where, str) else where
+        try:
+            yield
+        finally:
+            self._location = outer
+
+    def set_quantization(
+        self, tensor: Tensor, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None
+    ) -> Tensor:
+        """Says what an integer tensor stands for, and returns it. With `axis`, each channel has its own."""
+        given = as_quantization(tensor, scale, zero_point, axis)
+        tensor.quantization, tensor.channel_quantization = (
+            (given, None) if isinstance(given, Quantization) else (None, given)
+        )
+        return tensor
 
     def input(self, name: str, shape: Sequence[int | None], element: ElementLike) -> Tensor:
         """None stands for a dynamic dimension."""
         extents = tuple(DYNAMIC if extent is None else int(extent) for extent in shape)
         tensor = new_tensor(self._claim(name), extents, element)
+        tensor.location = self._location
         self._function.inputs.append(tensor)
         self._interface.add(tensor)
         return tensor
@@ -71,11 +97,10 @@ class Builder:
     def constant(self, values: ArrayLike, element: ElementLike | None = None) -> Tensor:
         """Without `element`, an array keeps its type; Python's numbers become int32 or fp32."""
         array, element = as_array(values, element)
-        name = "CONST_SHAPE" if element is Element.SHAPE else "CONST"
-        tensor = new_tensor(self._fresh(name), array.shape, element)
+        stem = "const_shape" if element is Element.SHAPE else "const"
+        tensor = new_tensor(self._fresh(stem), array.shape, element)
         tensor.data = array.view(tensor.element.dtype)
-        self._block.operators.append(Operator(name, [], [tensor]))
-        return tensor
+        return self._append(constant_operator(tensor))[0]
 
     def op(self, name: str, /, *operands: Value, result: ElementLike | None = None, **named: Any) -> Tensor:
         """An operator with one result. See `op_results`."""
@@ -101,7 +126,8 @@ class Builder:
             with self._undone_on_error():
                 return self._apply(spec, _by_name(spec, operands, named), result, named)
         except RuleError as error:
-            raise UsageError(f"{spec.name}: {error}") from None
+            place = f"{self._location}: " if str(self._location) else ""
+            raise UsageError(f"{place}{spec.name}: {error}") from None
 
     def custom(
         self,
@@ -128,7 +154,7 @@ class Builder:
         """A single number as `initial` fills the variable. A missing uid is assigned by `build`."""
         shape, element = tuple(map(int, var_shape)), as_element(element)
         values = None if initial is None else as_array(initial, element, shape)[0]
-        variable = Variable(name, 0 if uid is None else uid, shape, element, values)
+        variable = Variable(name, 0 if uid is None else uid, shape, element, values, self._location)
         self._variables[variable] = uid
         return variable
 
@@ -224,6 +250,9 @@ class Builder:
         return block
 
     def _append(self, operator: Operator) -> list[Tensor]:
+        operator.location = self._location
+        for tensor in operator.outputs:
+            tensor.location = self._location
         self._block.operators.append(operator)
         return list(operator.outputs)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tosa_deploy.errors import UsageError
-from tosa_deploy.graph.model import BlockScaling, Tensor
+from tosa_deploy.graph.model import DYNAMIC, BlockScaling, ChannelQuantization, Quantization, Tensor
 from tosa_deploy.graph.site import RuleError, Shape, type_name
 from tosa_deploy.spec.elements import Array, Element
 from tosa_deploy.spec.operators import AttrKind, Operand, OperatorSpec
@@ -76,6 +76,32 @@ def as_array(
     if shape is not None and array.ndim and array.shape != shape:
         raise UsageError(f"the values have shape {list(array.shape)}, not {list(shape)}")
     return np.broadcast_to(array, array.shape if shape is None else shape), found
+
+
+def as_quantization(
+    tensor: Tensor, scale: ArrayLike, zero_point: ArrayLike, axis: int | None
+) -> Quantization | ChannelQuantization:
+    """One zero point may stand for those of all the channels."""
+    scales, zero_points = np.ravel(scale), np.ravel(zero_point)
+    subject = f"'{tensor.name}' is {tensor.type_text}"
+    if not tensor.element.is_integer:
+        raise UsageError(f"{subject}, but only integers are quantized")
+    if axis is not None and not (0 <= axis < len(tensor.shape) and tensor.shape[axis] != DYNAMIC):
+        raise UsageError(f"{subject}, which has no axis {axis} of known length")
+    count = 1 if axis is None else tensor.shape[axis]
+    if scales.size != count or zero_points.size not in (1, count):
+        wanted = "one without an axis" if axis is None else f"{count} along axis {axis}"
+        raise UsageError(f"{subject}: {scales.size} scales and {zero_points.size} zero points, not {wanted}")
+    # A channel of weights that are all zero may have a scale of 0.
+    if scales.dtype.kind not in "fiu" or not (np.isfinite(scales) & (scales >= 0)).all():
+        raise UsageError(f"{subject}: a scale must be a finite number, and not negative")
+    if zero_points.dtype.kind not in "iu":
+        raise UsageError(f"{subject}: a zero point must be an integer")
+    if axis is None:
+        return Quantization(float(scales[0]), int(zero_points[0]))
+    return ChannelQuantization(
+        tuple(map(float, scales)), tuple(map(int, np.broadcast_to(zero_points, count))), axis
+    )
 
 
 def default_operand(operand: Operand) -> list[int]:

@@ -1,50 +1,44 @@
 """Carries the inputs' shapes through a function, and evaluates its shape operators on the way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tosa_deploy.findings import Finding
-from tosa_deploy.graph.model import Block, Operator, Tensor, Variable
+from tosa_deploy.graph.model import Operator, Tensor, Variable
+from tosa_deploy.graph.rewrite import Rewriter, constant_operator
 from tosa_deploy.graph.shapes import infer_shapes
 from tosa_deploy.graph.site import RuleError, Shape, Site, shapes_differ
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
 
 
-class Inference:
-    """Copies what it changes. An illegal operator keeps its declared types, for the checker to report."""
+class Inference(Rewriter):
+    """An illegal operator keeps its declared types, for the checker to report."""
 
     def __init__(self, variables: Sequence[Variable]) -> None:
+        super().__init__()
         self.unresolved: list[Finding] = []
         self._variables = {variable.name: variable.shape for variable in variables}
-        self._refined: dict[Tensor, Tensor] = {}
 
-    def block(self, block: Block, input_shapes: Mapping[Tensor, Shape | None]) -> Block:
-        inputs = [self._refine(tensor, input_shapes.get(tensor)) for tensor in block.inputs]
-        operators = []
-        for operator in block.operators:
-            operators += self._operator(operator)
-        return replace(block, inputs=inputs, operators=operators, outputs=self._current(block.outputs))
-
-    def _current(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        return [self._refined.get(tensor, tensor) for tensor in tensors]
-
-    def _refine(self, tensor: Tensor, shape: Shape | None) -> Tensor:
+    def refine(self, tensor: Tensor, shape: Shape | None) -> Tensor:
+        """From now on the value has what `shape` adds to its own."""
         if shape is None or tensor.is_static or (tensor.ranked and shapes_differ(tensor.shape, shape)):
             return tensor
         merged = tuple(map(max, tensor.shape, shape)) if tensor.ranked else shape
-        self._refined[tensor] = replace(tensor, shape=merged, ranked=True)
-        return self._refined[tensor]
+        self.replace(tensor, replace(tensor, shape=merged, ranked=True))
+        return self.current(tensor)
 
-    def _operator(self, original: Operator) -> list[Operator]:
-        operator = replace(original, inputs=self._current(original.inputs))
+    def visit(self, original: Operator) -> None:
+        operator = self.copy(original)
         if operator.blocks:
             self._set_results(operator, self._control_flow(operator))
-            return [operator]
-        if operator.name not in OPERATORS:
-            return [operator]
+        is_plain = operator.name in OPERATORS and not operator.blocks
+        self.emit(*(self._inferred(operator) if is_plain else [operator]))
+
+    def _inferred(self, operator: Operator) -> list[Operator]:
+        declared = operator.outputs
         try:
             site = Site(operator, {})
             shapes = infer_shapes(site)
@@ -54,8 +48,9 @@ class Inference:
             shapes = [self._variables[operator.attrs["name"]]]
         self._set_results(operator, shapes or ())
         if site.value is not None and operator.outputs[0].shape == (len(site.value),):
-            self._refined[original.outputs[0]] = value = shape_constant(operator.outputs[0].name, site.value)
-            return [Operator("CONST_SHAPE", [], [value], location=operator.location)]
+            value = shape_constant(operator.outputs[0].name, site.value)
+            self.replace(declared[0], value)
+            return [constant_operator(value, operator.location)]
         # A shape that is still unknown here has a fault behind it, which the checker reports.
         if all(tensor.data is not None for tensor in operator.inputs if tensor.element is Element.SHAPE):
             if operator.name == "ASSERT_EQUAL_SHAPE":
@@ -65,16 +60,16 @@ class Inference:
 
     def _control_flow(self, operator: Operator) -> list[Shape | None]:
         passed = operator.inputs[1:] if operator.name == "COND_IF" else operator.inputs
-        shapes = [tensor.shape if tensor.ranked else None for tensor in passed]
-        operator.blocks = [
-            self.block(block, dict(zip(block.inputs, shapes, strict=False))) for block in operator.blocks
-        ]
+        for index, block in enumerate(operator.blocks):
+            for argument, tensor in zip(block.inputs, passed, strict=False):
+                self.refine(argument, tensor.shape if tensor.ranked else None)
+            operator.blocks[index] = self.block(block)
         sources = operator.blocks[0].outputs if operator.name == "COND_IF" else passed
         return [tensor.shape if tensor.ranked else None for tensor in sources]
 
     def _set_results(self, operator: Operator, shapes: Sequence[Shape | None]) -> None:
         if len(shapes) == len(operator.outputs):
-            operator.outputs = list(map(self._refine, operator.outputs, shapes))
+            operator.outputs = list(map(self.refine, operator.outputs, shapes))
 
     def _note_unresolved(self, operator: Operator) -> None:
         if operator.name in ("CONST", "VARIABLE_READ") or not all(one.is_static for one in operator.inputs):
@@ -90,10 +85,3 @@ class Inference:
 
 def shape_constant(name: str, value: Shape) -> Tensor:
     return Tensor(name, (len(value),), Element.SHAPE, np.array(value, Element.SHAPE.dtype))
-
-
-def replace_shape_operand(operator: Operator, value: Shape) -> Operator:
-    """Gives the operator a new last operand, and returns the constant to put before it."""
-    constant = shape_constant(f"{operator.outputs[0].name}.shape", value)
-    operator.inputs = [*operator.inputs[:-1], constant]
-    return Operator("CONST_SHAPE", [], [constant], location=operator.location)

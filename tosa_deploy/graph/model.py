@@ -24,6 +24,15 @@ class Quantization:
 
 
 @dataclass(frozen=True, slots=True)
+class ChannelQuantization:
+    """The same with a scale and a zero point for each index along `axis`, as weights have."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int
+
+
+@dataclass(frozen=True, slots=True)
 class BlockScaling:
     """TOSA 1.1: each `size` values along the last axis share one scale."""
 
@@ -52,6 +61,8 @@ class Tensor:
     bare: bool = False
     """Whether that text is the whole type, such as `f32` or `memref<2xf32>`, which is no tensor at all."""
     location: Location = field(default=Location(), repr=False)
+    channel_quantization: ChannelQuantization | None = field(default=None, repr=False)
+    """A tensor has this or `quantization`, never both."""
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -12,8 +12,9 @@ from dataclasses import replace
 from tosa_deploy.errors import UsageError
 from tosa_deploy.findings import Location
 from tosa_deploy.graph.captures import pass_captures
-from tosa_deploy.graph.inference import Inference, replace_shape_operand
+from tosa_deploy.graph.inference import Inference, shape_constant
 from tosa_deploy.graph.model import DYNAMIC, Block, Graph, Operator, Tensor
+from tosa_deploy.graph.rewrite import Rewriter, Uses, constant_operator, rewrite, without_dead_code
 from tosa_deploy.graph.shapes import infer_shapes
 from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text, shapes_differ, type_name
 from tosa_deploy.spec.operators import OPERATORS
@@ -64,7 +65,9 @@ def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = No
     if not input_shapes and all(map(_is_resolved, entry.walk())):
         return graph
     inference = Inference(graph.variables)
-    resolved = _without_orphans(inference.block(entry, input_shapes), entry)
+    for tensor, shape in input_shapes.items():
+        inference.refine(tensor, shape)
+    resolved = _without_orphans(inference.block(entry), entry)
     defects = list(dict.fromkeys([*graph.defects, *inference.unresolved]))
     functions = [resolved if function is entry else function for function in graph.functions]
     return replace(graph, functions=functions, defects=defects)
@@ -123,31 +126,28 @@ def _with_batch_of_one(tensor: Tensor) -> Shape:
 
 
 def _repair_function(original: Block) -> Block:
-    function, captors = pass_captures(original)
-    for operator in captors:
+    function, capturing = pass_captures(original)
+    for operator in capturing:
         place = f"{operator.location}: " if str(operator.location) else ""
         log.info("%s%s captured outer values, and now takes them as operands", place, operator.name)
     if not any(_is_idle_cast(operator) or _closed_extents(operator) for operator in function.walk()):
         return function
     repairs: Counter[str] = Counter()
-    repaired = _without_orphans(_repair_block(function, repairs), function)
+
+    def repaired(operator: Operator, _: Rewriter) -> list[Operator] | None:
+        if _is_idle_cast(operator):
+            repairs["a CAST to the same type is now an IDENTITY"] += 1
+            return [replace(operator, name="IDENTITY", attrs={})]
+        if shape := _closed_extents(operator):
+            repairs[f"a {operator.name}'s extent of -1 is now a number"] += 1
+            operator.inputs[-1] = constant = shape_constant(f"{operator.outputs[0].name}.shape", shape)
+            return [constant_operator(constant, operator.location), operator]
+        return None
+
+    rewritten = _without_orphans(rewrite(function, repaired), function)
     for description, count in repairs.items():
         log.info("%s: %s (%d in all)", function.name, description, count)
-    return repaired
-
-
-def _repair_block(block: Block, repairs: Counter[str]) -> Block:
-    operators = []
-    for original in block.operators:
-        operator = replace(original, blocks=[_repair_block(nested, repairs) for nested in original.blocks])
-        if _is_idle_cast(operator):
-            operator.name, operator.attrs = "IDENTITY", {}
-            repairs["a CAST to the same type is now an IDENTITY"] += 1
-        elif shape := _closed_extents(operator):
-            operators.append(replace_shape_operand(operator, shape))
-            repairs[f"a {operator.name}'s extent of -1 is now a number"] += 1
-        operators.append(operator)
-    return replace(block, operators=operators)
+    return rewritten
 
 
 def _is_idle_cast(operator: Operator) -> bool:
@@ -173,27 +173,15 @@ def _closed_extents(operator: Operator) -> Shape | None:
 
 
 def _without_orphans(rewritten: Block, original: Block) -> Block:
-    """Drops, in place, the constants whose every use the rewriting took away."""
-    used, unused_before = _used(rewritten), {t.name for o in original.walk() for t in o.outputs}
-    unused_before -= {tensor.name for tensor in _used(original)}
+    """Drops the constants whose every use the rewriting took away."""
+    uses = Uses(original)
+    results = [tensor for operator in original.walk() for tensor in operator.outputs]
+    # By name, since a value that was refined or computed is another tensor now.
+    never_used = {one.name for one in results} - {one.name for one in results if uses.is_used(one)}
 
-    def is_orphan(operator: Operator) -> bool:
+    def keep(operator: Operator) -> bool:
         return (
-            operator.is_constant
-            and len(operator.outputs) == 1
-            and operator.outputs[0] not in used
-            and operator.outputs[0].name not in unused_before
+            not operator.is_constant or len(operator.outputs) != 1 or operator.outputs[0].name in never_used
         )
 
-    for block in _blocks(rewritten):
-        block.operators = [operator for operator in block.operators if not is_orphan(operator)]
-    return rewritten
-
-
-def _blocks(function: Block) -> list[Block]:
-    return [function, *(block for operator in function.walk() for block in operator.blocks)]
-
-
-def _used(function: Block) -> set[Tensor]:
-    used = {tensor for operator in function.walk() for tensor in operator.inputs}
-    return used.union(*(block.outputs for block in _blocks(function)))
+    return without_dead_code(rewritten, keep)

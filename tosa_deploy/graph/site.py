@@ -188,8 +188,10 @@ def attribute_faults(operator: Operator) -> dict[str, RuleError]:
 
 
 def _count_fault(declared: Sequence[Operand], count: int, role: str) -> RuleError | None:
+    if count == len(declared):
+        return None
     fixed = sum(not operand.variadic for operand in declared)
-    if count == fixed or (count > fixed and fixed < len(declared)):
+    if fixed < len(declared) and count >= fixed:
         return None
     names = ", ".join(operand.name for operand in declared)
     wanted = f"{'at least ' * (fixed < len(declared))}{fixed}" + (f" ({names})" if names else "")
@@ -199,7 +201,7 @@ def _count_fault(declared: Sequence[Operand], count: int, role: str) -> RuleErro
 def _pair(declared: Sequence[Operand], given: Sequence[Tensor], role: str) -> dict[str, Sequence[Tensor]]:
     if fault := _count_fault(declared, len(given), role):
         raise fault
-    spare = len(given) - sum(not operand.variadic for operand in declared)
+    spare = len(given) - len(declared) + 1  # For the one operand that may be a list.
     paired, start = {}, 0
     for operand in declared:
         end = start + (spare if operand.variadic else 1)

@@ -9,7 +9,8 @@ from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import RunError
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
-from tosa_deploy.graph import Block, Graph, Operator, Tensor, Variable
+from tosa_deploy.graph import Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.rewrite import Cloner, accessed_variables, extract, live_operators, outer_values
 from tosa_deploy.graph.values import DistinctNames, slots
 from tosa_deploy.spec.elements import Array
 
@@ -38,38 +39,31 @@ class Pipeline:
         self.steps: list[Operator] = []
         self._constants: dict[Tensor, Operator] = {}
         """What depends on no input is made again in each part that needs it."""
-        self._names = DistinctNames()
-        self._copies: dict[Tensor, Tensor] = {}
-        self.inputs = [self._copy(tensor) for tensor in graph.inputs]
-        self.outputs = [self._copy(tensor) for tensor in graph.outputs]
+        names = DistinctNames()
+        self._cloner = Cloner(lambda tensor: replace(tensor, name=names.take(tensor.name), unsigned=False))
+        self.inputs = [self._cloner.current(tensor) for tensor in graph.inputs]
+        self.outputs = [self._cloner.current(tensor) for tensor in graph.outputs]
         operators = graph.main.operators
-        nested = {name for operator in operators if operator.blocks for name in _variables_of(operator)}
+        nested = accessed_variables(operator for operator in operators if operator.blocks)
         carried = [variable for variable in graph.variables if variable.name not in nested]
-        before = {variable.name: self._copy(variable.as_tensor()) for variable in carried}
+        before = {variable.name: self._cloner.current(variable.as_tensor()) for variable in carried}
         current = dict(before)
         for operator in operators:
             self._add(operator, current)
         self.state = [CarriedState(one, before[one.name], current[one.name]) for one in carried]
         self._results = {*self.outputs, *(state.after for state in self.state)}
-        self._drop_unused_steps()
+        self.steps = live_operators(self.steps, self._results, keep=lambda step: not _is_pure(step))
         self._last_use = {tensor: index for index, step in enumerate(self.steps) for tensor in step.inputs}
-        stateful = [index for index, step in enumerate(self.steps) if _variables_of(step)]
+        stateful = [index for index, step in enumerate(self.steps) if accessed_variables([step])]
         self.together = range(stateful[0], stateful[-1] + 1) if stateful else range(0)
 
-    def _copy(self, tensor: Tensor) -> Tensor:
-        if tensor not in self._copies:
-            self._copies[tensor] = replace(tensor, name=self._names.take(tensor.name), unsigned=False)
-        return self._copies[tensor]
-
     def _add(self, operator: Operator, current: dict[str, Tensor]) -> None:
-        step = replace(
-            operator, inputs=[*map(self._copy, operator.inputs)], outputs=[*map(self._copy, operator.outputs)]
-        )
+        step = self._cloner.copy(operator)
         name = operator.attrs["name"] if operator.name in _ACCESSES else ""
         if operator.name == "VARIABLE_READ" and name in current:
             step = replace(step, name="IDENTITY", inputs=[current[name]], attrs={})
         elif operator.name == "VARIABLE_WRITE" and name in current:
-            current[name] = self._copy(replace(current[name], name=f"{name}.next"))
+            current[name] = self._cloner.current(replace(current[name], name=f"{name}.next"))
             self.steps.append(replace(step, name="IDENTITY", outputs=[current[name]], attrs={}))
             return
         is_constant = _is_pure(step) and all(tensor in self._constants for tensor in step.inputs)
@@ -78,24 +72,11 @@ class Pipeline:
         else:
             self.steps.append(step)
 
-    def _drop_unused_steps(self) -> None:
-        needed = set(self._results)
-        kept = []
-        for step in reversed(self.steps):
-            if not _is_pure(step) or not needed.isdisjoint(step.outputs):
-                needed.update(step.inputs)
-                kept.append(step)
-        self.steps = kept[::-1]
-
     def part(self, span: range) -> Graph:
         steps = self.steps[span.start : span.stop]
         results = dict.fromkeys(tensor for step in steps for tensor in step.outputs)
-        operands = dict.fromkeys(tensor for step in steps for tensor in step.inputs if tensor not in results)
-        inputs = [tensor for tensor in operands if tensor not in self._constants]
         outputs = [one for one in results if one in self._results or self._last_use.get(one, -1) >= span.stop]
-        used = {name for step in steps for name in _variables_of(step)}
-        variables = [variable for variable in self.graph.variables if variable.name in used]
-        return Graph([Block("main", inputs, [*self._makers([*operands]), *steps], outputs)], variables)
+        return extract([*self._makers(outer_values(steps)), *steps], outputs, self.graph.variables)
 
     def _makers(self, operands: list[Tensor]) -> list[Operator]:
         """The operators that make the constants among `operands`, in run order."""
@@ -112,12 +93,8 @@ class Pipeline:
         return list(makers)
 
 
-def _variables_of(operator: Operator) -> set[str]:
-    return {one.attrs["name"] for one in Block("", operators=[operator]).walk() if one.name in _ACCESSES}
-
-
 def _is_pure(operator: Operator) -> bool:
-    return operator.name != "CUSTOM" and not _variables_of(operator)
+    return operator.name != "CUSTOM" and not accessed_variables([operator])
 
 
 def prove_equal(

@@ -9,7 +9,7 @@ from tosa_deploy.formats.mlir.attributes import Attributes, Number, Value
 from tosa_deploy.formats.mlir.context import Context
 from tosa_deploy.formats.mlir.scanner import as_text
 from tosa_deploy.formats.mlir.types import Type
-from tosa_deploy.graph import Operator, Quantization
+from tosa_deploy.graph import ChannelQuantization, Operator, Quantization
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS, Attribute, AttrKind
 
@@ -54,6 +54,16 @@ def as_quantization(value: Value | None) -> Quantization | None:
         return None
     scale, zero_point = as_number(value[0]), as_integer(value[1])
     return Quantization(scale, zero_point) if isinstance(scale, float) and zero_point is not None else None
+
+
+def as_channel_quantization(value: Value | None) -> ChannelQuantization | None:
+    if not isinstance(value, list) or len(value) != 3:
+        return None
+    scales = tuple(scale for item in as_list(value[0]) if isinstance(scale := as_number(item), float))
+    zero_points, axis = as_integers(value[1]), as_integer(value[2])
+    if not zero_points or len(scales) != len(zero_points) or axis is None:
+        return None
+    return ChannelQuantization(scales, zero_points, axis)
 
 
 def _as_element(value: Value | None) -> Element | None:

@@ -3,7 +3,7 @@
 TENSOR_NAME = "tosa.tensor_name"
 """On a function's argument or result; on an operator, a name or a list with one for each result."""
 QUANTIZATION = "tosa.quantization"
-"""In the same places: `[scale, zero point]`, or a list of such, empty for a result that has none."""
+"""In the same places: `[scale, zero point]` or `[[scales], [zero points], axis]`; `[]` for none."""
 ARGUMENT_NAMES = "tosa.argument_names"
 ARGUMENT_QUANTIZATION = "tosa.argument_quantization"
 """The same two for the arguments of an operator's regions, all in one list."""

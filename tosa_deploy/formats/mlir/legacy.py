@@ -12,6 +12,7 @@ from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import ElementType, Type
 from tosa_deploy.graph import DYNAMIC, Block, Operator, Tensor
 from tosa_deploy.graph.captures import pass_captures
+from tosa_deploy.graph.rewrite import constant_operator, without_dead_code
 from tosa_deploy.spec.elements import Array, Element
 
 RENAMED_OPERATORS = {"tosa.int_div": "INTDIV", "tosa.div": "INTDIV", "tosa.reduce_prod": "REDUCE_PRODUCT"}
@@ -54,7 +55,7 @@ class _Upgrade:
     def operand(self, name: str, data: Array, element: Element) -> Tensor:
         data.flags.writeable = False
         tensor = Tensor(name, data.shape, element, data, location=self.operator.location)
-        self.before.append(_constant_operator(tensor))
+        self.before.append(constant_operator(tensor))
         self.changed = True
         return tensor
 
@@ -64,7 +65,7 @@ class _Upgrade:
         if tensor.data is not None and tensor.data.shape == tensor.shape:
             # Adding axes of 1 leaves a splat unexpanded.
             result.data = tensor.data.reshape(shape)
-            self.before.append(_constant_operator(result))
+            self.before.append(constant_operator(result))
         else:
             result.data = None
             self.before.append(self.reshape(tensor, result))
@@ -265,27 +266,15 @@ class Upgrader:
 
     def finish(self, function: Block) -> Block:
         if self._replaced:
-            _drop_unused(function, self._replaced)
+            # An old permutation or padding may be i64, and would alone make the graph need that extension.
+            function = without_dead_code(
+                function, lambda operator: self._replaced.isdisjoint(operator.outputs)
+            )
         function, changed = _with_explicit_operands(function)
         for operator in changed:
             message = "COND_IF's regions use outer values, and take no arguments"
             self._context.tolerate(message, operator.location)
         return function
-
-
-def _constant_operator(tensor: Tensor) -> Operator:
-    name = "CONST_SHAPE" if tensor.element is Element.SHAPE else "CONST"
-    return Operator(name, [], [tensor], location=tensor.location)
-
-
-def _drop_unused(function: Block, constants: set[Tensor]) -> None:
-    """An old permutation or padding may be i64, and would alone make the graph need that extension."""
-    blocks = [function, *(block for operator in function.walk() for block in operator.blocks)]
-    unused = constants.difference(
-        *(operator.inputs for operator in function.walk()), *(block.outputs for block in blocks)
-    )
-    for block in blocks:
-        block.operators = [operator for operator in block.operators if unused.isdisjoint(operator.outputs)]
 
 
 def _with_explicit_operands(function: Block) -> tuple[Block, list[Operator]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tosa_deploy.formats.mlir import dialect
 from tosa_deploy.formats.mlir.attributes import Attributes, Value
-from tosa_deploy.formats.mlir.conversions import as_list, as_quantization, as_string
+from tosa_deploy.formats.mlir.conversions import as_channel_quantization, as_list, as_quantization, as_string
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.graph.values import DistinctNames
 from tosa_deploy.spec.elements import Element
@@ -54,6 +54,7 @@ class TensorNames:
         if scales in attributes:
             for tensor, given in zip(tensors, as_list(attributes[scales]), strict=False):
                 tensor.quantization = as_quantization(given)
+                tensor.channel_quantization = as_channel_quantization(given)
 
     def _state(self, tensor: Tensor, name: str) -> None:
         tensor.name = name
@@ -101,5 +102,7 @@ def _read_boundary(tensors: list[Tensor], each: Value | None, joined: Value | No
         if isinstance(entries, dict):
             if dialect.TENSOR_NAME in entries:
                 given[index] = as_string(entries[dialect.TENSOR_NAME])
-            tensor.quantization = as_quantization(entries.get(dialect.QUANTIZATION)) or tensor.quantization
+            scales = entries.get(dialect.QUANTIZATION)
+            tensor.quantization = as_quantization(scales) or tensor.quantization
+            tensor.channel_quantization = as_channel_quantization(scales) or tensor.channel_quantization
     return given

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.mlir import dialect, spelling
-from tosa_deploy.graph import Block, Graph, Operator, Quantization, TargetEnvironment, Tensor, Variable
+from tosa_deploy.graph import Block, Graph, Operator, TargetEnvironment, Tensor, Variable
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS, Attribute, AttrKind
 
@@ -94,8 +94,8 @@ class _FunctionWriter:
         ):
             if any(self._values[tensor] != f"%{tensor.name}" for tensor in tensors):
                 yield f"{names_key} = {_strings(tensor.name for tensor in tensors)}"
-            if any(tensor.quantization for tensor in tensors):
-                scales = ", ".join(_quantization(tensor.quantization) for tensor in tensors)
+            if any(tensor.quantization or tensor.channel_quantization for tensor in tensors):
+                scales = ", ".join(_quantization(tensor) for tensor in tensors)
                 yield f"{scales_key} = [{scales}]"
         regions = tuple(block.name for block in operator.blocks)
         if regions and operator.name in OPERATORS and regions != OPERATORS[operator.name].regions:
@@ -143,13 +143,16 @@ def _variable(variable: Variable) -> str:
 def _boundary(tensor: Tensor) -> str:
     """The type of a function's argument or result, with its name and scale."""
     entries = [f"{dialect.TENSOR_NAME} = {spelling.string(tensor.name)}"]
-    if tensor.quantization:
-        entries.append(f"{dialect.QUANTIZATION} = {_quantization(tensor.quantization)}")
+    if tensor.quantization or tensor.channel_quantization:
+        entries.append(f"{dialect.QUANTIZATION} = {_quantization(tensor)}")
     return f"{tensor.type_text} {{{', '.join(entries)}}}"
 
 
-def _quantization(quantization: Quantization | None) -> str:
-    if quantization is None:
+def _quantization(tensor: Tensor) -> str:
+    if channels := tensor.channel_quantization:
+        scales = ", ".join(spelling.scalar(scale, Element.FP64) for scale in channels.scales)
+        return f"[[{scales}], {list(channels.zero_points)}, {channels.axis}]"
+    if (quantization := tensor.quantization) is None:
         return "[]"
     return f"[{spelling.scalar(quantization.scale, Element.FP64)}, {quantization.zero_point}]"
 

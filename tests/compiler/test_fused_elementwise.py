@@ -1,9 +1,4 @@
-"""Element-wise groups, means and softmax: what fuses, and that each core then matches the simulator.
-
-TOSA_DEPLOY_LAYER_SEEDS=500 makes it a long run.
-"""
-
-import os
+"""Element-wise groups, means and softmax: what fuses. test_random_plans.py runs random ones on each core."""
 
 import numpy as np
 import pytest
@@ -19,7 +14,6 @@ from tosa_deploy.compiler.passes.lines import fit_line
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
 
-SEEDS = int(os.environ.get("TOSA_DEPLOY_LAYER_SEEDS", "12"))
 EVERY_INT8 = np.arange(-128, 128, dtype=np.int8)
 
 
@@ -30,7 +24,7 @@ def board(request):
 
 
 def graphs(recipe):
-    for seed in range(SEEDS):
+    for seed in range(12):
         yield seed, RECIPES[recipe](seed, "int16" if seed % 3 == 2 else "int8").graph()
 
 
@@ -40,14 +34,6 @@ def kernels(graph, samples=None):
     for inputs in samples or layer_inputs(graph, 0):
         np.testing.assert_equal(loaded.run(*inputs.values()), list(reference.run(inputs).values()))
     return [step.kernel for step in loaded.program.steps]
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_groups_match_the_simulator(board, recipe):
-    for seed, graph in graphs(recipe):
-        model, reference = board.load(graph), SimulatorDevice().load(graph)
-        for inputs in layer_inputs(graph, seed)[:2]:
-            np.testing.assert_array_equal(model.run(inputs)["y"], reference.run(inputs)["y"], f"seed {seed}")
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

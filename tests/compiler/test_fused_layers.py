@@ -1,9 +1,4 @@
-"""Each core's fused kernels give the simulator's results on random layers.
-
-TOSA_DEPLOY_LAYER_SEEDS=500 makes it a long run.
-"""
-
-import os
+"""Layers as converters write them are fused, and hold the largest sums. test_random_plans.py has the rest."""
 
 import numpy as np
 import pytest
@@ -15,9 +10,6 @@ from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.spec.elements import Element
 
-SEEDS = int(os.environ.get("TOSA_DEPLOY_LAYER_SEEDS", "12"))
-SHARES = {"convolution": 3, "depthwise": 3, "deep": 0.7, "large_pool": 0.5, "dead_channels": 0.7}
-"""The commonest layers get more seeds, and those that take long to send get fewer."""
 _QEMU = needs_programs("qemu-system-arm", "arm-none-eabi-gcc")
 BOARDS = ["host", pytest.param("qemu:cortex-m4", marks=_QEMU), pytest.param("qemu:cortex-m55", marks=_QEMU)]
 
@@ -30,18 +22,8 @@ def board(request):
 
 def graphs(recipe):
     """A quarter have int16 activations."""
-    for seed in range(int(SEEDS * SHARES.get(recipe, 1))):
+    for seed in range(12):
         yield seed, RECIPES[recipe](seed, "int16" if seed % 4 == 3 else "int8").graph()
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_layers_match_the_simulator(board, recipe):
-    for seed, graph in graphs(recipe):
-        optimize = "memory" if seed % 3 == 2 else "speed"
-        model, reference = board.load(graph, optimize), SimulatorDevice().load(graph)
-        for inputs in layer_inputs(graph, seed):
-            got, expected = model.run(inputs)["y"], reference.run(inputs)["y"]
-            np.testing.assert_array_equal(got, expected, f"seed {seed}, optimized for {optimize}")
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -59,7 +41,7 @@ def test_no_wide_tensor_reaches_the_arena(recipe):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_the_random_layers_are_not_saturated(recipe):
-    """Or the comparison would pass whatever the sums were."""
+    """Or the tests that run these layers would pass whatever the sums were."""
     variety = [
         len(np.unique(outputs)) / min(outputs.size, 40)
         for seed, graph in graphs(recipe)

@@ -1,6 +1,6 @@
 """What is particular to the Cortex-M55: the limits of its kernels' tiles, their choice, and the budgets.
 
-test_fused_layers.py and test_fused_elementwise.py run the common random layers on it.
+test_random_plans.py runs the common random layers on it.
 """
 
 import subprocess

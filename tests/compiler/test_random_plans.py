@@ -27,6 +27,12 @@ ENOUGH = 150
 """Graphs for every one of those to be reached."""
 
 
+@pytest.fixture(autouse=True)
+def programs_go_straight_to_ram(monkeypatch):
+    """Through QEMU's serial port, they would take a third of the time."""
+    monkeypatch.setattr("tosa_deploy.device.emulated._SLOW_UPLOAD_BYTES", 0)
+
+
 def runs():
     text = os.environ.get("TOSA_DEPLOY_GRAPHS", f"host=400,qemu:cortex-m4={ENOUGH},qemu:cortex-m55={ENOUGH}")
     for name, numbers in (run.split("=") for run in text.split(",")):

@@ -1,4 +1,4 @@
-"""When layers run in strips, and what that saves. test_fused_layers.py holds each core's results."""
+"""When layers run in strips, and what that saves. test_random_plans.py holds each core's results."""
 
 import numpy as np
 import pytest
@@ -82,7 +82,7 @@ def test_a_residual_input_outlives_the_strips():
 
 @pytest.mark.parametrize("optimize", ["speed", "memory"])
 def test_random_chains(optimize):
-    """Many must run in strips, or this recipe would prove nothing on the boards either."""
+    """Many must run in strips, or this recipe would prove nothing."""
     programs = [checked(RECIPES["strips"](seed, "int8").graph(), optimize) for seed in range(32)]
     assert sum(bool(in_strips(program)) for program in programs) >= 6
 

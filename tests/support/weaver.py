@@ -103,10 +103,13 @@ class Weaver(Tangle):
             self.outputs.append(tensor)
 
     def small(self, tensor):
-        shape = list(tensor.shape)
-        while prod(shape) > _LARGEST:
-            shape[np.argmax(shape)] //= 2
-        return tensor if prod(shape) == tensor.size else self.op("SLICE", tensor, [0] * len(shape), shape)
+        """Halves of an integer tensor are laid over each other, so that a wrong element still shows."""
+        while tensor.size > _LARGEST:
+            half = np.array(tensor.shape)
+            half[half.argmax()] = (half.max() + 1) // 2
+            head, tail = (self.op("SLICE", tensor, start, half) for start in (0 * half, tensor.shape - half))
+            tensor = self.op("BITWISE_XOR", head, tail) if tensor.dtype.kind == "i" else tail
+        return tensor
 
     def fitted(self, tensor, shape, element):
         """Its values, repeated or cut short to that shape."""
@@ -299,7 +302,8 @@ class Weaver(Tangle):
         self.narrow(self.op(self.pick("MUL", "ADD", "MAXIMUM"), wide, factor), bound * 2, bound * factor + 9)
 
     def move_fork(self):
-        """Several groups read one tensor, and share what they can of its rescales."""
+        """Several groups read one tensor, which may end a group itself, and share its rescales."""
+        self.pick(*[lambda: None] * 2, self.move_binary, self.move_binary, self.move_mean, self.move_floats)()
         source, zero_point = self.tensor, self.zero_point
         groups = [self.widened_chain, self.move_binary, self.move_mean] * 2
         groups += [self.move_softmax, self.move_expression, self.move_table, self.move_convolution]
@@ -316,19 +320,20 @@ class Weaver(Tangle):
             wide, bound = self.pick(*list(self.bounds.items())[-4:])
             self.narrow(wide, bound / 8, bound)
 
-    def dead_convolution(self):
+    def dead_convolution(self, kernel=None, share=None):
         def edit(weights):
-            weights[1:][self.chance.random(len(weights) - 1) < self.pick(0, 0.5, 0.8)] = 0
+            weights[1:][self.chance.random(len(weights) - 1) < (share or self.pick(0, 0.5, 0.8))] = 0
             weights[..., 1:][..., self.chance.random(weights.shape[3] - 1) < self.pick(0, 0.3)] = 0
 
-        kernel = self.pick((1, 1), (1, 1), (2, 2), (3, 1), (3, 3))
+        kernel = kernel or self.pick((1, 1), (1, 1), (2, 2), (3, 1), (3, 3))
         return self.as_image().convolution(self.between(5, 20), kernel, style="usual", edit=edit)
 
     def move_dead_channels(self):
         self.as_image(12).dead_convolution()
         for _ in range(self.between(0, 2)):
             self.as_image().pick(self.pool, lambda: self.depthwise(1), self.move_largest, self.margin)()
-        self.pick(*[self.dead_convolution] * 4, self.move_transposed, self.move_fully_connected)()
+        ends = [self.dead_convolution] * 3 + [lambda: self.dead_convolution((3, 3), 0.8)] * 3
+        self.pick(*ends, self.move_transposed, self.move_fully_connected)()
 
     def move_strips(self):
         """The tensors inside are so much the largest that the layers run in strips."""
@@ -360,7 +365,7 @@ class Weaver(Tangle):
             lambda: self.reshape_to(1, few, 1, many).pick(self.pool, lambda: self.depthwise(1, (few, 1)))(),
             lambda: self.reshape_to(1, 17, 19, few).pool(kernel=(17, 17)),
             lambda: self.reshape_to(1, 1, many + 3, few).pool(kernel=(1, many)),
-            lambda: self.reshape_to(few, 3, many).move_binary(),
+            lambda: self.reshape_to(few, 5, many).move_binary(),
         )()
 
     def move_delay(self):

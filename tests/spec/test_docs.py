@@ -22,7 +22,8 @@ def test_every_code_is_documented():
 
 
 def test_every_name_and_limit_is_documented():
-    assert [name for name in (*PRESETS, *EXTENSIONS) if f"`{name}`" not in CHECKS] == []
+    cores = re.findall(r"^\| `([^`]+)` \|", (DOCS / "porting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    assert [name for name in (*PRESETS, *EXTENSIONS) if f"`{name}`" not in CHECKS and name not in cores] == []
     for name, small in LEVELS["8k"].items():
         assert f"| `{name}` | {small:,} | {LEVELS['none'][name]:,} |" in CHECKS
 

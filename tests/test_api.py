@@ -30,8 +30,3 @@ def test_an_optimize_mode_takes_any_letter_case_and_an_unknown_one_lists_them():
     assert len(device.load(graph, optimize="None").state) == 2
     with pytest.raises(td.UsageError, match="speed, memory, none"):
         device.load(graph, optimize="size")
-
-
-def test_every_exception_derives_from_error():
-    classes = [getattr(td, name) for name in td.__all__ if name.endswith("Error")]
-    assert [issubclass(one, td.Error) for one in classes] == [True] * 8

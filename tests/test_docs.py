@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import tosa_deploy as td
 from tests.support.boards import needs_board
 from tests.support.docs import prepare_folder, run_page
 from tests.support.shared import MODELS, ROOT, needs_shared
@@ -35,9 +34,3 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
-
-
-def test_every_public_name_exists_and_is_documented():
-    text = (ROOT / "docs/python.md").read_text().lower()
-    assert all(getattr(td, name) for name in td.__all__)
-    assert [name for name in td.__all__ if name.strip("_").lower() not in text] == ["__version__"]

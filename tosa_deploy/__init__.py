@@ -24,22 +24,32 @@ if TYPE_CHECKING:
     from tosa_deploy.findings import Finding, Report
     from tosa_deploy.graph import Graph, Tensor, Variable
     from tosa_deploy.graph.builder import Builder
+    from tosa_deploy.jobs.on_device import compare, profile
+    from tosa_deploy.jobs.pack import pack
+    from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult, ProfileResult, SuiteResult
+    from tosa_deploy.jobs.suite import run_suite
+    from tosa_deploy.jobs.tensor_files import read_tensors, write_tensors
     from tosa_deploy.sim import register_custom
     from tosa_deploy.spec.target import Target, load_target
 
 __all__ = [
     "Builder",
     "CheckError",
+    "CompareResult",
     "Device",
     "DeviceError",
     "Error",
     "Finding",
     "Graph",
     "InputError",
+    "MismatchError",
     "Model",
+    "PackResult",
+    "ProfileResult",
     "ReadError",
     "Report",
     "RunError",
+    "SuiteResult",
     "Target",
     "Tensor",
     "UnpredictableError",
@@ -47,32 +57,43 @@ __all__ = [
     "Variable",
     "__version__",
     "check",
+    "compare",
     "load",
     "load_target",
     "open_device",
+    "pack",
+    "profile",
+    "read_tensors",
     "register_custom",
+    "run_suite",
     "save",
+    "write_tensors",
 ]
 
 # Imported on first use: `--help`, and pytest with our plugin installed, should not wait for NumPy.
-_HOMES = (
-    "errors",
-    "findings",
-    "spec.target",
-    "graph",
-    "api",
-    "graph.builder",
-    "device.base",
-    "sim",
-)
+_HOMES = {
+    "api": "check load open_device save",
+    "device.base": "Device Model",
+    "errors": "CheckError DeviceError Error InputError ReadError RunError UnpredictableError UsageError",
+    "findings": "Finding Report",
+    "graph": "Graph Tensor Variable",
+    "graph.builder": "Builder",
+    "jobs.on_device": "compare profile",
+    "jobs.pack": "pack",
+    "jobs.results": "CompareResult MismatchError PackResult ProfileResult SuiteResult",
+    "jobs.suite": "run_suite",
+    "jobs.tensor_files": "read_tensors write_tensors",
+    "sim": "register_custom",
+    "spec.target": "Target load_target",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
-            modules = (import_module(f"{__name__}.{home}") for home in _HOMES)
-            globals()[name] = next(getattr(module, name) for module in modules if hasattr(module, name))
-            return globals()[name]
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

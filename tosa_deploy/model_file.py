@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tosa_deploy.checker import resolve_target
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
+from tosa_deploy.spec.cores import optimize_mode
+from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
     from tosa_deploy.comparator.comparison import Comparison
@@ -38,7 +41,26 @@ class ModelFile:
         return runnable(self.graph)
 
     def optimize(self, wanted: "Optimize | None") -> "Optimize":
-        return wanted or (self.package.optimize if self.package else "speed")
+        return optimize_mode(wanted or (self.package.optimize if self.package else "speed"))
+
+    def choose(self, entry: str | None, shapes: Shapes | None) -> "ModelFile":
+        """With another entry function, or shapes for its dynamic inputs."""
+        if entry is None and not shapes:
+            return self
+        graph = self.graph if entry is None else replace(self.graph, entry=entry)
+        _ = graph.main  # raises if there is no such function
+        return replace(self, graph=resolve_shapes(graph, shapes) if shapes else graph)
+
+    def target(self, source: Target | PathLike | None, to_pack: bool = False, **flags: Any) -> Target:
+        """A package's own target stands where a module's `tosa.target_env` would."""
+        if isinstance(source, Target):
+            return replace(source, **flags)
+        if self.package and source is None:
+            from tosa_deploy.package import cpu_side
+
+            # What its NPU lacks has been moved to the CPU, so only a new package is held to the NPU again.
+            return replace(self.package.target if to_pack else cpu_side(self.package.target), **flags)
+        return resolve_target(self.graph, source, **flags)
 
     def load_on(self, device: "Device", optimize: "Optimize | None" = None) -> "Model":
         """A board gets a package's own program, so that what is tested is what ships."""
@@ -48,7 +70,7 @@ class ModelFile:
 
             if isinstance(device, BoardDevice):
                 return device.load_program(self.runnable, self.package.program, mode)
-        return device.load(self.runnable, mode)
+        return device.load_runnable(self.runnable, mode)
 
     def compare(
         self,
@@ -81,13 +103,8 @@ def open_model(path: PathLike, entry: str | None = None, shapes: Shapes | None =
         from tosa_deploy.package import read_package
 
         package = read_package(content, source)
-    graph = package.graph if package else read_model(path, content)
-    if entry is not None:
-        graph = replace(graph, entry=entry)
-        _ = graph.main  # raises if there is no such function
+    file = ModelFile(source, package.graph if package else read_model(path, content), package)
     if kind is FileKind.TFLITE:
         # The open batch and the forms that need repair are the converter's doing, not the user's.
-        graph = prepare(graph, shapes)
-    elif shapes:
-        graph = resolve_shapes(graph, shapes)
-    return ModelFile(source, graph, package)
+        return replace(file, graph=prepare(file.choose(entry, None).graph, shapes))
+    return file.choose(entry, shapes)

@@ -50,7 +50,7 @@ def _run(test: ConformanceTest, graph: Graph, arguments: list[str]) -> None:
         _thread.pool = BoardPool(partial(open_device, baud=rates[-1]) if rates else open_device)
         atexit.register(_thread.pool.close)
     with _thread.pool.lease(devices or ["host"]) as device:
-        outputs = device.load(graph, "none").run(test.vectors(graph).inputs[0])
+        outputs = device.load_runnable(graph, "none").run(test.vectors(graph).inputs[0])
     for tensor in slots(graph.outputs):
         path = test.path_of(test.steps[0].outputs, tensor.name)
         write_file(path, npy_bytes(to_stored(tensor, outputs[tensor.name])))

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import tosa_deploy as td
 from tests.support.packages import repacked, streaming_model
 from tests.support.shared import MODELS, needs_shared
 from tests.support.standalone import run_standalone
@@ -67,7 +68,7 @@ def test_kws_gives_the_reference_models_outputs_alone(tmp_path):
     inputs = read_tensors([folder / "inputs.npz"], graph.inputs, "input").values
     expected = read_tensors([folder / "expected.npz"], graph.outputs, "output").values
     run_from_flash(
-        pack(graph, Target(core="cortex-m4"), inputs=inputs, expected=expected), "cortex-m4", tmp_path
+        td.pack(graph, target="cortex-m4", inputs=inputs, expected=expected).content, "cortex-m4", tmp_path
     )
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+import tosa_deploy as td
 from tests.support.packages import convolve, streaming_model
 from tests.support.random_graphs import random_graph
 from tests.support.shared import MODELS, needs_shared
@@ -57,7 +58,7 @@ def test_kws(preset, expected_units):
     graph = prepare(read_model(folder / "model.mlir"))
     inputs = read_tensors([folder / "inputs.npz"], graph.inputs, "input").values[:2]
     expected = read_tensors([folder / "expected.npz"], graph.outputs, "output").values[:2]
-    package = read_package(pack(graph, load_target(preset), inputs=inputs, expected=expected), "p")
+    package = read_package(td.pack(graph, target=preset, inputs=inputs, expected=expected).content, "p")
     npu = package.manifest["npu"]
     assert units(package) == expected_units
     assert ("REDUCE_MAX" in "".join(npu["obstacles"])) == (preset == "ethos-u55")

@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import tosa_deploy as td
 from tests.support.packages import repacked, streaming_model
+from tosa_deploy.comparator.vectors import Vectors
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.device.reference import ReferenceDevice
 from tosa_deploy.errors import CheckError, InputError, ReadError
@@ -69,13 +71,16 @@ def test_layer_names_are_kept():
 
 def test_the_callers_golden_vectors():
     inputs = [{"TosaInput_0": np.ones((1, 1, 2, 3), np.int8)}]
-    expected = [{"y": np.full((1, 2, 2, 4), -1, np.int8)}]
-    package = read_package(pack(streaming_model(), TARGET, inputs=inputs, expected=expected), "p")
-    assert package.manifest["golden"] == {"invocations": 1, "outputs_from": "user"}
-    assert (package.golden.inputs[0]["x"].sum(), package.golden.outputs[0]["y"].min()) == (6, 255)
-    assert read_package(pack(streaming_model(), TARGET, inputs=[]), "p").golden.inputs == []
-    with pytest.raises(InputError, match="outputs for 2 invocations, but inputs for 1"):
-        pack(streaming_model(), TARGET, inputs=inputs, expected=expected * 2)
+    expected = td.open_device("sim").load(streaming_model()).run_many(inputs)
+    first = td.pack(streaming_model(), target=TARGET, inputs=inputs, expected=expected)
+    for packed in (first, td.pack(first)):
+        package = read_package(packed.content, "p")
+        assert package.manifest["golden"] == {"invocations": 1, "outputs_from": "user"}
+        assert package.golden.inputs[0]["x"].sum() == 6
+        assert np.array_equal(package.golden.outputs[0]["y"], expected[0]["y"])
+    assert read_package(pack(streaming_model(), TARGET, vectors=Vectors([])), "p").golden.inputs == []
+    with pytest.raises(InputError, match=r"for 2 invocation\(s\), but the inputs are for 1"):
+        td.pack(streaming_model(), target=TARGET, inputs=inputs, expected=expected * 2)
 
 
 def test_a_graph_with_no_inputs_and_an_output_listed_twice():

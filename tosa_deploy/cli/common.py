@@ -1,7 +1,6 @@
 """From parsed options to the library's objects."""
 
 from argparse import Namespace
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tosa_deploy.checker import resolve_target
@@ -10,7 +9,7 @@ from tosa_deploy.model_file import ModelFile, open_model
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
-    from tosa_deploy.device.base import Device
+    from tosa_deploy.jobs.arguments import DeviceOptions
 
 
 def model_from(options: Namespace, path: str | None = None) -> ModelFile:
@@ -34,24 +33,24 @@ def target_flags(options: Namespace) -> dict[str, Any]:
 def target_from(
     options: Namespace, file: ModelFile | None, source: str | None, to_pack: bool = False
 ) -> Target:
-    """A package's own target stands where a module's `tosa.target_env` would."""
-    if file and file.package and source is None:
-        from tosa_deploy.package import cpu_side
-
-        # What its NPU lacks has been moved to the CPU, so only a new package is held to the NPU again.
-        own = file.package.target if to_pack else cpu_side(file.package.target)
-        return replace(own, **target_flags(options))
-    return resolve_target(file.graph if file else None, source, **target_flags(options))
+    flags = target_flags(options)
+    return file.target(source, to_pack, **flags) if file else resolve_target(None, source, **flags)
 
 
-def device_from(options: Namespace, name: str) -> "Device":
-    from tosa_deploy.device.registry import open_device
+def input_options(options: Namespace) -> dict[str, Any]:
+    return {
+        "inputs": options.inputs or None,
+        "random": options.random,
+        "seed": options.seed,
+        "quantize": options.quantize,
+    }
 
-    return open_device(
-        name,
-        baud=options.baud,
-        timeout=options.timeout,
-        reset=options.reset,
-        backend=options.backend,
-        progress=console.Progress(),
-    )
+
+def device_options(options: Namespace) -> "DeviceOptions":
+    return {
+        "baud": options.baud,
+        "timeout": options.timeout,
+        "reset": options.reset,
+        "backend": options.backend,
+        "progress": console.Progress(),
+    }

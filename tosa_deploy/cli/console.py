@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -74,8 +75,11 @@ def wants_color(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-class Progress:
-    """Shows how far a job has come, after its first second: in place on a terminal, else line by line."""
+class Progress(threading.local):
+    """Shows how far a job has come, after its first second: in place on a terminal, else line by line.
+
+    Each thread, and so each of a suite's devices, keeps its own time.
+    """
 
     _QUIET_SECONDS = 1.0
 

@@ -6,14 +6,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
-REPORT_SUFFIXES = {
-    ".html": "html",
-    ".htm": "html",
-    ".json": "json",
-    ".xml": "junit",
-    ".sarif": "sarif",
-    ".txt": "text",
-}
+from tosa_deploy.report_formats import REPORT_SUFFIXES
+
 MODEL_HELP = "MLIR text, a .tosa or .tflite file, or a package"
 
 

@@ -2,14 +2,12 @@
 
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from tosa_deploy.cli import console
-from tosa_deploy.cli.options import REPORT_SUFFIXES
-from tosa_deploy.errors import UsageError
 from tosa_deploy.files import write_file
 from tosa_deploy.report import render
 from tosa_deploy.report.document import Document
+from tosa_deploy.report_formats import report_format
 
 
 class Output:
@@ -34,10 +32,5 @@ class Output:
 
 
 def _format_of(path: str, options: Namespace) -> str:
-    name: str = REPORT_SUFFIXES.get(Path(path).suffix.lower(), "")
-    if name == "json" and options.format == "sarif":
-        return "sarif"
-    if name not in options.formats:
-        known = ", ".join(suffix for suffix, name in REPORT_SUFFIXES.items() if name in options.formats)
-        raise UsageError(f"{path}: this command's report needs one of the suffixes {known}")
-    return name
+    name = report_format(path, options.formats)
+    return "sarif" if name == "json" and options.format == "sarif" else name

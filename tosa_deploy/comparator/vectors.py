@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from tosa_deploy.device.base import Model
 from tosa_deploy.errors import InputError, UnpredictableError
-from tosa_deploy.files import PathLike
-from tosa_deploy.formats.tensors import read_state, read_tensors
+from tosa_deploy.formats.tensors import Source, read_state, read_tensors
 from tosa_deploy.graph import Graph
 from tosa_deploy.spec.elements import Array
 
@@ -68,18 +67,18 @@ def _read_state(model: Model) -> Values:
     return {name: value for name in model.state if (value := model.state.get(name)) is not None}
 
 
-def read_initial_state(file: PathLike, graph: Graph) -> Values:
+def read_initial_state(file: Source, graph: Graph) -> Values:
     return read_state([file], graph.variables).values[-1]
 
 
 def read_expected_outputs(
-    files: Sequence[PathLike], graph: Graph, count: int, quantize: bool = False
+    files: Sequence[Source], graph: Graph, count: int, quantize: bool = False
 ) -> Expectation:
     origin = ", ".join(map(str, files))
     return _for_each(origin, read_tensors(files, graph.outputs, "output", quantize=quantize).values, count)
 
 
-def read_expected_states(file: PathLike, graph: Graph, count: int) -> Expectation:
+def read_expected_states(file: Source, graph: Graph, count: int) -> Expectation:
     """With no leading axis, the file gives the state after the last invocation."""
     states = read_state([file], graph.variables)
     if not states.values[0]:

@@ -182,7 +182,11 @@ class Device(ABC):
 
         Raises CheckError if it is not legal TOSA, or does not fit the device.
         """
-        return self._load(runnable(graph), optimize_mode(optimize))
+        return self.load_runnable(runnable(graph), optimize)
+
+    def load_runnable(self, graph: Graph, optimize: Optimize = "speed") -> Model:
+        """For a graph that `runnable` gave, which need not be checked again."""
+        return self._load(graph, optimize_mode(optimize))
 
     @abstractmethod
     def _load(self, graph: Graph, optimize: Optimize) -> Model:

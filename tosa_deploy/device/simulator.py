@@ -13,7 +13,7 @@ from tosa_deploy.spec.elements import Array
 
 
 class SimulatorModel(Model):
-    """Made directly, it spares a graph that is already runnable the check of `SimulatorDevice.load`."""
+    """The graph must be runnable."""
 
     def __init__(self, graph: Graph, optimize: Optimize = "speed") -> None:
         super().__init__(graph)

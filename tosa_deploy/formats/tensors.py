@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,22 @@ class Invocations:
 
 
 @dataclass(frozen=True)
+class Arrays:
+    """What a file would hold, given in memory. An array under None has no name."""
+
+    label: str
+    by_key: Mapping[str | None, Any]
+    invocations: int | None = None
+    """Their number, where the caller says it. A graph with no tensors has no arrays to show it."""
+
+    def __str__(self) -> str:
+        return self.label
+
+
+Source = PathLike | Arrays
+
+
+@dataclass(frozen=True)
 class _Given:
     """One array from a file. It has no key if its place among the arguments says what it is."""
 
@@ -50,14 +67,16 @@ class _Given:
 
 
 def read_tensors(
-    files: Sequence[PathLike], tensors: Sequence[Tensor], role: Role, *, quantize: bool = False
+    files: Sequence[Source], tensors: Sequence[Tensor], role: Role, *, quantize: bool = False
 ) -> Invocations:
     """Values for all of `tensors`. Each file is `FILE` or `NAME=FILE`.
 
     With `quantize`, an integer tensor may be given as real values.
     """
     given = [one for file in files for one in _read_argument(file)]
-    return _bind(given, ", ".join(map(str, files)), tensors, role, quantize)
+    bound = _bind(given, ", ".join(map(str, files)), tensors, role, quantize)
+    counts = [file.invocations for file in files if isinstance(file, Arrays) and file.invocations]
+    return Invocations(bound.values * counts[0]) if counts and not given else bound
 
 
 def parse_tensors(content: bytes, source: str, tensors: Sequence[Tensor], role: Role) -> Invocations:
@@ -66,7 +85,7 @@ def parse_tensors(content: bytes, source: str, tensors: Sequence[Tensor], role: 
     return _bind(given, source, tensors, role, quantize=False)
 
 
-def read_state(files: Sequence[PathLike], variables: Sequence[Variable]) -> Invocations:
+def read_state(files: Sequence[Source], variables: Sequence[Variable]) -> Invocations:
     """Values for some of the variables, by variable name. The keys in the file are names or uids."""
     tensors = [variable.as_tensor() for variable in variables]
     known = slot_keys(tensors, "variable")
@@ -135,7 +154,12 @@ def _blaming(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {error}" if source else str(error)) from None
 
 
-def _read_argument(argument: PathLike) -> list[_Given]:
+def _read_argument(argument: Source) -> list[_Given]:
+    if isinstance(argument, Arrays):
+        try:
+            return [_Given(argument.label, key, np.asarray(value)) for key, value in argument.by_key.items()]
+        except ValueError as error:
+            raise InputError(f"{argument}: a value is not an array: {error}") from error
     name, path = split_argument(argument)
     content = file_content(path)
     kind, suffix = kind_of(content), Path(path).suffix.lower()

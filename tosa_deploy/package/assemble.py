@@ -1,35 +1,25 @@
 """Makes a package. The same graph, target and options always give the same bytes."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from numpy.typing import ArrayLike
-
 from tosa_deploy.checker import check
-from tosa_deploy.comparator.caveats import about_outputs
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
-from tosa_deploy.comparator.vectors import Values, Vectors, execute
+from tosa_deploy.comparator.vectors import Vectors
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.device.simulator import SimulatorModel
-from tosa_deploy.errors import CheckError, InputError
+from tosa_deploy.errors import CheckError
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
 from tosa_deploy.formats.tensors import Invocations, state_bytes, tensor_bytes
-from tosa_deploy.graph import Graph, Tensor
-from tosa_deploy.graph.values import Role, bind_values, name_values
+from tosa_deploy.graph import Graph
 from tosa_deploy.package import manifest
 from tosa_deploy.package.container import Manifest, seal
 from tosa_deploy.package.contents import Golden
+from tosa_deploy.package.goldens import make_goldens
 from tosa_deploy.package.npu import build_for_npu
 from tosa_deploy.records import Record
-from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.target import Target, backend_for
-
-Given = Sequence[Mapping[str, ArrayLike]]
-
-log = logging.getLogger(__name__)
 
 
 def pack(
@@ -37,14 +27,13 @@ def pack(
     target: Target,
     *,
     optimize: Optimize = "speed",
-    inputs: Given | None = None,
-    expected: Given | None = None,
+    vectors: Vectors | None = None,
+    seed: int = 0,
     vela_options: Sequence[str] = (),
 ) -> bytes:
     """The package of a prepared graph. Raises CheckError if the graph does not fit the target.
 
-    The golden vectors are `inputs` (by default, random ones) with `expected` (by default, the simulator's
-    outputs). Empty `inputs` give a package without any.
+    The goldens are made from `vectors`, or else from `seed`. Empty vectors give a package without any.
     """
     _refuse(check(graph, cpu_side(target)).findings)
     content = tosa_bytes(graph)
@@ -63,9 +52,7 @@ def pack(
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: program.data}
     memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
 
-    golden = _make_golden(stored, inputs, expected, optimize)
-    for caveat in about_outputs(golden.outputs):
-        log.warning("the goldens show little: %s; give inputs of your own", caveat.message)
+    golden, outputs_from = make_goldens(stored, vectors, seed, optimize)
     if target.npu:
         proof = golden.inputs or random_inputs(stored, DEFAULT_RANDOM)
         build = build_for_npu(stored, target, program.backend, optimize, proof, vela_options)
@@ -75,7 +62,7 @@ def pack(
     description["memory"] = memory
     description["golden"] = {
         "invocations": len(golden.inputs),
-        "outputs_from": "simulator" if expected is None else "user",
+        "outputs_from": outputs_from,
     }
     return seal(description, files | _golden_files(stored, golden))
 
@@ -119,29 +106,6 @@ def budget_findings(
 def _refuse(findings: list[Finding]) -> None:
     if findings:
         raise CheckError(Report(findings))
-
-
-def _make_golden(graph: Graph, inputs: Given | None, expected: Given | None, optimize: Optimize) -> Golden:
-    if expected is not None and (inputs is None or len(inputs) != len(expected)):
-        raise InputError(
-            f"there are expected outputs for {len(expected)} invocations, but inputs for {len(inputs or ())}"
-        )
-    if not can_simulate(graph) and inputs is None:
-        log.warning("the simulator has no function for a CUSTOM operator, so the package has no goldens")
-        inputs = []
-    given = random_inputs(graph, DEFAULT_RANDOM) if inputs is None else _named(graph.inputs, inputs, "input")
-    outputs: list[Values] = []
-    states: list[Values] = []
-    if expected is not None and not graph.variables and not can_simulate(graph):
-        states = [{} for _ in given]
-    elif given:
-        results = execute(SimulatorModel(graph, optimize), Vectors(given))
-        outputs, states = results.outputs, results.states[1:]
-    return Golden(given, outputs if expected is None else _named(graph.outputs, expected, "output"), states)
-
-
-def _named(tensors: Sequence[Tensor], invocations: Given, role: Role) -> list[Values]:
-    return [name_values(tensors, bind_values(tensors, values, role)) for values in invocations]
 
 
 def _golden_files(graph: Graph, golden: Golden) -> dict[str, bytes]:

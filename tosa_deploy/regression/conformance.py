@@ -88,7 +88,7 @@ def _run_one(path: Path, pool: BoardPool, device_name: str) -> TestResult:
 
 def _run_valid(result: TestResult, test: ConformanceTest, graph: Graph, device: Device) -> TestResult:
     try:
-        model = device.load(graph, "none")
+        model = device.load_runnable(graph, "none")
     except CheckError as error:
         return replace(result, outcome="skipped", cause=error.report.findings[0].message)
     comparison = compare(model, device.name, test.vectors(graph), Tolerance(), "none")

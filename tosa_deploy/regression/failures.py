@@ -2,19 +2,20 @@
 
 import logging
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tosa_deploy.comparator.comparison import Comparison
-from tosa_deploy.comparator.layers import Layers, follow_layers
+from tosa_deploy.comparator.layers import Layer, Layers, follow_layers
 from tosa_deploy.comparator.reproducer import Reproducer, isolate
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.device.base import Device, Model
 from tosa_deploy.errors import Error
-from tosa_deploy.files import atomic_writer, write_file
+from tosa_deploy.files import PathLike, atomic_writer, file_name, write_file
 from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
-from tosa_deploy.graph import Graph
+from tosa_deploy.graph import Graph, Operator
 from tosa_deploy.spec.cores import Optimize
 
 log = logging.getLogger(__name__)
@@ -28,11 +29,18 @@ class Explanation:
     command: str | None = None
     """Shows the mismatch again, from the files in `folder`."""
 
+    def culprits(self, layer: Layer) -> Sequence[Operator]:
+        return self.reproducer.operators if self.reproducer else layer.operators
+
+
+def failure_folder(failures: PathLike | None, model: str, device: str) -> Path | None:
+    return None if failures is None else Path(failures, file_name(model), file_name(device))
+
 
 def explain(
-    comparison: Comparison, device: Device, model: Model, optimize: Optimize, folder: Path
+    comparison: Comparison, device: Device, model: Model, optimize: Optimize, folder: Path | None
 ) -> Explanation:
-    """Each layer's error and, if the comparison failed, what reproduces that.
+    """Each layer's error and, if the comparison failed, what reproduces that, as files in any `folder`.
 
     The mismatch is the news, so whatever goes wrong here is only a warning.
     """
@@ -46,8 +54,8 @@ def explain(
             reproducer = isolate(layers, layers.first_wrong, device, optimize, tolerance)
     except Error as error:
         log.warning("cannot follow the layers: %s", error)
-    if comparison.agrees:
-        return Explanation(layers)
+    if comparison.agrees or folder is None:
+        return Explanation(layers, reproducer)
     try:
         command = _write_run(comparison, model.graph, folder / "whole", optimize)
         if reproducer:

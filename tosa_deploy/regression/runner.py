@@ -1,6 +1,7 @@
 """Runs a suite: each model on each of its devices, the devices side by side."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +19,11 @@ from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import DeviceError, Error, UsageError
-from tosa_deploy.files import PathLike, file_name, same_file
+from tosa_deploy.files import PathLike, same_file
 from tosa_deploy.formats.tensors import Invocations, split_argument, write_state, write_tensors
 from tosa_deploy.model_file import ModelFile, open_model
 from tosa_deploy.regression.costs import Baseline, Cost, judge_costs, read_baseline
-from tosa_deploy.regression.failures import Explanation, explain
+from tosa_deploy.regression.failures import Explanation, explain, failure_folder
 from tosa_deploy.regression.pool import BoardPool, Opener
 from tosa_deploy.regression.suite import Entry, Suite
 
@@ -46,6 +47,10 @@ class Outcome:
     @property
     def caveats(self) -> list[Caveat]:
         return [*(self.comparison.caveats if self.comparison else ()), *self.cost_caveats]
+
+    @property
+    def measured(self) -> dict[str, int]:
+        return {cost.name: cost.value for cost in self.costs if cost.value is not None}
 
     @property
     def proven(self) -> bool:
@@ -76,16 +81,23 @@ class Job:
 
 class SuiteRunner:
     def __init__(
-        self, suite: Suite, failures: PathLike, devices: Sequence[str] = (), starts_baseline: bool = False
+        self,
+        suite: Suite,
+        failures: PathLike | None,
+        devices: Sequence[str | Device] = (),
+        starts_baseline: bool = False,
     ) -> None:
         """`devices` take the place of the suite's own. A run that saves a baseline may be the first in it."""
         self._suite = suite
-        self._failures = Path(failures)
+        self._failures = failures
         self._baseline = read_baseline(suite.baseline) if suite.baseline else {}
         self._stop = Event()
-        devices = list(map(canonical_name, devices))
+        self._borrowed = {device.name: device for device in devices if isinstance(device, Device)}
+        if any(isinstance(one, Device) and self._borrowed[one.name] is not one for one in devices):
+            raise UsageError("two open devices have the same name, so their cases could not be told apart")
+        names = [one.name if isinstance(one, Device) else canonical_name(os.fspath(one)) for one in devices]
         self._cases = [
-            (entry, name) for entry in suite.entries for name in dict.fromkeys(devices or entry.devices)
+            (entry, name) for entry in suite.entries for name in dict.fromkeys(names or entry.devices)
         ]
         self._baseline_applies = starts_baseline or any(self._saved_costs(*case) for case in self._cases)
 
@@ -125,11 +137,12 @@ class SuiteRunner:
     def _outcome(self, model: str, job: Job | Error, pool: BoardPool, device: str) -> Outcome:
         start = time.monotonic()
         try:
-            outcome = (
-                Outcome(model, device, error=job)
-                if isinstance(job, Error)
-                else self.run_on_pool(job, pool, [device])
-            )
+            if isinstance(job, Error):
+                outcome = Outcome(model, device, error=job)
+            elif device in self._borrowed:  # The pool would lock and close it.
+                outcome = self._run(job, self._borrowed[device])
+            else:
+                outcome = self.run_on_pool(job, pool, [device])
         except Error as error:
             outcome = Outcome(model, device, error=error)
         log.info("%s on %s: %s", model, device, "failed" if outcome.exit_status else "passed")
@@ -144,7 +157,7 @@ class SuiteRunner:
             set_state(model, vectors.initial_state)
             profile = model.profile(vectors.inputs[0])
         if not comparison.agrees:
-            folder = self._failures / file_name(entry.name) / file_name(device.name)
+            folder = failure_folder(self._failures, entry.name, device.name)
             explanation = explain(comparison, device, model, job.file.optimize(entry.optimize), folder)
         baseline = self._saved_costs(entry, device.name)
         costs = judge_costs(profile, entry.budget(device.name), baseline, self._suite.max_growth_percent)
@@ -180,8 +193,8 @@ def as_baseline(outcomes: Sequence[Outcome], previous: Baseline) -> Baseline:
     """Costs on devices that were not run this time stay as they were."""
     baseline = {model: dict(devices) for model, devices in previous.items()}
     for outcome in outcomes:
-        if costs := {cost.name: cost.value for cost in outcome.costs if cost.value is not None}:
-            baseline.setdefault(outcome.model, {})[outcome.device] = costs
+        if outcome.measured:
+            baseline.setdefault(outcome.model, {})[outcome.device] = outcome.measured
     return baseline
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 from tosa_deploy.comparator.comparison import compare
 from tosa_deploy.comparator.inputs import random_inputs, random_inputs_of_0_1
@@ -18,25 +19,26 @@ from tosa_deploy.comparator.vectors import (
 )
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError, UsageError
-from tosa_deploy.files import PathLike
-from tosa_deploy.formats.tensors import read_tensors
+from tosa_deploy.formats.tensors import Source, read_tensors
 from tosa_deploy.graph import Graph
 from tosa_deploy.model_file import ModelFile
 
 log = logging.getLogger(__name__)
 
+Given = TypeVar("Given", bound=Source)
+
 
 @dataclass(frozen=True)
-class Stimulus:
-    """Where the vectors come from, as a command line or a suite says it."""
+class Stimulus(Generic[Given]):
+    """Where the vectors come from, as a caller or a suite says it."""
 
-    inputs: Sequence[PathLike] = ()
+    inputs: Sequence[Given] = ()
     random: int | None = None
     seed: int = 0
     quantize: bool = False
-    state: PathLike | None = None
-    expected: Sequence[PathLike] = ()
-    expected_state: PathLike | None = None
+    state: Given | None = None
+    expected: Sequence[Given] = ()
+    expected_state: Given | None = None
 
     def gather(self, model: ModelFile, default_random: int | None) -> Vectors:
         """With no inputs named: the package's goldens, or else `default_random` random invocations."""

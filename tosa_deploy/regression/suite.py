@@ -47,7 +47,7 @@ class Entry:
     shapes: Mapping[str, Sequence[int]]
     optimize: Optimize | None
     devices: Sequence[str]
-    stimulus: Stimulus
+    stimulus: Stimulus[PathLike]
     tolerance: Tolerance
     budgets: Mapping[str | None, Mapping[str, int]]
     """By device; those under None hold for all."""

@@ -98,7 +98,7 @@ def comparison_data(comparison: Comparison, explanation: Explanation) -> Json:
         "caveats": list(map(asdict, comparison.caveats)),
         "invocations": len(comparison.vectors.inputs),
         "tensors": tensors,
-        "first_wrong_layer": _layer_data(wrong, _culprits(wrong, explanation)) if wrong else None,
+        "first_wrong_layer": _layer_data(wrong, explanation.culprits(wrong)) if wrong else None,
         "reproducer": reproducer,
     }
 
@@ -119,7 +119,7 @@ def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator
         return
     yield from (Note(_mismatch(check)) for check in comparison.checks if not check.passed)
     if explanation.layers and (wrong := explanation.layers.first_wrong):
-        operators = _culprits(wrong, explanation)
+        operators = explanation.culprits(wrong)
         yield Heading(f"First wrong layer, in invocation {comparison.first_wrong_invocation}")
         yield Facts(
             [
@@ -135,10 +135,6 @@ def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator
         )
     if explanation.command:
         yield Note(f"To reproduce it: {explanation.command}")
-
-
-def _culprits(layer: Layer, explanation: Explanation) -> Sequence[Operator]:
-    return explanation.reproducer.operators if explanation.reproducer else layer.operators
 
 
 def _mismatch(check: TensorCheck) -> str:

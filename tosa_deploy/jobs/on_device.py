@@ -1,0 +1,136 @@
+"""Running, comparing and profiling one model on one device."""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+from tosa_deploy.comparator.comparison import judge_run
+from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import Results, Values, execute
+from tosa_deploy.device.base import Device
+from tosa_deploy.files import PathLike
+from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
+from tosa_deploy.graph import Graph
+from tosa_deploy.jobs.arguments import (
+    DeviceOptions,
+    ModelLike,
+    TargetLike,
+    Tensors,
+    as_stimulus,
+    model_to_run,
+    using,
+)
+from tosa_deploy.jobs.results import CompareResult, ProfileResult
+from tosa_deploy.model_file import Shapes, model_name
+from tosa_deploy.regression.failures import Explanation, explain, failure_folder
+from tosa_deploy.spec.cores import Optimize
+
+
+def compare(
+    model: ModelLike,
+    device: str | Device = "host",
+    *,
+    inputs: Tensors | None = None,
+    random: int | None = None,
+    seed: int = 0,
+    quantize: bool = False,
+    expected: Tensors | None = None,
+    state: Tensors | None = None,
+    expected_state: Tensors | None = None,
+    save_state: PathLike | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    optimize: Optimize | None = None,
+    target: TargetLike | None = None,
+    entry: str | None = None,
+    shapes: Shapes | None = None,
+    failures: PathLike | None = None,
+    layers: bool = False,
+    **options: Unpack[DeviceOptions],
+) -> CompareResult:
+    """Run a model on a device, and hold its outputs and state against the simulator's or the expected ones.
+
+    A mismatch is a result, not an exception. What reproduces it is written under `failures`, if that is
+    given. With `layers`, each layer's error is measured even if nothing is wrong, for the HTML report.
+    """
+    stimulus = as_stimulus(inputs, random, seed, quantize, expected, state, expected_state)
+    tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, entry, shapes)
+    mode, vectors = file.optimize(optimize), stimulus.gather(file, DEFAULT_RANDOM)
+    with using(device, options) as opened:
+        loaded = file.load_on(opened, mode)
+        comparison = file.compare(loaded, opened.name, vectors, tolerance, mode)
+        _save_state(save_state, file.runnable, comparison.results)
+        explanation = Explanation()
+        if layers or not comparison.agrees:
+            folder = failure_folder(failures, model_name(file.path), opened.name)
+            explanation = explain(comparison, opened, loaded, mode, folder)
+    return CompareResult(file.path, comparison, explanation)
+
+
+def profile(
+    model: ModelLike,
+    device: str | Device = "host",
+    *,
+    inputs: Tensors | None = None,
+    random: int | None = None,
+    seed: int = 0,
+    quantize: bool = False,
+    optimize: Optimize | None = None,
+    target: TargetLike | None = None,
+    entry: str | None = None,
+    shapes: Shapes | None = None,
+    **options: Unpack[DeviceOptions],
+) -> ProfileResult:
+    """Measure each step of the first invocation, and the memory that it uses."""
+    stimulus, file = as_stimulus(inputs, random, seed, quantize), model_to_run(model, target, entry, shapes)
+    mode, vectors = file.optimize(optimize), stimulus.gather(file, default_random=1)
+    with using(device, options) as opened:
+        return ProfileResult(file.path, opened.name, file.load_on(opened, mode).profile(vectors.inputs[0]))
+
+
+@dataclass(frozen=True)
+class Run:
+    graph: Graph
+    outputs: list[Values]
+    state_check: CompareResult | None
+
+
+def run(
+    model: ModelLike,
+    device: str | Device = "sim",
+    *,
+    inputs: Tensors | None = None,
+    random: int | None = None,
+    seed: int = 0,
+    quantize: bool = False,
+    output: PathLike | None = None,
+    dequantize: bool = False,
+    state: Tensors | None = None,
+    expected_state: Tensors | None = None,
+    save_state: PathLike | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    optimize: Optimize | None = None,
+    target: TargetLike | None = None,
+    **options: Unpack[DeviceOptions],
+) -> Run:
+    """The command of that name. Programs have `Model.run`."""
+    stimulus = as_stimulus(inputs, random, seed, quantize, None, state, expected_state)
+    tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, None, None)
+    graph, mode, vectors = file.runnable, file.optimize(optimize), stimulus.gather(file, default_random=None)
+    with using(device, options) as opened:
+        results = execute(file.load_on(opened, mode), vectors)
+    if output:
+        write_tensors(
+            output, graph.outputs, Invocations(results.outputs, vectors.stacked), dequantize=dequantize
+        )
+    _save_state(save_state, graph, results)
+    if expected_state is None:
+        return Run(graph, results.outputs, None)
+    judged = judge_run(graph, opened.name, vectors, results, tolerance, mode, with_outputs=False)
+    return Run(graph, results.outputs, CompareResult(file.path, judged))
+
+
+def _save_state(path: PathLike | None, graph: Graph, results: Results) -> None:
+    if path:
+        write_state(path, graph.variables, Invocations(results.states[-1:], stacked=False))

@@ -1,0 +1,68 @@
+"""From a model to a package or C arrays."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from tosa_deploy import package
+from tosa_deploy.errors import UsageError
+from tosa_deploy.files import PathLike, file_name, write_file
+from tosa_deploy.jobs.arguments import ModelLike, TargetLike, Tensors, as_model, as_stimulus
+from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult
+from tosa_deploy.model_file import Shapes, model_name
+from tosa_deploy.package.goldens import WrongGoldensError
+from tosa_deploy.spec.cores import Optimize
+
+
+def pack(
+    model: ModelLike,
+    output: PathLike | None = None,
+    target: TargetLike | None = None,
+    *,
+    emit: Literal["package", "c"] = "package",
+    inputs: Tensors | None = None,
+    random: int | None = None,
+    seed: int = 0,
+    quantize: bool = False,
+    expected: Tensors | None = None,
+    optimize: Optimize | None = None,
+    vela_options: Sequence[str] = (),
+    entry: str | None = None,
+    shapes: Shapes | None = None,
+) -> PackResult:
+    """Check, compile and bundle a model with golden vectors. Without `output`, nothing is written.
+
+    Raises CheckError if it does not fit the target, and MismatchError if it does not give `expected`.
+    """
+    if (form := str(emit).lower()) not in ("package", "c"):
+        raise UsageError(f"cannot emit '{emit}'; choose from package, c")
+    if form == "c" and output is None:
+        raise UsageError("emitting C needs an `output`: the .c file or its folder")
+    stimulus, file = as_stimulus(inputs, random, seed, quantize, expected), as_model(model, entry, shapes)
+    resolved = file.target(target, to_pack=True)
+    has_vectors = (
+        stimulus.inputs or random or stimulus.expected or (file.package and file.package.golden.inputs)
+    )
+    try:
+        content = package.pack(
+            file.runnable,
+            resolved,
+            optimize=file.optimize(optimize),
+            vectors=stimulus.gather(file, default_random=None) if has_vectors else None,
+            seed=seed,
+            vela_options=shlex.split(vela_options) if isinstance(vela_options, str) else vela_options,
+        )
+    except WrongGoldensError as error:
+        raise MismatchError(CompareResult(file.path, error.comparison)) from None
+    name = file.path if output is None else os.fspath(output)
+    packed, paths = package.read_package(content, name), [] if output is None else [Path(output)]
+    if form == "c":
+        is_folder = paths[0].is_dir() or name.endswith(("/", os.sep))
+        paths = list(
+            package.write_c(packed, paths[0] / file_name(model_name(file.path)) if is_folder else name)
+        )
+    elif paths:
+        write_file(name, content)
+    return PackResult(name, content, packed, paths)

@@ -1,8 +1,9 @@
 """The compiler's passes, by name and in order. The IR is verified after each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.compiler.backends import KERNEL_SETS
 from tosa_deploy.compiler.emit.listing_text import listing_text
 from tosa_deploy.compiler.emit.notes import describe
@@ -65,13 +66,20 @@ def _ignore(name: str, text: Callable[[], str]) -> None:
 
 
 def compile_graph(
-    graph: Graph, backend: BackendName = "portable", optimize: Optimize = "speed", watch: Watcher = _ignore
+    graph: Graph,
+    backend: BackendName = "portable",
+    optimize: Optimize = "speed",
+    missing: Collection[Kernel] = (),
+    watch: Watcher = _ignore,
 ) -> Program:
-    """The graph must be legal TOSA with static shapes. Raises CheckError if no firmware can run it."""
+    """The graph must be legal TOSA with static shapes. Raises CheckError if no firmware can run it.
+
+    The program does without the `missing` kernels where it can.
+    """
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
     entry = run_passes(graph, Options(optimize), watch)
-    listing = lower(entry, graph.variables, KERNEL_SETS[backend], optimize)
+    listing = lower(entry, graph.variables, KERNEL_SETS[backend].without(missing), optimize)
     arena = lay_out(listing)
     watch("lower", lambda: listing_text(listing, arena))
     if optimize != "none":
@@ -94,7 +102,7 @@ def dump_passes(folder: PathLike, graph: Graph, backend: BackendName, optimize: 
         write_file(Path(folder, f"{len(names):02}-{name}.txt"), text())
         names.append(name)
 
-    compile_graph(graph, backend, optimize, write)
+    compile_graph(graph, backend, optimize, watch=write)
 
 
 def run_passes(graph: Graph, options: Options, watch: Watcher = _ignore) -> Body:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from flatbuffers.table import Table
 
 from tosa_deploy.compiler import Program, compile_graph
+from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.device.fit import require_features, require_kernels
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.formats.flatbuffer import tosa_bytes
@@ -50,7 +51,8 @@ def make_payload(graph: Graph, backend: Backend, optimize: Optimize, stored: byt
     require_features(graph, backend)
     if backend.payload == "tosa":
         return Payload(backend, tosa_bytes(graph))
-    program = compile_graph(graph, backend.kernel_core, optimize)
+    missing = {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
+    program = compile_graph(graph, backend.kernel_core, optimize, missing)
     if stored is not None and stored != program.data:
         try:
             return Payload(backend, stored, _stored_arena_bytes(stored, backend))

@@ -1,8 +1,9 @@
 """The back ends. Each turns a node into calls, with its constants laid out for one instruction set."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
+from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.compiler.backends import dsp, helium, portable
 from tosa_deploy.compiler.calls import Call, Lowerings
 from tosa_deploy.compiler.ir import Node
@@ -15,12 +16,22 @@ class KernelSet:
     """The best first. A lowering gives None where its kernels are not known to be exact."""
     free_scratch: int = 0
     """The bytes of scratch memory that are always worth their speed."""
+    missing: Collection[Kernel] = ()
+    """What the device lacks."""
+
+    def without(self, missing: Collection[Kernel]) -> "KernelSet":
+        return replace(self, missing=missing)
 
     def lower(self, node: Node, spare_bytes: int) -> list[Call]:
+        """The best calls that the device can run. If it can run none, the best, for it to refuse."""
+        best = None
         for lowerings in self.lowerings:
             if (lowering := lowerings.get(type(node))) and (calls := lowering(node, spare_bytes)):
-                return calls
-        raise AssertionError(f"nothing lowers a {type(node).__name__}")
+                if not any(call.kernel in self.missing for call in calls):
+                    return calls
+                best = best or calls
+        assert best, f"nothing lowers a {type(node).__name__}"
+        return best
 
 
 KERNEL_SETS: dict[BackendName, KernelSet] = {

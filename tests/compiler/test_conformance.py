@@ -9,6 +9,7 @@ from tests.support.shared import conformance_operators, needs_shared
 from tosa_deploy.comparator.precision import has_rule, judge_graph
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError
+from tosa_deploy.graph.builder import Builder
 
 pytestmark = needs_shared
 
@@ -87,3 +88,19 @@ def test_a_case_of_the_1_1_draft_is_refused_or_right(host):
             except CheckError as refusal:
                 kinds.update(finding.kind for finding in refusal.report.findings)
     assert (wrong, kinds) == ([], {"target"})
+
+
+@pytest.mark.parametrize("operator", ["FFT2D", "RFFT2D"])
+def test_a_transform_of_an_impulse_meets_the_local_bound(host, operator):
+    builder = Builder()
+    operands = [
+        builder.input(name, (1, 8, 16), "fp32") for name in ("real", "imag")[: 1 + (operator == "FFT2D")]
+    ]
+    options = {"inverse": False} if operator == "FFT2D" else {}
+    for result in builder.op_results(operator, *operands, local_bound=True, **options):
+        builder.output(result)
+    model = host.load(builder.build())
+    for place in range(0, 128, 3):
+        inputs = {tensor.name: np.zeros(tensor.shape, np.float32) for tensor in operands}
+        inputs["real"].flat[place] = 1.37
+        assert all(one.passed for one in judge_graph(model.graph, inputs, model.run(inputs))), place

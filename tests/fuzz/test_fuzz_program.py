@@ -46,6 +46,13 @@ def with_float_ends():
     return builder.build()
 
 
+def with_a_local_bound():
+    builder = Builder()
+    for result in builder.op_results("RFFT2D", builder.input("x", (1, 2, 4), "fp32"), local_bound=True):
+        builder.output(result)
+    return builder.build()
+
+
 def seed_programs():
     paths = [
         ROOT / "examples/custom_kernel/model.mlir",
@@ -53,7 +60,11 @@ def seed_programs():
     ]
     paths += MODELS.glob("seanet_*/model.tosa")
     graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
-    graphs += [with_float_ends(), *(RECIPES["strips"](seed, "int8").graph() for seed in range(6))]
+    graphs += [
+        with_float_ends(),
+        with_a_local_bound(),
+        *(RECIPES["strips"](seed, "int8").graph() for seed in range(6)),
+    ]
     return [*map(compile_graph, graphs), *smallest_for_each_kernel_and_type()]
 
 

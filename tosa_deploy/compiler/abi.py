@@ -267,6 +267,7 @@ _TABLE = (
     Kernel(73, "cast_float", MAP, "CAST"),
     Kernel(74, "cast_to_int", MAP, "CAST"),
     Kernel(75, "cast_to_float", MAP, "CAST"),
+    Kernel(76, "dft", FFT, "FFT2D RFFT2D"),
     # 128-191: fused.
     Kernel(128, "fused_convolution", LAYER, _LAYERS),
     Kernel(129, "fused_depthwise", LAYER, "DEPTHWISE_CONV2D"),

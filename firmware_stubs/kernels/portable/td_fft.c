@@ -142,7 +142,7 @@ static bool all_finite(const float *values, uint32_t count)
     return true;
 }
 
-static td_status run(const td_call *call)
+static td_status run(const td_call *call, bool by_butterflies)
 {
     const fft_params *p = call->params;
     uint32_t size = p->height * p->width, output_size = p->height * output_width(call);
@@ -151,10 +151,22 @@ static td_status run(const td_call *call)
         const float *imag = is_real(call) ? NULL : (const float *)td_in(call, 2) + n * size;
         plane output = {(float *)td_out(call, 0) + n * output_size,
                         (float *)td_out(call, 1) + n * output_size};
-        bool finite = all_finite(real, size) && all_finite(imag, size);
-        if (!(finite ? transform : sum_directly)(call, real, imag, output)) return TD_STOPPED;
+        bool is_fast = by_butterflies && all_finite(real, size) && all_finite(imag, size);
+        if (!(is_fast ? transform : sum_directly)(call, real, imag, output)) return TD_STOPPED;
     }
     return TD_OK;
 }
 
-const td_kernel td_kernel_fft = {verify, run};
+static td_status run_fft(const td_call *call)
+{
+    return run(call, true);
+}
+
+/* For `local_bound`, which allows a result almost no error where its own terms are small. */
+static td_status run_dft(const td_call *call)
+{
+    return run(call, false);
+}
+
+const td_kernel td_kernel_fft = {verify, run_fft};
+const td_kernel td_kernel_dft = {verify, run_dft};

@@ -35,7 +35,7 @@ class KernelSet:
 
 
 KERNEL_SETS: dict[BackendName, KernelSet] = {
-    "portable": KernelSet([portable.LOWERINGS]),
-    "dsp": KernelSet([dsp.LOWERINGS, portable.LOWERINGS], free_scratch=2048),
-    "helium": KernelSet([helium.LOWERINGS, portable.LOWERINGS], free_scratch=512),
+    "portable": KernelSet(portable.TABLES),
+    "dsp": KernelSet([dsp.LOWERINGS, *portable.TABLES], free_scratch=2048),
+    "helium": KernelSet([helium.LOWERINGS, *portable.TABLES], free_scratch=512),
 }

@@ -9,6 +9,7 @@ from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.binary_params import binary_call, pack_narrowing, pack_widening
 from tosa_deploy.compiler.backends.generic.movement import copy, crop, transpose
 from tosa_deploy.compiler.backends.generic.products import float_layer
+from tosa_deploy.compiler.backends.generic.windows import fourier
 from tosa_deploy.compiler.calls import Call, Lowerings, Overlap
 from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Tensor
@@ -113,7 +114,13 @@ def _dequantize(node: ir.Dequantize) -> Call:
     return Call(KERNELS["fused_dequantize"], node.reads, node.writes, blob, overlaps=[Overlap(0, lead)])
 
 
-LOWERINGS: Lowerings = {
+def _direct_fourier(node: ir.Generic, spare_bytes: int) -> list[Call] | None:
+    operator = node.operator
+    is_local = operator.name in ("FFT2D", "RFFT2D") and operator.attrs.get("local_bound")
+    return fourier(operator, "dft") if is_local else None
+
+
+_EVERY_NODE: Lowerings = {
     ir.Generic: lambda node, _: generic.LOWERINGS[node.operator.name](node.operator),
     ir.Convolution: lambda node, _: [_convolution(node)],
     ir.Depthwise: lambda node, _: [_depthwise(node)],
@@ -133,3 +140,6 @@ LOWERINGS: Lowerings = {
     ir.Crop: lambda node, _: [crop(node.input, node.output, node.shape, node.start, node.size)],
     ir.Spread: lambda node, _: [_spread(node)],
 }
+
+TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, _EVERY_NODE)
+"""The best first. The last needs only kernels that every release has."""

@@ -113,7 +113,7 @@ def _resize(operator: Operator) -> list[Call]:
     return [Call(kernel, [source], [output], params)]
 
 
-def _fft(operator: Operator) -> list[Call]:
+def fourier(operator: Operator, kernel: str = "fft") -> list[Call]:
     require_types(frozenset({Element.FP32}), *operator.inputs, *operator.outputs)
     batches, rows, columns = operator.inputs[0].shape
     period = max(rows, columns, 4)
@@ -123,13 +123,13 @@ def _fft(operator: Operator) -> list[Call]:
     params = abi.FFT.pack(batches=batches, height=rows, width=columns, period=period, inverse=inverse)
     scratch = 2 * rows * columns * 4 if operator.name == "RFFT2D" else 0
     return [
-        Call(KERNELS["fft"], [encode_array(cosines), *operator.inputs], operator.outputs, params, scratch)
+        Call(KERNELS[kernel], [encode_array(cosines), *operator.inputs], operator.outputs, params, scratch)
     ]
 
 
 LOWERINGS: dict[str, Lowering] = {
     **{name: _pool if name.endswith("POOL2D") else _reduce for name in _FOLDS},
     "RESIZE": _resize,
-    "FFT2D": _fft,
-    "RFFT2D": _fft,
+    "FFT2D": fourier,
+    "RFFT2D": fourier,
 }

@@ -129,7 +129,7 @@ def test_another_protocol_version():
 
 
 def test_the_hex_trace(caplog):
-    with caplog.at_level(logging.DEBUG, "tosa_deploy.device"):
+    with caplog.at_level(logging.DEBUG, "tosa_deploy.device.session"):
         open_device("host").close()
     assert any(line.startswith("> HELLO    c1 ") for line in caplog.messages)
     assert any(line.startswith("<          c1 ") for line in caplog.messages)

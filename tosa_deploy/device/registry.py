@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, get_args
 
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import UsageError
-from tosa_deploy.firmware.boards import BOARDS, refuse_a_core
+from tosa_deploy.firmware.boards import BOARDS, advice_on_core
 from tosa_deploy.link.line import Line, Reset
 
 if TYPE_CHECKING:
@@ -32,10 +32,9 @@ def canonical_name(name: str) -> str:
     if name.strip().lower() in BUILT_IN:
         return name.strip().lower()
     if not _PORT.search(name.strip()):
-        refuse_a_core(name)
         raise UsageError(
             f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
-            "or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT"
+            f"or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT{advice_on_core(name)}"
         )
     return name.strip()
 

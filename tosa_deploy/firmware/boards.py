@@ -100,17 +100,19 @@ def find_board(name: str) -> Board:
     for board in BOARDS:
         if name.strip().lower() in (board.name, board.name.removeprefix("qemu:")):
             return board
-    refuse_a_core(name)
-    raise UsageError(f"unknown board '{name}'; choose from: {', '.join(board.name for board in BOARDS)}")
+    names = ", ".join(board.name for board in BOARDS)
+    raise UsageError(f"unknown board '{name}'; choose from: {names}{advice_on_core(name)}")
 
 
-def refuse_a_core(name: str) -> None:
-    """If a name that is no device's is a core's, the error says which device would do."""
-    if core := CORES.get(name.strip().lower().removeprefix("qemu:")):
-        if core.board:
-            raise UsageError(f"'{name}' is a core; its device is {core.board}")
-        alike = " or ".join(one.board for one in CORES.values() if one.board and one.backend == core.backend)
-        raise UsageError(
-            f"no board has the core {core.name}; its programs also run on {alike}, and"
-            f" `firmware export --target {core.name}` writes the sources for a board of your own"
-        )
+def advice_on_core(name: str) -> str:
+    """For a name that is no device's: if it is a core's, a further line that says which device would do."""
+    core = CORES.get(name.strip().lower().removeprefix("qemu:"))
+    if core is None:
+        return ""
+    if core.board:
+        return f"\n  {core.name} is a core; its device is {core.board}"
+    alike = " or ".join(one.board for one in CORES.values() if one.board and one.backend == core.backend)
+    return (
+        f"\n  {core.name} has no emulated board; its programs also run on {alike}, and"
+        f" `firmware export --target {core.name}` writes the sources for a board of your own"
+    )

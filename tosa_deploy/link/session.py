@@ -27,7 +27,7 @@ from tosa_deploy.link.protocol import (
     Status,
 )
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("tosa_deploy.device.session")  # a documented name
 
 _FIRST_HELLO_SECONDS = 0.03
 _LONGEST_PROBE_SECONDS = 0.3

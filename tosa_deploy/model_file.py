@@ -12,7 +12,7 @@ from tosa_deploy.files import PathLike
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
-from tosa_deploy.spec.cores import optimize_mode
+from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from tosa_deploy.comparator.vectors import Vectors
     from tosa_deploy.device.base import Device, Model
     from tosa_deploy.package import Package
-    from tosa_deploy.spec.cores import Optimize
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -40,7 +39,7 @@ class ModelFile:
 
         return runnable(self.graph)
 
-    def optimize(self, wanted: "Optimize | None") -> "Optimize":
+    def optimize(self, wanted: Optimize | None) -> Optimize:
         return optimize_mode(wanted or (self.package.optimize if self.package else "speed"))
 
     def choose(self, entry: str | None, shapes: Shapes | None) -> "ModelFile":
@@ -62,7 +61,7 @@ class ModelFile:
             return replace(self.package.target if to_pack else cpu_side(self.package.target), **flags)
         return resolve_target(self.graph, source, **flags)
 
-    def load_on(self, device: "Device", optimize: "Optimize | None" = None) -> "Model":
+    def load_on(self, device: "Device", optimize: Optimize | None = None) -> "Model":
         """A board gets a package's own program, so that what is tested is what ships."""
         mode = self.optimize(optimize)
         if self.package and mode == self.package.optimize:
@@ -78,7 +77,7 @@ class ModelFile:
         device: str,
         vectors: "Vectors",
         tolerance: "Tolerance",
-        optimize: "Optimize | None",
+        optimize: Optimize | None,
     ) -> "Comparison":
         """`model` is what `load_on` gave, and that never holds a package's command streams."""
         from tosa_deploy.comparator.caveats import NPU_NOT_RUN

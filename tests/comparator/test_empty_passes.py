@@ -128,6 +128,10 @@ def test_a_tolerance_that_lets_zeros_through_is_said_to():
     assert last_line(EXAMPLE, "--atol", 1, status=0).endswith("4 invocations, against the simulator")
 
 
+def test_rtol_on_integers_is_not_ignored_in_silence():
+    assert "rtol is for floats" in cli("compare", EXAMPLE, "--rtol", 0.1, status=0).err
+
+
 def test_the_simulator_proves_nothing_of_itself():
     cli("pack", EXAMPLE, "-o", "p.tdpkg", status=0)
     for model in (EXAMPLE, "p.tdpkg"):

@@ -52,6 +52,7 @@ def generated(tmp_path_factory):
 def test_the_matrix_of_a_full_and_of_a_trimmed_firmware(generated):
     report = cli("conformance", generated, "--format", "json", status=0).json
     assert report["totals"]["passed"] == len(list(generated.rglob("desc.json")))
+    assert report["proven"]
     assert {name: list(row) for name, row in report["matrix"].items()} == {
         "CLZ": ["int32", "invalid"],
         "RSQRT": ["fp32", "fp16", "bf16", "invalid"],
@@ -59,6 +60,7 @@ def test_the_matrix_of_a_full_and_of_a_trimmed_firmware(generated):
     with serve(BuildOptions(kernels_of([accumulator()], "portable"))) as machine:
         report = cli("conformance", generated, "-d", machine.url, "--format", "json", status=0).json
     assert report["matrix"]["CLZ"]["int32"]["passed"] == 0 < report["matrix"]["CLZ"]["int32"]["skipped"]
+    assert not report["proven"]
 
 
 def test_arm_s_runner_passes_our_device(generated):

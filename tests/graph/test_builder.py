@@ -164,3 +164,15 @@ def test_quantization_that_does_not_fit_is_refused(element, arguments, message):
     builder = Builder()
     with pytest.raises(UsageError, match=message):
         builder.set_quantization(builder.input("x", (2, 3), element), *arguments)
+
+
+def test_arrays_and_numbers_may_be_the_operands_of_control_flow():
+    builder = Builder()
+    (chosen,) = builder.cond_if(np.array(False), [3], lambda n: [n], lambda n: [builder.op("ADD", n, n)])
+    loop = builder.while_loop(
+        [chosen, 2],
+        lambda n, _: builder.op("GREATER", 9, n),
+        lambda n, step: [builder.op("ADD", n, step), step],
+    )
+    builder.output(loop[0], "y")
+    assert SimulatorDevice().load(builder.build()).run()["y"] == 10

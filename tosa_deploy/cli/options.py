@@ -109,6 +109,10 @@ def add_optimize(parser: ArgumentParser) -> None:
     )
 
 
+def add_dump_passes(parser: ArgumentParser) -> None:
+    add_path(parser, "--dump-passes", metavar="DIR", help="write the compiler's IR there, after each pass")
+
+
 def add_device(parser: ArgumentParser, default: str | None) -> None:
     """Without a default, --device may be repeated."""
     group = parser.add_argument_group("device")

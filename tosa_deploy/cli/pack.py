@@ -19,6 +19,7 @@ def pack(options: Namespace) -> int:
             expected=options.expected or None,
             optimize=options.optimize,
             vela_options=options.vela_option,
+            dump_passes=options.dump_passes,
             **input_options(options),
         )
     except MismatchError as error:

@@ -121,6 +121,7 @@ def _add_pack_command(commands: Commands) -> None:
         help="passed to Vela, as in --vela-option=--memory-mode=Shared_Sram; may be repeated",
     )
     options.add_optimize(pack)
+    options.add_dump_passes(pack)
     options.add_target(pack)
     options.add_inputs(pack, "They become the golden vectors. The default is --random 4.")
     options.add_tensor_files(pack, "--expected", "golden outputs, in place of the simulator's")
@@ -169,6 +170,7 @@ def _add_device_commands(commands: Commands) -> None:
         options.add_state(parser)
         options.add_tolerance(parser)
     options.add_report(compare, "junit", "html")
+    options.add_dump_passes(profile)
     options.add_report(profile, "html")
 
 

@@ -37,7 +37,7 @@ def compare(options: Namespace) -> int:
 
 def profile(options: Namespace) -> int:
     output = Output(options)
-    output.show(on_device.profile(**_arguments(options)).document())
+    output.show(on_device.profile(**_arguments(options), dump_passes=options.dump_passes).document())
     return 0
 
 

@@ -1,6 +1,7 @@
 """The compiler's passes, by name and in order. The IR is verified after each."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from tosa_deploy.compiler.abi import Kernel
@@ -94,15 +95,22 @@ def compile_graph(
     return describe(serialize(listing, arena, backend), backend, graph, listing, arena)
 
 
-def dump_passes(folder: PathLike, graph: Graph, backend: BackendName, optimize: Optimize) -> None:
-    """Compiles the graph, and writes one numbered text file for each stage."""
+def dump_to(folder: PathLike | None) -> Watcher:
+    """Writes one numbered text file for each stage, in place of an earlier compile's."""
     names: list[str] = []
 
     def write(name: str, text: Callable[[], str]) -> None:
+        if folder is None:
+            return
+        if not names:
+            for path in Path(folder).glob("[0-9][0-9]-*.txt"):
+                if path.stem[3:] in ("build", *PASSES, "lower", "relocate"):
+                    with suppress(OSError):  # writing will say what is wrong with the folder
+                        path.unlink()
         write_file(Path(folder, f"{len(names):02}-{name}.txt"), text())
         names.append(name)
 
-    compile_graph(graph, backend, optimize, watch=write)
+    return write
 
 
 def run_passes(graph: Graph, options: Options, watch: Watcher = _ignore) -> Body:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tosa_deploy.checker import check, obstacles_to_running
 from tosa_deploy.errors import CheckError, InputError, UsageError
+from tosa_deploy.files import PathLike
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
 from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.values import bind_values, coerce_value, name_values
@@ -191,6 +192,10 @@ class Device(ABC):
     @abstractmethod
     def _load(self, graph: Graph, optimize: Optimize) -> Model:
         """The graph is legal TOSA, has one function and static shapes, and no block captures a value."""
+
+    def dump_passes(self, folder: PathLike, graph: Graph, optimize: Optimize) -> None:
+        """Write the compiler's stages for a graph that `runnable` gave."""
+        raise UsageError(f"{self.name} runs no compiled program, so it has no passes to dump")
 
     def close(self) -> None:  # noqa: B027 - only boards hold anything
         """Release the port and stop whatever was started for this device."""

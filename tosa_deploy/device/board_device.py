@@ -9,8 +9,9 @@ from typing import TypeVar
 from tosa_deploy.device import fit
 from tosa_deploy.device.base import Device, Model
 from tosa_deploy.device.board_model import BoardModel
-from tosa_deploy.device.payload import Payload, choose_backend, make_payload
+from tosa_deploy.device.payload import Payload, choose_backend, compile_for, make_payload
 from tosa_deploy.errors import DeviceError, Error, UsageError
+from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Location
 from tosa_deploy.graph import Graph
 from tosa_deploy.link.client import Client, Loaded, Progress
@@ -66,6 +67,9 @@ class BoardDevice(Device):
         model = BoardModel(graph, make_payload(graph, backend, optimize, program), self._with_model)
         self._with_model(model, lambda client: None)
         return model
+
+    def dump_passes(self, folder: PathLike, graph: Graph, optimize: Optimize) -> None:
+        compile_for(graph, choose_backend(self.description, self._backend_name), optimize, folder)
 
     def close(self) -> None:
         self._resident = None  # its next use should say that the device is closed

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from flatbuffers.table import Table
 
-from tosa_deploy.compiler import Program, compile_graph
+from tosa_deploy.compiler import Program, compile_graph, dump_to
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.device.fit import require_features, require_kernels
 from tosa_deploy.errors import DeviceError, UsageError
+from tosa_deploy.files import PathLike
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
 from tosa_deploy.link.description import Backend, Description
@@ -46,13 +47,17 @@ def choose_backend(description: Description, name: str | None) -> Backend:
     )
 
 
+def compile_for(graph: Graph, backend: Backend, optimize: Optimize, dump: PathLike | None = None) -> Program:
+    missing = {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
+    return compile_graph(graph, backend.kernel_core, optimize, missing, dump_to(dump))
+
+
 def make_payload(graph: Graph, backend: Backend, optimize: Optimize, stored: bytes | None = None) -> Payload:
     """Raises CheckError if the back end cannot run the graph."""
     require_features(graph, backend)
     if backend.payload == "tosa":
         return Payload(backend, tosa_bytes(graph))
-    missing = {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
-    program = compile_graph(graph, backend.kernel_core, optimize, missing)
+    program = compile_for(graph, backend, optimize)
     if stored is not None and stored != program.data:
         try:
             return Payload(backend, stored, _stored_arena_bytes(stored, backend))

@@ -166,18 +166,20 @@ class Builder:
         self._append(Operator("VARIABLE_WRITE", [value], [], {"name": variable.name}))
 
     def cond_if(
-        self, condition: Tensor, operands: Sequence[Tensor], then: Region, otherwise: Region
+        self, condition: Value, operands: Sequence[Value], then: Region, otherwise: Region
     ) -> list[Tensor]:
         """The regions may also use any tensor made before them."""
-        blocks = [self._region("then", operands, then), self._region("else", operands, otherwise)]
+        inputs = self._tensors([condition, *operands])
+        blocks = [self._region("then", inputs[1:], then), self._region("else", inputs[1:], otherwise)]
         results = self._like(blocks[0].outputs, "COND_IF")
-        return self._append(Operator("COND_IF", [condition, *operands], results, blocks=blocks))
+        return self._append(Operator("COND_IF", inputs, results, blocks=blocks))
 
-    def while_loop(self, operands: Sequence[Tensor], condition: Region, body: Region) -> list[Tensor]:
+    def while_loop(self, operands: Sequence[Value], condition: Region, body: Region) -> list[Tensor]:
         """The regions may also use any tensor made before them."""
-        blocks = [self._region("cond", operands, condition), self._region("body", operands, body)]
-        results = self._like(operands, "WHILE_LOOP")
-        return self._append(Operator("WHILE_LOOP", list(operands), results, blocks=blocks))
+        inputs = self._tensors(operands)
+        blocks = [self._region("cond", inputs, condition), self._region("body", inputs, body)]
+        results = self._like(inputs, "WHILE_LOOP")
+        return self._append(Operator("WHILE_LOOP", inputs, results, blocks=blocks))
 
     def build(self) -> Graph:
         for variable, uid in zip(self._variables, assign_uids(list(self._variables.values())), strict=True):
@@ -186,6 +188,9 @@ class Builder:
         # Copies of the lists, so that the builder can go on without changing this graph.
         copy = Block(function.name, [*function.inputs], [*function.operators], [*function.outputs])
         return Graph([copy], list(self._variables))
+
+    def _tensors(self, values: Sequence[Value]) -> list[Tensor]:
+        return [value if isinstance(value, Tensor) else self.constant(value) for value in values]
 
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:

@@ -79,12 +79,15 @@ def profile(
     target: TargetLike | None = None,
     entry: str | None = None,
     shapes: Shapes | None = None,
+    dump_passes: PathLike | None = None,
     **options: Unpack[DeviceOptions],
 ) -> ProfileResult:
     """Measure each step of the first invocation, and the memory that it uses."""
     stimulus, file = as_stimulus(inputs, random, seed, quantize), model_to_run(model, target, entry, shapes)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, default_random=1)
     with using(device, options) as opened:
+        if dump_passes is not None:
+            opened.dump_passes(dump_passes, file.runnable, mode)
         return ProfileResult(file.path, opened.name, file.load_on(opened, mode).profile(vectors.inputs[0]))
 
 

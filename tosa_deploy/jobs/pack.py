@@ -31,6 +31,7 @@ def pack(
     vela_options: Sequence[str] = (),
     entry: str | None = None,
     shapes: Shapes | None = None,
+    dump_passes: PathLike | None = None,
 ) -> PackResult:
     """Check, compile and bundle a model with golden vectors. Without `output`, nothing is written.
 
@@ -53,6 +54,7 @@ def pack(
             vectors=stimulus.gather(file, default_random=None) if has_vectors else None,
             seed=seed,
             vela_options=shlex.split(vela_options) if isinstance(vela_options, str) else vela_options,
+            dump_passes=dump_passes,
         )
     except WrongGoldensError as error:
         raise MismatchError(CompareResult(file.path, error.comparison)) from None

@@ -6,8 +6,9 @@ from dataclasses import replace
 from tosa_deploy.checker import check
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.comparator.vectors import Vectors
-from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler import compile_graph, dump_to
 from tosa_deploy.errors import CheckError
+from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
 from tosa_deploy.formats.tensors import Invocations, state_bytes, tensor_bytes
@@ -30,6 +31,7 @@ def pack(
     vectors: Vectors | None = None,
     seed: int = 0,
     vela_options: Sequence[str] = (),
+    dump_passes: PathLike | None = None,
 ) -> bytes:
     """The package of a prepared graph. Raises CheckError if the graph does not fit the target.
 
@@ -47,7 +49,7 @@ def pack(
     # All else is made from the stored file, which is what a reader of the package has.
     stored = read_tosa(content, graph.source or manifest.MODEL_FILE)
     manifest.restore_ports(stored, Record(description, stored.source or "the graph"))
-    program = compile_graph(stored, backend_for(target), optimize)
+    program = compile_graph(stored, backend_for(target), optimize, watch=dump_to(dump_passes))
     description["program"] = manifest.describe_program(program, manifest.PROGRAM_FILE)
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: program.data}
     memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}

@@ -189,3 +189,48 @@ def test_a_strip_may_not_read_stale_rows_of_its_buffer(monkeypatch):
     scroll = Division._scroll
     monkeypatch.setattr(Division, "_scroll", lambda *arguments: scroll(*arguments)[1:])
     refused(in_strips(), "from bytes that do not hold it")
+
+
+@pytest.mark.parametrize("source", ["input", "constant", "view", "variable", "loop", "shared"])
+def test_only_what_a_kernel_makes_for_one_variable_may_be_written_in_place(monkeypatch, source):
+    def build(builder, x):
+        first, second = (builder.variable(name, (4, 4), "int32", initial=0) for name in "ab")
+        value = {
+            "input": lambda: x,
+            "constant": lambda: builder.constant(np.ones((4, 4), np.int32)),
+            "view": lambda: builder.op("IDENTITY", builder.op("ABS", x)),
+            "variable": lambda: builder.read(second),
+            "loop": lambda: loop(builder, x),
+            "shared": lambda: builder.op("ABS", x),
+        }[source]()
+        for variable in (first, second) if source == "shared" else (first,):
+            builder.write(variable, value)
+        return builder.op("CLZ", x)
+
+    monkeypatch.delitem(pipeline.PASSES, "variables")
+    plant(monkeypatch, all_in_place(ir.Write))
+    refused(of_one_input(build), "no kernel makes .* in the variable 'a'")
+
+
+def test_a_variable_with_no_initial_value_may_not_be_read_in_place(monkeypatch):
+    def build(builder, x):
+        total = builder.variable("total", (4, 4), "int32")
+        builder.write(total, x)
+        return builder.op("ABS", builder.read(total))
+
+    plant(monkeypatch, all_in_place(ir.Read))
+    refused(of_one_input(build), "does not test whether 'total' has a value")
+
+
+@pytest.mark.parametrize("place", ["variable", "input", "outside"])
+def test_an_input_that_nothing_reads_still_needs_bytes_of_its_own(monkeypatch, place):
+    def misplaced(listing):
+        planned = arena.lay_out(listing)
+        unread, other = listing.inputs
+        home = planned.homes[listing.state[0] if place == "variable" else other]
+        home = home._replace(offset=planned.size) if place == "outside" else home
+        return replace(planned, homes={**planned.homes, unread: home})
+
+    monkeypatch.setattr(pipeline, "lay_out", misplaced)
+    graph = of_one_input(lambda builder, _: running_sum(builder, builder.input("y", (4, 4), "int32")))
+    refused(graph, "'x' has no bytes of its own")

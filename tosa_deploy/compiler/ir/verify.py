@@ -63,12 +63,17 @@ def _variable_faults(body: Body) -> Iterator[str]:
     for node in body.nodes:
         if isinstance(node, View):
             continue
+        if isinstance(node, Write) and node.in_place and node.variable not in early:
+            yield f"no kernel makes '{node.input.name}' in the variable '{node.variable.name}'"
+        if isinstance(node, Read) and node.in_place and node.variable.initial is None:
+            yield f"{_name(node)} does not test whether '{node.variable.name}' has a value"
         for access in accesses(node):
             if early.pop(access.variable, access) is not access:
                 yield f"{_name(node)} uses the variable '{access.variable.name}' after its storage was taken"
             if isinstance(access, Write) and not (access is node and access.in_place):
                 lost.update(residents.pop(access.variable, ()))
-        for write in filter(None, map(homes.get, node.writes)):
+        made = () if node.bodies or isinstance(node, Read) else node.writes
+        for write in filter(None, map(homes.get, made)):
             lost.update(residents[write.variable])
             if early.setdefault(write.variable, write) is not write:
                 yield f"{_name(node)} takes the storage of '{write.variable.name}' from another tensor"

@@ -123,8 +123,15 @@ class _Proof:
     def _at_start(self) -> _Memory:
         """A variable that has no value yet is guarded by its flag."""
         memory = _Memory()
-        for tensor in (*self.listing.inputs, *self.listing.state):
-            memory.write(self._stretch(tensor))
+        given = [self._stretch(tensor) for tensor in (*self.listing.inputs, *self.listing.state)]
+        for stretch in given:
+            memory.write(stretch)
+        # The caller writes every input, in any order, whether or not a call reads it.
+        for stretch in given:
+            if stretch.start < 0 or stretch.end > self.arena.size or not memory.holds(stretch):
+                raise UnsoundError(
+                    f"'{stretch.content.name}' has no bytes of its own when the program starts"
+                )
         return memory
 
     def _stretch(self, tensor: Tensor) -> _Stretch:

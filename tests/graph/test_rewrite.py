@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from tests.support.random_graphs import random_graph
 from tosa_deploy.formats.mlir import write_mlir
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.expansion import expand
-from tosa_deploy.graph.rewrite import Uses, clone, extract, rewrite, without_dead_code
+from tosa_deploy.graph.rewrite import Rewriter, Uses, clone, extract, rewrite, without_dead_code
 
 
 def names(block):
@@ -148,3 +150,20 @@ def test_a_clone_is_the_same_graph_of_other_objects(seed):
     )
     assert own
     assert own.isdisjoint(others)
+
+
+def test_a_successor_that_is_replaced_takes_the_first_value_s_uses_along():
+    builder = td.Builder()
+    x = builder.input("x", (1,), "int32")
+    same = builder.op("IDENTITY", x)
+    builder.output(builder.op("NEGATE", same), "y")
+
+    def rule(operator, rewriter):
+        if operator.name != "IDENTITY":
+            return None
+        rewriter.replace(operator.outputs[0], operator.inputs[0])
+        return []
+
+    rewriter = Rewriter(rule)
+    rewriter.replace(same, replace(same, name="renamed"))
+    assert run(rewriter.block(builder.build().main), x=[3]) == {"y": [-3]}

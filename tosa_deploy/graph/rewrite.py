@@ -91,12 +91,19 @@ class Rewriter:
     def __init__(self, rule: Rule = lambda operator, rewriter: None) -> None:
         self._rule = rule
         self._successors: dict[Tensor, Tensor] = {}
+        self._predecessors: dict[Tensor, list[Tensor]] = defaultdict(list)
         self._producers: dict[Tensor, Operator] = {}
         self._emitted: list[Operator] = []
 
     def replace(self, old: Tensor, new: Tensor) -> None:
-        """In all that is copied from now on: where `old` is used, and where it is defined."""
-        self._successors[old] = new
+        """In all that is copied from now on: where `old` is used, and where it is defined.
+
+        If `old` is itself a successor, `new` also stands for what `old` did.
+        """
+        earlier = [one for one in self._predecessors.pop(old, ()) if self._successors[one] is old]
+        for tensor in (old, *earlier):
+            self._successors[tensor] = new
+            self._predecessors[new].append(tensor)
 
     def current(self, tensor: Tensor) -> Tensor:
         return self._successors.get(tensor, tensor)

@@ -130,7 +130,7 @@ def test_pack_simulates_once_and_refuses_wrong_goldens(calls):
 
 
 @pytest.mark.parametrize("command", ["run", "compare", "profile"])
-def test_a_graph_is_checked_once_for_a_run(calls, command):
+def test_a_graph_is_made_runnable_once_for_a_run(calls, command):
     checks = calls(base, "check")
     cli(command, EXAMPLE, "--random", 1, "--device", "host", status=0)
     assert len(checks) == 1
@@ -213,9 +213,32 @@ def test_a_result_can_come_back_from_another_process(host):
         (lambda: td.profile(ADDER, "sim"), td.UsageError, "cannot be profiled"),
         (lambda: td.pack(ADDER, emit="c"), td.UsageError, "needs an `output`"),
         (lambda: td.pack(ADDER, "p", emit="rust"), td.UsageError, "package, c"),
+        (lambda: td.pack(ADDER, td.Target()), td.UsageError, "the target comes after it"),
+        (lambda: td.pack(ADDER, target={"core": "rv32"}), td.UsageError, "a preset's name or a file"),
+        (lambda: td.pack(ADDER, vela_options="'"), td.UsageError, "`vela_options`"),
+        (lambda: td.compare(ADDER, shapes=[2]), td.UsageError, "a dict of shapes"),
+        (lambda: td.compare(ADDER, shapes={"x": 2}), td.UsageError, "a list of numbers"),
+        (lambda: td.check(EXAMPLE), td.UsageError, "needs a Graph"),
+        (lambda: td.save(EXAMPLE, "x.tosa"), td.UsageError, "needs a Graph"),
+        (lambda: td.open_device("sim").load(td.Builder()), td.UsageError, "needs a Graph"),
         (lambda: td.read_tensors(X, ADDER, "state"), td.UsageError, "input, output, variable"),
     ],
 )
 def test_a_bad_argument_says_why(call, error, cause):
     with pytest.raises(error, match=cause):
         call()
+
+
+def test_check_and_save_take_a_preset_s_name():
+    assert td.check(ADDER, "cortex-m7").ok
+    assert td.check(ADDER, "pro-int").findings[0].code == "needs-extension"
+    with pytest.raises(td.CheckError):
+        td.save(ADDER, "adder.tosa", "pro-int")
+
+
+def test_a_suite_runs_on_every_device_that_a_generator_gives(host):
+    shutil.copy(EXAMPLE, "filter.mlir")
+    Path("s.toml").write_text('devices = ["sim"]\n[[model]]\npath = "filter.mlir"\n')
+    assert [case.device for case in td.run_suite("s.toml", iter([host])).cases] == ["host"]
+    with pytest.raises(td.UsageError, match="a name or an open Device, not int"):
+        td.run_suite("s.toml", ["sim", 3])

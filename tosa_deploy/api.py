@@ -11,7 +11,7 @@ from tosa_deploy.files import PathLike, atomic_writer, write_file
 from tosa_deploy.findings import Location, Report
 from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.graph import Graph
-from tosa_deploy.graph.prepare import keep_entry, repair, resolve_shapes
+from tosa_deploy.graph.prepare import keep_entry, repair, require_graph, resolve_shapes
 from tosa_deploy.model_file import open_model
 from tosa_deploy.spec.target import Target, backend_for
 
@@ -29,20 +29,23 @@ def load(
     return open_model(path, entry, shapes).graph
 
 
-def check(graph: Graph, target: Target | None = None) -> Report:
+def check(graph: Graph, target: Target | PathLike | None = None) -> Report:
     """Every finding in the graph as written. The default target is the module's own, or else `Target()`."""
+    require_graph(graph)
+    target = None if target is None else _as_target(graph, target)
     if target and _has_budget(target):
         return audit(graph, target).report
     return checker.check(graph, target)
 
 
-def save(graph: Graph, path: PathLike, target: Target | None = None) -> None:
+def save(graph: Graph, path: PathLike, target: Target | PathLike | None = None) -> None:
     """Write the entry function, as MLIR text if `path` ends in .mlir and otherwise as a TOSA flatbuffer.
 
     What has one meaning is repaired first, and for TOSA 1.0 a dynamic batch becomes 1.
     Raises CheckError, and writes nothing, if the result does not meet the target.
     """
-    target = target or checker.resolve_target(graph)
+    require_graph(graph)
+    target = _as_target(graph, target)
     graph = keep_entry(graph) if graph.functions else graph
     if target.spec == "1.0" and graph.functions and not _is_static(graph):
         graph = resolve_shapes(graph)
@@ -98,6 +101,10 @@ def audit(graph: Graph, target: Target) -> checker.Audit:
         if limit is not None
     ]
     return replace(result, report=Report(findings), headroom=(*result.headroom, *room))
+
+
+def _as_target(graph: Graph, target: Target | PathLike | None) -> Target:
+    return target if isinstance(target, Target) else checker.resolve_target(graph, target)
 
 
 def _has_budget(target: Target) -> bool:

@@ -1,5 +1,6 @@
 """Settles the target from the places where it can be given."""
 
+import os
 from typing import Any
 
 from tosa_deploy.errors import UsageError
@@ -11,6 +12,8 @@ from tosa_deploy.spec.target import Target, target_settings
 
 def resolve_target(graph: Graph | None = None, source: PathLike | None = None, **flags: Any) -> Target:
     """Each field comes from the first that sets it: `flags` (unless None), the preset or file, the module."""
+    if not isinstance(source, str | os.PathLike | None):
+        raise UsageError(f"a target is a Target, a preset's name or a file, not {type(source).__name__}")
     given = {name: value for name, value in flags.items() if value is not None}
     settings = {} if source is None else target_settings(source)
     if "limits" in settings:

@@ -12,7 +12,7 @@ from tosa_deploy.checker import check, obstacles_to_running
 from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
-from tosa_deploy.graph.prepare import prepare
+from tosa_deploy.graph.prepare import prepare, require_graph
 from tosa_deploy.graph.values import bind_values, coerce_value, name_values
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.elements import Array
@@ -183,6 +183,7 @@ class Device(ABC):
 
         Raises CheckError if it is not legal TOSA, or does not fit the device.
         """
+        require_graph(graph)
         return self.load_runnable(runnable(graph), optimize)
 
     def load_runnable(self, graph: Graph, optimize: Optimize = "speed") -> Model:

@@ -29,6 +29,12 @@ def prepare(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = None) -> 
     return repair(resolve_shapes(keep_entry(graph), shapes))
 
 
+def require_graph(given: object) -> None:
+    """For the public functions that take no path, unlike `compare` and its kin."""
+    if not isinstance(given, Graph):
+        raise UsageError(f"this needs a Graph, from `load` or `Builder.build`, not {type(given).__name__}")
+
+
 def keep_entry(graph: Graph) -> Graph:
     """The other functions go, with their defects and the variables that they declared for themselves."""
     entry = graph.main
@@ -93,12 +99,17 @@ def _input_shapes(function: Block, given: Mapping[str, Sequence[int]]) -> dict[T
     """A static shape for each input that lacks one."""
     inputs = {f"TosaInput_{index}": tensor for index, tensor in enumerate(function.inputs)}
     inputs |= {tensor.name: tensor for tensor in function.inputs}
+    if not isinstance(given, Mapping):
+        raise UsageError(f"`shapes` must be a dict of shapes by input name, not {type(given).__name__}")
     shapes = {}
     for name, extents in given.items():
         if name not in inputs:
             names = ", ".join(f"'{tensor.name}'" for tensor in function.inputs) or "none"
             raise UsageError(f"a shape is given for '{name}', but the graph's inputs are: {names}")
-        tensor, shape = inputs[name], tuple(map(int, extents))
+        try:
+            tensor, shape = inputs[name], tuple(map(int, extents))
+        except (TypeError, ValueError):
+            raise UsageError(f"the shape for '{name}' must be a list of numbers, not {extents!r}") from None
         if min(shape, default=1) < 1 or (tensor.ranked and shapes_differ(tensor.shape, shape)):
             raise UsageError(
                 f"input '{name}' is {tensor.type_text}, so it cannot have the shape {list(shape)}"

@@ -1,7 +1,7 @@
 """From the forms in which callers give models, devices and tensors to the library's own."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypedDict
@@ -70,13 +70,26 @@ def opener(options: DeviceOptions) -> Callable[[str], Device]:
     return partial(open_device, **options)
 
 
+def _as_device(device: object) -> str | Device:
+    if isinstance(device, str | os.PathLike):
+        return str(os.fspath(device))
+    if not isinstance(device, Device):
+        raise UsageError(f"a device is a name or an open Device, not {type(device).__name__}")
+    return device
+
+
+def device_list(devices: str | Device | Iterable[str | Device] | None) -> list[str | Device]:
+    """One stands for a list of one."""
+    if isinstance(devices, Iterable) and not isinstance(devices, str):
+        return [*map(_as_device, devices)]
+    return [] if devices is None else [_as_device(devices)]
+
+
 def using(device: str | Device, options: DeviceOptions) -> AbstractContextManager[Device]:
     """A device that the caller opened stays open."""
     open_named = opener(options)
-    if isinstance(device, str | os.PathLike):
-        return open_named(os.fspath(device))
-    if not isinstance(device, Device):
-        raise UsageError(f"a device is a name or an open Device, not {type(device).__name__}")
+    if isinstance(device := _as_device(device), str):
+        return open_named(device)
     if options:
         raise UsageError(f"{device.name} is already open, so give `{min(options)}` to open_device")
     return nullcontext(device)

@@ -39,6 +39,8 @@ def pack(
     """
     if (form := str(emit).lower()) not in ("package", "c"):
         raise UsageError(f"cannot emit '{emit}'; choose from package, c")
+    if not isinstance(output, str | os.PathLike | None):
+        raise UsageError(f"`output` is a path, not {type(output).__name__}; the target comes after it")
     if form == "c" and output is None:
         raise UsageError("emitting C needs an `output`: the .c file or its folder")
     stimulus, file = as_stimulus(inputs, random, seed, quantize, expected), as_model(model, entry, shapes)
@@ -53,7 +55,7 @@ def pack(
             optimize=file.optimize(optimize),
             vectors=stimulus.gather(file, default_random=None) if has_vectors else None,
             seed=seed,
-            vela_options=shlex.split(vela_options) if isinstance(vela_options, str) else vela_options,
+            vela_options=_words(vela_options),
             dump_passes=dump_passes,
         )
     except WrongGoldensError as error:
@@ -68,3 +70,10 @@ def pack(
     elif paths:
         write_file(name, content)
     return PackResult(name, content, packed, paths)
+
+
+def _words(options: Sequence[str]) -> Sequence[str]:
+    try:
+        return shlex.split(options) if isinstance(options, str) else options
+    except ValueError as error:
+        raise UsageError(f"`vela_options` cannot be split into words: {error}") from None

@@ -9,7 +9,7 @@ from typing import Unpack
 
 from tosa_deploy.device.base import Device
 from tosa_deploy.files import PathLike
-from tosa_deploy.jobs.arguments import DeviceOptions, opener
+from tosa_deploy.jobs.arguments import DeviceOptions, device_list, opener
 from tosa_deploy.jobs.results import SuiteResult
 from tosa_deploy.regression.costs import read_baseline, write_baseline
 from tosa_deploy.regression.runner import SuiteRunner, as_baseline, record_goldens
@@ -33,7 +33,7 @@ def run_suite(
     previous = read_baseline(save_baseline) if save_baseline and Path(save_baseline).exists() else {}
     # Saving a baseline accepts today's costs, so the suite's own does not judge them.
     cases = replace(cases, baseline=Path(baseline) if baseline else None if save_baseline else cases.baseline)
-    chosen = [devices] if isinstance(devices, str | Device) else devices or ()
+    chosen = device_list(devices)
     runner = SuiteRunner(cases, failures, chosen, starts_baseline=bool(save_baseline))
     if record:
         record_goldens(cases)

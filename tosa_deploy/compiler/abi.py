@@ -34,7 +34,7 @@ CUSTOM = Struct(
     "runtime/td_custom.c", "custom_params",
     type_words=I32, domain_size=I32, operator_size=I32, attributes_size=I32, types=Repeated(I32),
 )  # fmt: skip
-JUMP = Struct("runtime/td_run.c", "jump_params", target=I32)
+JUMP = Struct("runtime/td_program.h", "jump_params", target=I32)
 
 _FILE = "kernels/portable/td_move.c"
 COPY_AXIS = Struct(_FILE, "copy_axis", extent=I32, strides=Repeated(I32, 2))

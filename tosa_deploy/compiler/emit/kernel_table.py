@@ -17,10 +17,6 @@ def kernels_for(backend: BackendName) -> list[Kernel]:
     return [kernel for kernel in KERNELS.values() if backend in kernel.backends]
 
 
-def core_define(backend: BackendName) -> str:
-    return f"-DTD_BUILD_{backend.upper()}"
-
-
 def source_files(root: Path, backend: BackendName) -> list[Path]:
     """The C files of the runtime and the kernels. `root` is the `firmware_stubs` folder."""
     folders = {"runtime", "kernels/portable", "kernels/fused", f"kernels/{backend}"}

@@ -1,11 +1,11 @@
 """What the host needs to know about a program: where its tensors are, and what each step stands for."""
 
-from tosa_deploy.compiler.backends.generic.products import macs
 from tosa_deploy.compiler.calls import Listing, Step
 from tosa_deploy.compiler.ir.nodes import whole
 from tosa_deploy.compiler.memory.arena import Arena
 from tosa_deploy.compiler.program import Buffer, Placed, Program, ProgramStep, byte_size
 from tosa_deploy.graph import Graph, Tensor
+from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.spec.cores import BackendName
 
 
@@ -36,7 +36,7 @@ def _step(step: Step, listing: Listing, arena: Arena) -> ProgramStep:
             results.append(Placed(tensor, home.offset))
     names = dict.fromkeys(listing.calls[index].kernel.name for index in step.calls)
     kernel = operators[0].name.lower() if operators[0].blocks else "+".join(names)
-    return ProgramStep(kernel, tuple(operators), sum(map(macs, operators)), tuple(results))
+    return ProgramStep(kernel, tuple(operators), sum(map(operator_macs, operators)), tuple(results))
 
 
 def _buffers(listing: Listing, arena: Arena) -> tuple[Buffer, ...]:

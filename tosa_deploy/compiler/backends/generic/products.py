@@ -136,17 +136,6 @@ def _matmul(operator: Operator) -> list[Call]:
     return _convolve([left, right, no_bias, *zero_points], output, layout, [_Axis(rows, rows)])
 
 
-def macs(operator: Operator) -> int:
-    """The multiply-accumulates that the specification describes, those on padding included."""
-    if operator.name not in LOWERINGS:
-        return 0
-    (source, weights, *_), (output,) = operator.inputs, operator.outputs
-    if operator.name == "MATMUL":
-        return output.size * source.shape[-1]
-    pixels = prod((source if operator.name == "TRANSPOSE_CONV2D" else output).shape[:-1])
-    return pixels * weights.size
-
-
 LOWERINGS: dict[str, Lowering] = {
     "CONV2D": _dense,
     "CONV3D": _dense,

@@ -53,16 +53,19 @@ def find_chain(flow: Dataflow, result: Tensor, is_source: Callable[[Tensor], boo
     """The longest chain to `result`. It starts at the first source met that other operators need too."""
     pending, best = {result}, None
     links: list[Operator] = []
+    exclusive: set[Operator] = set()  # `flow.exclusive(links)`, kept up as the chain grows
     while len(links) < _LONGEST_CHAIN:
         makers = flow.ordered(filter(None, map(flow.producer, pending)))
         if not makers or not _is_link(flow, makers[-1]):
             break
+        if not links or flow.serves_only(makers[-1].outputs[0], exclusive):
+            exclusive.add(makers[-1])
         links.append(makers[-1])
         pending.remove(makers[-1].outputs[0])
         pending.update(_varying(flow, makers[-1]))
         if len(pending) == 1 and is_source(source := next(iter(pending))):
             best = Chain(source, result, tuple(reversed(links)))
-            if not flow.serves_only(source, flow.exclusive(links)):
+            if not flow.serves_only(source, exclusive):
                 break
     return best
 

@@ -80,6 +80,33 @@ def test_a_bounded_operand_is_drawn_from_end_to_end(name, inputs, settings, span
     assert len(np.unique(outputs)) > 20
 
 
+@pytest.mark.parametrize(
+    ("function", "inputs"),
+    [
+        (lambda b, k: b.op("TRANSPOSE", k, perms=(1, 0)), [((6, 3), "int32")]),
+        (lambda b, k, m: b.op("CONCAT", k, m, axis=1), [((3, 2), "int32"), ((3, 4), "int32")]),
+        (lambda b, k: b.op("MAXIMUM", np.int32([[0]]), b.op("REVERSE", k, axis=0)), [((3, 6), "int32")]),
+        (lambda b, k: b.op("CAST", k, result="int32"), [((3, 6), "fp16")]),
+    ],
+)
+def test_indices_stay_distinct_when_they_are_rearranged(function, inputs):
+    def scatter(b, rows, *indices):
+        return b.op("SCATTER", np.zeros((3, 8, 1), np.int32), function(b, *indices), rows)
+
+    drawn, outputs = draw(build(scatter, ((3, 6, 1), "int32"), *inputs))
+    assert np.array_equal(np.sum(outputs, axis=2), drawn["x0"].sum(axis=2))
+
+
+def test_a_divisor_may_be_a_difference():
+    _, outputs = draw(build(lambda b, x, y, z: b.op("INTDIV", x, b.op("SUB", y, z)), *[((64,), "int32")] * 3))
+    assert len(np.unique(outputs)) > 5
+
+
+def test_it_is_said_when_no_inputs_are_found():
+    td.save(build(lambda b, x: b.op("INTDIV", x, b.op("SUB", x, x)), ((4,), "int32")), "m.tosa")
+    assert "no random inputs were found" in cli("compare", "m.tosa", status=1).err
+
+
 def test_goldens_for_the_random_inputs_of_0_1_0_still_hold():
     graph = build(
         lambda b, values, rows: b.op("GATHER", values, rows), ((1, 9, 1), "int8"), ((1, 4), "int32")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tosa_deploy.comparator.domains import Domain, input_domains
+from tosa_deploy.comparator.scatter_indices import make_indices_distinct
 from tosa_deploy.comparator.vectors import Values, set_state
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError, UnpredictableError, UsageError
@@ -32,13 +33,14 @@ _BEARABLE_WASTE = 0.3
 class _Ranges:
     integers: tuple[int, int]
     floats: tuple[float, float] = (-math.inf, math.inf)
+    has_corners: bool = True
 
     def __str__(self) -> str:
         low, high = self.floats
         floats = "" if low == -math.inf else f" and floats from {low:g} to {high:g}"
-        return f"integers from {self.integers[0]} to {self.integers[1]}" + (
-            " and positive floats" if self.floats == _POSITIVE else floats
-        )
+        floats = " and positive floats" if self.floats == _POSITIVE else floats
+        corners = "" if self.has_corners else ", with no corner values"
+        return f"integers from {self.integers[0]} to {self.integers[1]}{floats}{corners}"
 
 
 _POSITIVE = (0.0, math.inf)
@@ -53,6 +55,8 @@ _INTEGER_RANGES = (
     _Ranges((0, 0), _POSITIVE),
 )
 _FLOAT_RANGES = tuple(_Ranges((1, 7), floats) for floats in ((0.0625, 0.875), (2, 16), (-4, -0.0625)))
+# Corner values make two inputs equal, which a division by their difference cannot bear.
+_PLAIN_RANGES = (_Ranges((-(2**15), 2**15 - 1), has_corners=False),)
 
 
 def random_inputs(graph: Graph, count: int, seed: int = 0, state: Values | None = None) -> list[Values]:
@@ -67,21 +71,29 @@ def random_inputs(graph: Graph, count: int, seed: int = 0, state: Values | None 
             f"{count:,} random invocations take {size:,} bytes; the limit is {MAX_RANDOM_BYTES:,}"
         )
     domains, widest = input_domains(graph), _INTEGER_RANGES[0]
+
+    def draw(ranges: _Ranges) -> list[Values]:
+        invocations = _draw_all(tensors, count, seed, ranges, domains)
+        make_indices_distinct(graph, invocations, np.random.default_rng(seed))
+        return invocations
+
     if not can_simulate(graph):
-        return _draw_all(tensors, count, seed, widest, domains)
+        return draw(widest)
     has_floats = any(tensor.element.is_float for tensor in tensors)
     best, chosen, least_waste = widest, None, math.inf
-    for ranges in (*_INTEGER_RANGES[:-1], *_FLOAT_RANGES * has_floats, _INTEGER_RANGES[-1]):
-        invocations = _draw_all(tensors, count, seed, ranges, domains)
+    for ranges in (*_INTEGER_RANGES[:-1], *_FLOAT_RANGES * has_floats, *_PLAIN_RANGES, _INTEGER_RANGES[-1]):
+        invocations = draw(ranges)
         waste = _waste(graph, invocations, state or {})
         # A mask of -inf is there whatever the inputs, so a narrower range must gain much.
         if waste < least_waste / 2:
             best, chosen, least_waste = ranges, invocations, waste
         if least_waste <= _BEARABLE_WASTE:
             break
-    if best is not widest:
+    if chosen is None:
+        log.warning("no random inputs were found that give this model a result; give it inputs of your own")
+    elif best is not widest:
         log.info("random inputs are kept to %s: others make the result unpredictable or NaN", best)
-    return chosen or _draw_all(tensors, count, seed, widest, domains)
+    return chosen or draw(widest)
 
 
 def random_inputs_of_0_1(graph: Graph, count: int, seed: int, state: Values) -> list[Values]:
@@ -130,7 +142,7 @@ def _draw_all(
 def _draw(
     rng: np.random.Generator, tensor: Tensor, ranges: _Ranges, domain: Domain, corner_share: float
 ) -> Array:
-    element = tensor.element
+    element, corner_share = tensor.element, corner_share * ranges.has_corners
     if element is Element.BOOL:
         return np.asarray(rng.random(tensor.shape) < 0.5)
     if element is Element.FP8UE8M0:

@@ -112,6 +112,23 @@ def test_nothing_but_nan_shows_nothing():
     assert "nothing was shown" in last_line("p.tdpkg", status=1)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_nothing_but_infinities_shows_nothing(dtype):
+    model = save(
+        lambda b, x: b.op("MUL", x, b.op("EXP", b.op("ADD", b.op("ABS", x), dtype([1000])))), element=dtype
+    )
+    assert last_line(model, status=1).endswith("since every compared value is NaN or infinite")
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_mask_over_most_of_an_output_leaves_the_rest_its_own_tolerance(fill):
+    hidden = np.float32(np.arange(64) >= 20)
+    model = save(lambda b, x: b.op("ADD", b.op("TANH", x), b.op("MUL", hidden, np.float32([fill]))), (64,))
+    x = np.linspace(-2, 2, 64, dtype=np.float32)
+    right = np.tanh(x) + hidden * np.float32(fill)
+    assert [judged(model, x, right + np.float32(error))["ok"] for error in (1e-5, 1e-2)] == [True, False]
+
+
 def test_one_operator_may_be_expected_to_give_nan():
     report = judged(save(lambda b, x: b.op("LOG", x), (1,)), np.float32([-1]), np.float32([np.nan]))
     assert (report["ok"], [one["code"] for one in report["caveats"]]) == (True, ["only-nan"])

@@ -19,15 +19,28 @@ class Caveat:
 
 
 NOTHING_COMPARED = Caveat("nothing-shown", "nothing was shown, since no tensor has a value", "failure")
-ONLY_NAN = Caveat("nothing-shown", "nothing was shown, since every compared value is NaN", "failure")
 SAME_SIMULATOR = Caveat("same-simulator", "the simulator was held against itself", "unproven")
 NPU_NOT_RUN = Caveat(
     "npu-not-run", "the package's NPU parts did not run: a CPU computed the whole graph", "unproven"
 )
 
 
-def is_all_nan(arrays: Sequence[Array]) -> bool:
-    return all(np.all(array != array) for array in arrays)
+def has_no_number(arrays: Sequence[Array]) -> bool:
+    """Whether every value is NaN or infinite."""
+    return not any(np.isfinite(array).any() for array in arrays)
+
+
+def nothing_shown(arrays: Sequence[Array]) -> Caveat:
+    """For compared values among which there is no number."""
+    if not arrays:
+        return NOTHING_COMPARED
+    return Caveat(
+        "nothing-shown", f"nothing was shown, since every compared value is {_non_numbers(arrays)}", "failure"
+    )
+
+
+def _non_numbers(arrays: Sequence[Array]) -> str:
+    return "NaN or infinite" if any(np.isinf(array).any() for array in arrays) else "NaN"
 
 
 def never_vary(invocations: Sequence[Values]) -> list[str]:
@@ -41,10 +54,11 @@ def never_vary(invocations: Sequence[Values]) -> list[str]:
 
 
 def about_outputs(outputs: Sequence[Values]) -> Iterator[Caveat]:
-    """Outputs that are only NaN, or that stay the same, hide most faults in what computes them."""
+    """Outputs that are never finite, or that stay the same, hide most faults in what computes them."""
     names = list(outputs[0]) if outputs else []
-    if only_nan := [name for name in names if is_all_nan([one[name] for one in outputs])]:
-        yield Caveat("only-nan", f"every value of {listed('output', only_nan)} is NaN")
+    if only_nan := [name for name in names if has_no_number([one[name] for one in outputs])]:
+        kind = _non_numbers([one[name] for one in outputs for name in only_nan])
+        yield Caveat("only-nan", f"every value of {listed('output', only_nan)} is {kind}")
     if constant := [name for name in never_vary(outputs) if name not in only_nan]:
         subject = "the outputs" if constant == names else listed("output", constant)
         yield Caveat("never-varies", f"{subject} never varied")

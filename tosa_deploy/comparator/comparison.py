@@ -191,8 +191,8 @@ class _Judge:
         runs = {"output": results.outputs, "variable": results.states[1:]}
         compared = [one[check.name] for check in checks for one in runs[check.role] if check.name in one]
         # Whoever gives one operator its expected results may well be testing that it makes NaN.
-        if caveats.is_all_nan(compared) and not (self._by_rule and self._vectors.outputs):
-            yield caveats.ONLY_NAN if compared else caveats.NOTHING_COMPARED
+        if caveats.has_no_number(compared) and not (self._by_rule and self._vectors.outputs):
+            yield caveats.nothing_shown(compared)
             return
         given = (self._vectors.outputs, self._vectors.states)
         simulated = {SIMULATOR, SPECIFICATION, *(one.origin for one in given if one and one.is_simulated)}

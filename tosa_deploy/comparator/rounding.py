@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tosa_deploy.comparator.precision.rules import RULES
-from tosa_deploy.comparator.tolerance import PRECISIONS, usual_magnitude
+from tosa_deploy.comparator.tolerance import PRECISIONS, is_masked, usual_magnitude
 from tosa_deploy.comparator.vectors import Values, set_state
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import RunError
@@ -76,13 +76,13 @@ class Noise:
         cap = share * self._largest
         if plain is None or not wanted <= cap:
             return
-        moved = np.zeros(plain.shape)
+        moved, unmasked = np.zeros(plain.shape), ~is_masked(plain.astype(np.float64))
         for trial in range(1, _TRIALS + 1):
             if (result := (self._run(trial) or {}).get((role, name))) is not None:
                 with np.errstate(all="ignore"):
                     distance = np.abs(result.astype(np.float64) - plain.astype(np.float64))
                 moved = np.asarray(np.maximum(moved, np.nan_to_num(distance, posinf=0)))
-                yield np.asarray(np.clip(moved, min(usual_magnitude(moved), cap), cap))
+                yield np.asarray(np.clip(moved, min(usual_magnitude(moved[unmasked]), cap), cap))
 
     def _run(self, trial: int) -> dict[tuple[str, str], Array] | None:
         """Trial 0 moves nothing. None if the simulator gives no result."""

@@ -32,6 +32,9 @@ PRECISIONS = {
 }
 """From the widest type to the narrowest. Other types are exact."""
 
+_LEAST_MASK = 1000
+_MASK_GAP = 100
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -102,6 +105,14 @@ class Tolerance:
 
 
 def usual_magnitude(values: Array) -> float:
-    """The median of those that are finite and not zero, so that outliers and masks of -1e9 do not count."""
-    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
+    """The median of those that are finite, not zero and not masked, so that outliers do not count."""
+    magnitudes = np.abs(values[np.isfinite(values) & (values != 0) & ~is_masked(values)])
     return float(np.quantile(magnitudes, 0.5, method="lower")) if magnitudes.size else 0.0
+
+
+def is_masked(values: Array) -> Array:
+    """Which values stand far above all the rest, as an attention mask's -1e9 does. They may be most."""
+    magnitudes = np.abs(values)
+    rising = np.sort(magnitudes[np.isfinite(values) & (values != 0)])
+    above_gaps = rising[1:][(rising[1:] >= _LEAST_MASK) & (rising[1:] / _MASK_GAP >= rising[:-1])]
+    return np.asarray(magnitudes >= above_gaps.min(initial=math.inf))

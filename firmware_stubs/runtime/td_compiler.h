@@ -9,6 +9,13 @@
 #error "-ffast-math and -Ofast change tosa-deploy's results: add -fno-fast-math for its files"
 #endif
 #pragma STDC FP_CONTRACT OFF
+/* No macro tells of -funsafe-math-optimizations and its parts, so they are switched off. */
+#if __clang_major__ >= 13
+#pragma clang fp reassociate(off)
+#endif
+#if __clang_major__ >= 18
+#pragma clang fp reciprocal(off)
+#endif
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=off", "no-fast-math", "no-strict-aliasing")
 #endif

@@ -36,7 +36,7 @@ COVERING = [
     f"m4 dsp clang -O0 {SOFT} {FEW_REGISTERS} {PROTECTED} -fPIC",
     f"m4 dsp clang -Og {SOFTFP} {HOOKED} -fshort-enums",
     f"m4 dsp clang -Os {HARD} -flto -mexecute-only",
-    f"m4 dsp clang -O2 {HARD} -fsigned-char {ONE_SECTION}",
+    f"m4 dsp clang -O2 {HARD} -fsigned-char {ONE_SECTION} -funsafe-math-optimizations",
     f"m4 dsp clang -O3 {SOFT} -funwind-tables -mno-unaligned-access",
     f"m55 helium gcc -O0 {HARD} {FEW_REGISTERS} {PROTECTED}",
     f"m55 helium gcc -Og {SOFTFP} {HOOKED} -fsigned-char",

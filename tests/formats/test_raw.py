@@ -34,7 +34,15 @@ def saved_text(**options):
 
 
 @pytest.mark.parametrize("name", ["x.dat", "x.RAW", "x.bin", "x"])
-@pytest.mark.parametrize(("content", "kind"), [(sound(), "a WAV file"), (gzip.compress(b"1"), "compressed")])
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (sound(), "a WAV file"),
+        (gzip.compress(b"1"), "compressed"),
+        (b'{"x":[1,2,3,45]}', "JSON"),
+        (b".snd\0\0\0\x18", "AU"),
+    ],
+)
 def test_a_file_with_a_header_is_refused(tmp_path, name, content, kind):
     with pytest.raises(ReadError, match=f"{name}: this is .*{kind}"):
         read(tmp_path / name, content)

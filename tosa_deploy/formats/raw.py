@@ -16,6 +16,8 @@ _HEAD_BYTES = 4096
 _SIGNATURES = {
     "a WAV file": rb"(RIFF|RIFX|RF64)....WAVE",
     "an AIFF file": rb"FORM....AIF[FC]",
+    "an AU file": rb"\.snd\0\0",
+    "a JSON file": rb'(\xef\xbb\xbf)?\s*\{\s*"[ !#-~]+"\s*:',
     "a FLAC file": rb"fLaC[\0\x80]\0\0\x22",
     "an Ogg file": rb"OggS\0\x02",
     "an MP3 file": rb"ID3[\x02-\x04]\0",

@@ -175,3 +175,9 @@ def test_the_oracle_fuses_nothing_under_optimize_none(monkeypatch):
     assert not fused
     cli("compare", EXAMPLE, "--inputs", "x.npz", status=0)
     assert fused
+
+
+def test_a_suite_s_progress_does_not_call_an_unproven_case_passed(scratch):
+    save(lambda b, x: b.op("ABS", x))
+    (scratch / "s.toml").write_text('[[model]]\npath = "m.tosa"\n')
+    assert "m on sim: unproven" in cli("test", "s.toml", "--device", "sim", status=0).err

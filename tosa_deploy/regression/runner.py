@@ -145,7 +145,8 @@ class SuiteRunner:
                 outcome = self.run_on_pool(job, pool, [device])
         except Error as error:
             outcome = Outcome(model, device, error=error)
-        log.info("%s on %s: %s", model, device, "failed" if outcome.exit_status else "passed")
+        verdict = "failed" if outcome.exit_status else "passed" if outcome.proven else "unproven"
+        log.info("%s on %s: %s", model, device, verdict)
         return replace(outcome, seconds=time.monotonic() - start)
 
     def _run(self, job: Job, device: Device) -> Outcome:

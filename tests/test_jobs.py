@@ -13,7 +13,7 @@ import pytest
 import tosa_deploy as td
 from tests.support.boards import accumulator
 from tests.support.commands import EXAMPLE, cli
-from tosa_deploy.device import base
+from tosa_deploy.checker import verdict
 from tosa_deploy.sim import Simulation
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -129,11 +129,19 @@ def test_pack_simulates_once_and_refuses_wrong_goldens(calls):
     assert (refusal.value.result.tensors[0].wrong_elements, Path("p.tdpkg").exists()) == (2, False)
 
 
-@pytest.mark.parametrize("command", ["run", "compare", "profile"])
-def test_a_graph_is_made_runnable_once_for_a_run(calls, command):
-    checks = calls(base, "check")
-    cli(command, EXAMPLE, "--random", 1, "--device", "host", status=0)
+@pytest.mark.parametrize("command", ["run", "compare", "profile", "pack"])
+@pytest.mark.parametrize("target", [(), ("--target", "cortex-m4")])
+def test_a_graph_is_checked_once_for_a_run(calls, command, target):
+    checks = calls(verdict, "check_graph")
+    where = ("-o", "m.tdpkg") if command == "pack" else ("--device", "host")
+    cli(command, EXAMPLE, "--random", 1, *where, *target, status=0)
     assert len(checks) == 1
+
+
+@pytest.mark.parametrize("fields", [{"extensions": ()}, {"limits": {"max_rank": 3}}, {"profiles": "pro-fp"}])
+def test_a_narrower_target_is_still_held_to(fields):
+    with pytest.raises(td.CheckError):
+        td.compare(EXAMPLE, "sim", target=td.Target(**fields))
 
 
 def test_a_profile_agrees_with_its_report(host):

@@ -33,7 +33,7 @@ def check(graph: Graph, target: Target | PathLike | None = None) -> Report:
     """Every finding in the graph as written. The default target is the module's own, or else `Target()`."""
     require_graph(graph)
     target = None if target is None else _as_target(graph, target)
-    if target and _has_budget(target):
+    if target and target.has_budget:
         return audit(graph, target).report
     return checker.check(graph, target)
 
@@ -82,7 +82,7 @@ def open_device(
 def audit(graph: Graph, target: Target) -> checker.Audit:
     """The checker's audit, with the target's memory budgets, which only the compiled program can show."""
     result = checker.audit(graph, target)
-    if not _has_budget(target) or result.smallest_target is None:
+    if not target.has_budget or result.smallest_target is None:
         return result
     from tosa_deploy.compiler import compile_graph
     from tosa_deploy.device.base import runnable
@@ -105,10 +105,6 @@ def audit(graph: Graph, target: Target) -> checker.Audit:
 
 def _as_target(graph: Graph, target: Target | PathLike | None) -> Target:
     return target if isinstance(target, Target) else checker.resolve_target(graph, target)
-
-
-def _has_budget(target: Target) -> bool:
-    return target.arena_bytes is not None or target.program_bytes is not None
 
 
 def _is_static(graph: Graph) -> bool:

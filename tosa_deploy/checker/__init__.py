@@ -2,6 +2,15 @@
 
 from tosa_deploy.checker.codes import CODES
 from tosa_deploy.checker.targets import resolve_target
-from tosa_deploy.checker.verdict import Audit, Headroom, audit, check, obstacles_to_running
+from tosa_deploy.checker.verdict import Audit, Headroom, audit, check, check_runnable, obstacles_to_running
 
-__all__ = ["CODES", "Audit", "Headroom", "audit", "check", "obstacles_to_running", "resolve_target"]
+__all__ = [
+    "CODES",
+    "Audit",
+    "Headroom",
+    "audit",
+    "check",
+    "check_runnable",
+    "obstacles_to_running",
+    "resolve_target",
+]

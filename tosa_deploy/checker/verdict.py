@@ -44,6 +44,20 @@ def check(graph: Graph, target: Target | None = None) -> Report:
     return _report(graph, _examine(graph, target))
 
 
+def check_runnable(graph: Graph, target: Target) -> Report:
+    """`check` of a graph that was just made runnable. It looks again only if it might find something."""
+    needs = graph.needs
+    is_covered = (
+        needs is not None
+        and not (target.strict or target.limits or target.dropped_operators)
+        and needs.spec <= target.spec
+        and all(needs.limit(name) <= target.limit(name) for name in LIMITS)
+        and {*needs.profiles} <= {*target.profiles}
+        and {*needs.extensions} <= {*target.extensions}
+    )
+    return Report([]) if is_covered else check(graph, target)
+
+
 def obstacles_to_running(report: Report) -> Report:
     """Leaves out what only foretells a run's failure: the run says more, and a given state may avert it."""
     return Report([finding for finding in report.findings if finding.code not in _RUN_TIME_CODES])

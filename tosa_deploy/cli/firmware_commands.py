@@ -6,10 +6,8 @@ from argparse import Namespace
 from tosa_deploy.files import write_file
 from tosa_deploy.firmware.build import Firmware
 from tosa_deploy.firmware.export import export_firmware
-from tosa_deploy.firmware.for_models import build_for_models
 from tosa_deploy.firmware.machine import Machine
-from tosa_deploy.graph import Graph
-from tosa_deploy.model_file import open_model
+from tosa_deploy.jobs.firmware_build import build_firmware, runnable_graphs
 from tosa_deploy.spec.target import core_of, load_target
 
 log = logging.getLogger(__name__)
@@ -27,7 +25,9 @@ def build(options: Namespace) -> int:
 
 def export(options: Namespace) -> int:
     core = core_of(load_target(options.target)) if options.target else None
-    written = export_firmware(options.folder, _only(options), options.optimize or "speed", core)
+    written = export_firmware(
+        options.folder, runnable_graphs(options.only), options.optimize or "speed", core
+    )
     kernels = f", with the {core.backend} kernels for {core.name}" if core else ""
     print(f"{options.folder}: wrote {len(written)} files{kernels}")
     return 0
@@ -41,17 +41,12 @@ def serve(options: Namespace) -> int:
     return 0
 
 
-def _only(options: Namespace) -> list[Graph]:
-    return [open_model(path).runnable for path in options.only]
-
-
 def _build(options: Namespace) -> Firmware:
-    linked = open_model(options.link) if options.link else None
-    return build_for_models(
+    return build_firmware(
         options.device,
-        _only(options),
-        linked.runnable if linked else None,
-        optimize=linked.optimize(options.optimize) if linked else options.optimize or "speed",
+        only=options.only,
+        link=options.link,
+        optimize=options.optimize,
         arena_bytes=options.arena_bytes,
         sources=options.source,
         compiler=options.compiler,

@@ -1,43 +1,27 @@
 """check, convert and inspect."""
 
-import logging
 from argparse import Namespace
-from pathlib import Path
+from functools import partial
 
 from tosa_deploy import api
-from tosa_deploy.cli.common import model_from, target_from
-from tosa_deploy.errors import Error, UsageError
-
-log = logging.getLogger(__name__)
+from tosa_deploy.cli.common import model_from, target_flags, target_from
+from tosa_deploy.jobs.model_files import audit_models, require_graph_suffix
 
 
 # Reports are imported where they are used: `convert` has none, and build systems call it often.
 def check(options: Namespace) -> int:
     from tosa_deploy.cli.output import Output
-    from tosa_deploy.report.audit import ModelAudit, audit_document
+    from tosa_deploy.report.audit import audit_document
 
-    output, sources = Output(options), options.target or [None]
-    for source in sources:
-        target_from(options, None, source)  # a mistyped target is no model's fault, so it fails first
-    rows = []
-    for path in options.model:
-        try:
-            file = model_from(options, path)
-            rows.append(
-                ModelAudit(path, [api.audit(file.graph, target_from(options, file, one)) for one in sources])
-            )
-        except Error as error:
-            if len(options.model) == 1 and options.format == "text" and not options.report:
-                raise
-            log.error("%s", error)
-            rows.append(ModelAudit(path, unreadable=str(error)))
+    output, read = Output(options), partial(model_from, options)
+    keep_going = len(options.model) > 1 or options.format != "text" or bool(options.report)
+    rows = audit_models(options.model, read, options.target or [None], target_flags(options), keep_going)
     output.show(audit_document(rows))
-    return Error.exit_status if any(row.unreadable for row in rows) else int(not all(row.ok for row in rows))
+    return max(row.exit_status for row in rows)
 
 
 def convert(options: Namespace) -> int:
-    if (suffix := Path(options.output).suffix.lower()) not in (".tosa", ".mlir", ""):
-        raise UsageError(f"{options.output}: convert writes .tosa or .mlir, not {suffix}")
+    require_graph_suffix(options.output)
     file = model_from(options)
     api.save(file.graph, options.output, target_from(options, file, options.target))
     return 0

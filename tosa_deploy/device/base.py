@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from numpy.typing import ArrayLike
 
-from tosa_deploy.checker import check, obstacles_to_running
+from tosa_deploy.checker import audit, obstacles_to_running
 from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
@@ -29,7 +29,9 @@ _FRAMES_PER_REGION = 10
 def runnable(graph: Graph) -> Graph:
     """The entry function, static and repaired. It must be legal TOSA; each device judges the level."""
     prepared = prepare(graph)
-    report = obstacles_to_running(check(prepared, Target(spec="1.1", level="none")))
+    audited = audit(prepared, Target(spec="1.1", level="none"))
+    prepared.needs = audited.smallest_target if audited.report.ok else None
+    report = obstacles_to_running(audited.report)
     if not report.ok:
         raise CheckError(report)
     _make_room_for_nesting(prepared)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tosa_deploy.checker import check, obstacles_to_running
+from tosa_deploy.checker import check_runnable, obstacles_to_running
 from tosa_deploy.compiler import Program
 from tosa_deploy.errors import CheckError, DeviceError, UsageError
 from tosa_deploy.findings import Finding, Location, Report
@@ -20,7 +20,7 @@ def require_features(graph: Graph, backend: Backend) -> None:
 
     findings = [
         replace(finding, kind="target", message=f"on this device, {finding.message}", fix=None)
-        for finding in obstacles_to_running(check(graph, _target(backend))).findings
+        for finding in obstacles_to_running(check_runnable(graph, _target(backend))).findings
     ]
     missing: dict[str, Operator] = {}
     for operator in graph.main.walk():

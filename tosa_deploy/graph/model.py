@@ -10,6 +10,7 @@ import numpy as np
 from tosa_deploy.errors import UsageError
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.spec.elements import Array, Element
+from tosa_deploy.spec.target import Target
 
 DYNAMIC = -1
 """A dimension that is not known until run time."""
@@ -180,6 +181,8 @@ class Graph:
     """What was found illegal while the graph was made, and that it cannot hold. The checker reports these."""
     nonstandard: list[Finding] = field(default_factory=list)
     """The forms that its reader rewrote into TOSA. The checker reports these for a strict target."""
+    needs: Target | None = field(default=None, init=False, repr=False)
+    """The smallest target, once the graph has been made runnable with no finding. A copy does not have it."""
 
     @property
     def main(self) -> Block:

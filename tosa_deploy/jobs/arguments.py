@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_deploy import api
-from tosa_deploy.checker import obstacles_to_running
+from tosa_deploy.checker import check_runnable, obstacles_to_running
 from tosa_deploy.device.base import Device
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError, InputError, UsageError
@@ -58,7 +58,9 @@ def model_to_run(
     """Any legal graph that the device takes may run, unless a target is asked for."""
     file = as_model(model, entry, shapes)
     if target is not None:
-        report = obstacles_to_running(api.check(file.runnable, file.target(target)))
+        resolved = file.target(target)
+        check = api.check if resolved.has_budget else check_runnable
+        report = obstacles_to_running(check(file.runnable, resolved))
         if not report.ok:
             raise CheckError(report)
     return file

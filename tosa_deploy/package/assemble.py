@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tosa_deploy.checker import check
+from tosa_deploy.checker import check_runnable
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.comparator.vectors import Vectors
 from tosa_deploy.compiler import compile_graph, dump_to
@@ -37,7 +37,7 @@ def pack(
 
     The goldens are made from `vectors`, or else from `seed`. Empty vectors give a package without any.
     """
-    _refuse(check(graph, cpu_side(target)).findings)
+    _refuse(check_runnable(graph, cpu_side(target)).findings)
     content = tosa_bytes(graph)
     description: Manifest = {
         "target": manifest.describe_target(target),

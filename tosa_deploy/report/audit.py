@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from tosa_deploy.checker import Audit, Headroom
+from tosa_deploy.errors import ReadError
 from tosa_deploy.findings import Finding
 from tosa_deploy.report.document import (
     Bar,
@@ -36,6 +37,10 @@ class ModelAudit:
     @property
     def ok(self) -> bool:
         return self.unreadable is None and all(audit.report.ok for audit in self.audits)
+
+    @property
+    def exit_status(self) -> int:
+        return ReadError.exit_status if self.unreadable else int(not self.ok)
 
 
 def audit_document(rows: Sequence[ModelAudit]) -> Document:

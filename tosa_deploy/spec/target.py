@@ -74,6 +74,10 @@ class Target:
             if budget is not None and (type(budget) is not int or budget < 0):
                 raise UsageError(f"{name} is {budget!r}, but must be a whole number of bytes")
 
+    @property
+    def has_budget(self) -> bool:
+        return self.arena_bytes is not None or self.program_bytes is not None
+
     def limit(self, name: str) -> int:
         """A limit in force, such as `max_rank`."""
         return self.limits.get(name, LEVELS[self.level][name])

@@ -1,0 +1,37 @@
+"""Firmware for the models that a user names."""
+
+from collections.abc import Sequence
+
+from tosa_deploy.files import PathLike
+from tosa_deploy.firmware.build import Firmware
+from tosa_deploy.firmware.for_models import build_for_models
+from tosa_deploy.graph import Graph
+from tosa_deploy.model_file import open_model
+from tosa_deploy.spec.cores import Optimize
+
+
+def runnable_graphs(paths: Sequence[PathLike]) -> list[Graph]:
+    return [open_model(path).runnable for path in paths]
+
+
+def build_firmware(
+    board: str,
+    *,
+    only: Sequence[PathLike] = (),
+    link: PathLike | None = None,
+    optimize: Optimize | None = None,
+    arena_bytes: int | None = None,
+    sources: Sequence[PathLike] = (),
+    compiler: str | None = None,
+) -> Firmware:
+    """A linked package is compiled as it was packed, unless `optimize` is given."""
+    linked = open_model(link) if link else None
+    return build_for_models(
+        board,
+        runnable_graphs(only),
+        linked.runnable if linked else None,
+        optimize=linked.optimize(optimize) if linked else optimize or "speed",
+        arena_bytes=arena_bytes,
+        sources=sources,
+        compiler=compiler,
+    )

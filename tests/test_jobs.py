@@ -144,6 +144,18 @@ def test_a_narrower_target_is_still_held_to(fields):
         td.compare(EXAMPLE, "sim", target=td.Target(**fields))
 
 
+@pytest.mark.parametrize(
+    "command",
+    [("pack", "-o"), ("run", "-o"), ("run", "--save-state"), ("compare", "--save-state")],
+    ids=" ".join,
+)
+def test_no_output_takes_the_model_s_place(command):
+    shutil.copy(EXAMPLE, "m.mlir")
+    refusal = cli(command[0], "m.mlir", "--random", 1, command[1], "./m.mlir", status=2)
+    assert "would overwrite the model" in refusal.err
+    assert Path("m.mlir").read_bytes() == EXAMPLE.read_bytes()
+
+
 def test_a_profile_agrees_with_its_report(host):
     result = td.profile(td.load(EXAMPLE), host)
     result.write_report("p.json")

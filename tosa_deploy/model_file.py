@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosa_deploy.checker import resolve_target
-from tosa_deploy.files import PathLike
+from tosa_deploy.errors import UsageError
+from tosa_deploy.files import PathLike, same_file
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
@@ -60,6 +61,12 @@ class ModelFile:
             # What its NPU lacks has been moved to the CPU, so only a new package is held to the NPU again.
             return replace(self.package.target if to_pack else cpu_side(self.package.target), **flags)
         return resolve_target(self.graph, source, **flags)
+
+    def protect(self, *outputs: PathLike | None) -> None:
+        """Refuses a file to be written that is the model itself."""
+        for path in outputs:
+            if path and same_file(path, self.path):
+                raise UsageError(f"writing {path} would overwrite the model; give it a file of its own")
 
     def load_on(self, device: "Device", optimize: Optimize | None = None) -> "Model":
         """A board gets a package's own program, so that what is tested is what ships."""

@@ -55,6 +55,7 @@ def compare(
     """
     stimulus = as_stimulus(inputs, random, seed, quantize, expected, state, expected_state)
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, entry, shapes)
+    file.protect(save_state)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, DEFAULT_RANDOM)
     with using(device, options) as opened:
         loaded = file.load_on(opened, mode)
@@ -120,6 +121,7 @@ def run(
     """The command of that name. Programs have `Model.run`."""
     stimulus = as_stimulus(inputs, random, seed, quantize, None, state, expected_state)
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, None, None)
+    file.protect(output, save_state)
     graph, mode, vectors = file.runnable, file.optimize(optimize), stimulus.gather(file, default_random=None)
     with using(device, options) as opened:
         results = execute(file.load_on(opened, mode), vectors)

@@ -44,6 +44,8 @@ def pack(
     if form == "c" and output is None:
         raise UsageError("emitting C needs an `output`: the .c file or its folder")
     stimulus, file = as_stimulus(inputs, random, seed, quantize, expected), as_model(model, entry, shapes)
+    if not file.package:
+        file.protect(output)
     resolved = file.target(target, to_pack=True)
     has_vectors = (
         stimulus.inputs or random or stimulus.expected or (file.package and file.package.golden.inputs)

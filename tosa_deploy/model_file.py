@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tosa_deploy.comparator.tolerance import Tolerance
     from tosa_deploy.comparator.vectors import Vectors
     from tosa_deploy.device.base import Device, Model
+    from tosa_deploy.importers.imported import Imported
     from tosa_deploy.package import Package
 
 Shapes = Mapping[str, Sequence[int]]
@@ -33,6 +34,8 @@ class ModelFile:
     graph: Graph
     """As written, unless shapes were given."""
     package: "Package | None" = None
+    imported: "Imported | None" = None
+    """For a .tflite or ONNX file."""
 
     @cached_property
     def runnable(self) -> Graph:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from mmap import mmap
+from typing import Any
 
 import numpy as np
 from flatbuffers import packer
@@ -157,17 +158,22 @@ class Table:
         return self.file.span(*self._vector(slot, 1))
 
     def integers(self, slot: int) -> tuple[int, ...]:
-        start, count = self._vector(slot, 4)
+        return self.numbers(slot, "i")
+
+    def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
+        """A vector whose items `struct` calls `code`."""
+        start, count = self._vector(slot, struct.calcsize(code))
         self.file.charge_list(start, count)
-        return struct.unpack_from(f"<{count}i", self.file.bytes, start)
+        return struct.unpack_from(f"<{count}{code}", self.file.bytes, start)
 
     def strings(self, slot: int) -> list[str]:
         return [self.file.string(position) for position in self._targets(slot)]
 
-    def tables(self, slot: int) -> Iterator["Table"]:
+    def tables(self, slot: int, shared: bool = False) -> Iterator["Table"]:
+        """With `shared`, one table may be listed many times."""
         seen = set()
         for position in self._targets(slot, of_tables=True):
-            if position in seen:
+            if position in seen and not shared:
                 raise Malformed(f"the table at byte {position:,} is listed twice; the file is corrupt")
             seen.add(position)
             yield Table(self.file, position)

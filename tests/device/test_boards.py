@@ -1,15 +1,18 @@
 """Every board that tosa-deploy starts by itself."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
 from tests.support.boards import MISHAPS, accumulator, boards, ints, look_up, mishap_graph, table_graph
 from tests.support.shared import MODELS, needs_shared
 from tosa_deploy.device.registry import open_device
-from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.errors import DeviceError
+from tosa_deploy.firmware.boards import BOARDS, find_board
 from tosa_deploy.formats.detect import read_model
 
-QEMU_BOARDS = ("qemu:cortex-m4", "qemu:cortex-m55", "qemu:stm32f405", "qemu:rv32")
+QEMU_BOARDS = [board.name for board in BOARDS if board.emulator]
 
 
 @pytest.fixture(scope="module", params=boards())
@@ -79,3 +82,14 @@ def test_instruction_counts_are_exact_and_leave_out_the_link(board):
     assert remainder == 0
     assert 2000 < per_round <= 2010
     assert 0 < once - 1000 * per_round < 1000
+
+
+@pytest.mark.parametrize("board", boards("qemu:cortex-m0plus"))
+def test_the_m0_plus_has_armv6m_code_and_traps_unaligned_accesses(board):
+    with open_device(board, firmware=MISHAPS) as device:
+        elf = device.machine.firmware.path
+        assert b"Tag_CPU_arch: v6S-M" in subprocess.check_output(["arm-none-eabi-readelf", "-A", elf])
+        model = device.load(mishap_graph("misalign"))
+        assert model.run({"m": ints(4)})["n"].item() == 4
+        with pytest.raises(DeviceError, match="fault"):
+            model.run({"m": ints(2)})

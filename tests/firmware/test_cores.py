@@ -26,10 +26,7 @@ BACKEND_OF = {
 }
 # A board that has the core's instructions, and what binutils must say of each object.
 STAND_INS = {
-    "cortex-m0plus": ("qemu:cortex-m4", "Tag_CPU_arch: v6S-M"),
     "cortex-m3": ("qemu:cortex-m4", 'Tag_CPU_name: "7-M"'),
-    "cortex-m7": ("qemu:cortex-m55", "Tag_FP_arch: FPv5"),
-    "cortex-m33": ("qemu:cortex-m55", "Tag_CPU_arch: v8-M.mainline"),
     "cortex-m85": ("qemu:cortex-m55", "Tag_MVE_arch: MVE Integer and FP"),
 }
 
@@ -111,7 +108,7 @@ def test_arms_spelling_of_the_m0_plus():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["compare", EXAMPLE, "-d", "qemu:cortex-m7"], "its programs also run on qemu:cortex-m4"),
+        (["compare", EXAMPLE, "-d", "qemu:cortex-m3"], "its programs also run on qemu:cortex-m0plus"),
         (["compare", EXAMPLE, "-d", "cortex-m4"], "its device is qemu:cortex-m4"),
         (["firmware", "build", "-d", "cortex-m85"], "`firmware export --target cortex-m85`"),
         (

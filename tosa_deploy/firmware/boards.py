@@ -47,6 +47,18 @@ def _count(shift: int) -> tuple[str, str]:
 _MIB = 1 << 20
 _CORTEX_M_SOURCES = ("common/td_bare_metal.c", "cortex_m/td_cortex_m.c")
 
+
+def _mps(core: str, summary: str, machine: str, script: str, ram_bytes: int = 16 * _MIB) -> Board:
+    return Board(
+        f"qemu:{core}",
+        f"{summary} (QEMU's {machine})",
+        CORES[core],
+        (*_CORTEX_M_SOURCES, "mps/td_mps.c"),
+        f"mps/{script}",
+        _qemu_arm(machine, 7, SharedRam(ram_bytes)),
+    )
+
+
 BOARDS = (
     Board(
         "host",
@@ -54,22 +66,11 @@ BOARDS = (
         CORES["host"],
         ("host/td_host.c",),
     ),
-    Board(
-        "qemu:cortex-m4",
-        "Cortex-M4 with the DSP extension (QEMU's mps2-an386)",
-        CORES["cortex-m4"],
-        (*_CORTEX_M_SOURCES, "mps/td_mps.c"),
-        "mps/an386.ld",
-        _qemu_arm("mps2-an386", 7, SharedRam(16 * _MIB)),
-    ),
-    Board(
-        "qemu:cortex-m55",
-        "Cortex-M55 with Helium (QEMU's mps3-an547)",
-        CORES["cortex-m55"],
-        (*_CORTEX_M_SOURCES, "mps/td_mps.c"),
-        "mps/an547.ld",
-        _qemu_arm("mps3-an547", 7, SharedRam(2048 * _MIB)),
-    ),
+    _mps("cortex-m0plus", "Cortex-M0+ code, with unaligned accesses trapped", "mps2-an385", "an386.ld"),
+    _mps("cortex-m4", "Cortex-M4 with the DSP extension", "mps2-an386", "an386.ld"),
+    _mps("cortex-m7", "Cortex-M7 with the DSP extension", "mps2-an500", "an500.ld"),
+    _mps("cortex-m33", "Cortex-M33 with the DSP extension", "mps2-an505", "an505.ld"),
+    _mps("cortex-m55", "Cortex-M55 with Helium", "mps3-an547", "an547.ld", 2048 * _MIB),
     Board(
         "qemu:stm32f405",
         "STM32F405 with 128 KiB of RAM and 1 MiB of flash (QEMU's netduinoplus2)",

@@ -45,11 +45,11 @@ _SOFT = "-mthumb -mfloat-abi=soft"
 _HARD = "-mthumb -mfloat-abi=hard"
 
 _CORES = (
-    Core("cortex-m0plus", "portable", _ARM, f"-mcpu=cortex-m0plus {_SOFT}"),
+    Core("cortex-m0plus", "portable", _ARM, f"-mcpu=cortex-m0plus {_SOFT}", "qemu:cortex-m0plus"),
     Core("cortex-m3", "portable", _ARM, f"-mcpu=cortex-m3 {_SOFT}"),
     Core("cortex-m4", "dsp", _ARM, f"-mcpu=cortex-m4 -mfpu=fpv4-sp-d16 {_HARD}", "qemu:cortex-m4"),
-    Core("cortex-m7", "dsp", _ARM, f"-mcpu=cortex-m7 -mfpu=fpv5-sp-d16 {_HARD}"),
-    Core("cortex-m33", "dsp", _ARM, f"-mcpu=cortex-m33 -mfpu=fpv5-sp-d16 {_HARD}"),
+    Core("cortex-m7", "dsp", _ARM, f"-mcpu=cortex-m7 -mfpu=fpv5-sp-d16 {_HARD}", "qemu:cortex-m7"),
+    Core("cortex-m33", "dsp", _ARM, f"-mcpu=cortex-m33 -mfpu=fpv5-sp-d16 {_HARD}", "qemu:cortex-m33"),
     Core("cortex-m55", "helium", _ARM, f"-mcpu=cortex-m55 {_HARD}", "qemu:cortex-m55"),
     # By its architecture, since gcc 12.2 does not know it by name.
     Core("cortex-m85", "helium", _ARM, f"-march=armv8.1-m.main+mve.fp+fp.dp {_HARD}"),

@@ -5,13 +5,18 @@
 #define CPACR TD_REGISTER(0xE000ED88)
 
 #define AIRCR_RESET_REQUEST 0x05FA0004
+#define CCR_TRAP_UNALIGNED (1u << 3)
 #define CCR_LOW_OVERHEAD_BRANCHES (1u << 19)
 #define CPACR_FPU_AND_HELIUM (0xFu << 20)
 
 void td_reset(void)
 {
     __asm__ volatile("cpsid i");
+#if __ARM_ARCH == 6
+    CCR |= CCR_TRAP_UNALIGNED; /* as Armv6-M always does, should a later core run this code */
+#else
     CPACR |= CPACR_FPU_AND_HELIUM;
+#endif
 #if defined(__ARM_FEATURE_MVE) || defined(__ARM_ARCH_8_1M_MAIN__)
     CCR |= CCR_LOW_OVERHEAD_BRANCHES;
 #endif

@@ -6,6 +6,11 @@
 
 void td_cortex_m_reset(void);
 
+static inline uint32_t td_cortex_m_part_number(void)
+{
+    return TD_REGISTER(0xE000ED00) >> 4 & 0xFFF; /* CPUID */
+}
+
 static inline void td_enable_interrupt(uint32_t number)
 {
     TD_REGISTER(0xE000E100 + number / 32 * 4) = 1u << number % 32; /* NVIC_ISER */

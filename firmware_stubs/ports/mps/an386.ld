@@ -1,4 +1,4 @@
-/* The link has the 16 MiB of PSRAM. */
+/* For AN385 too. The link has the 16 MiB of PSRAM. */
 MEMORY
 {
     CODE (rx) : ORIGIN = 0x00000000, LENGTH = 4M

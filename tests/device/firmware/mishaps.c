@@ -13,6 +13,14 @@ __attribute__((noinline)) static bool crash(const td_call *call)
     return true;
 }
 
+/* Loads a word from that many bytes past an aligned address. */
+static bool misalign(const td_call *call)
+{
+    static uint32_t words[2];
+    (void)*(volatile uint32_t *)((uintptr_t)words + pass_on(call) % 4);
+    return true;
+}
+
 static bool reset(const td_call *call)
 {
     if (pass_on(call)) td_board.reset();
@@ -56,7 +64,7 @@ static bool count(const td_call *call)
     for (uint32_t left = pass_on(call); left >= 1000; left -= 1000) {
         uint32_t turns = 1000;
 #if defined(__arm__)
-        __asm__ volatile("1: subs %0, #1\n bne 1b" : "+r"(turns) : : "cc");
+        __asm__ volatile(".syntax unified\n 1: subs %0, #1\n bne 1b" : "+l"(turns) : : "cc");
 #elif defined(__riscv)
         __asm__ volatile("1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(turns));
 #endif
@@ -71,7 +79,7 @@ void td_configure(td_port *port)
     static const td_custom_kernel kernels[] = {
         {"test", "crash", crash}, {"test", "reset", reset}, {"test", "print", print},
         {"test", "fail", fail},   {"test", "work", work},   {"test", "hang", hang},
-        {"test", "count", count},
+        {"test", "count", count}, {"test", "misalign", misalign},
     };
     port->custom_kernels = kernels;
     port->custom_kernel_count = sizeof kernels / sizeof *kernels;

@@ -1,9 +1,8 @@
 """The public functions."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from tosa_deploy import checker
 from tosa_deploy.errors import CheckError
@@ -13,6 +12,7 @@ from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import keep_entry, repair, require_graph, resolve_shapes
 from tosa_deploy.model_file import open_model
+from tosa_deploy.model_options import LaterOptions, Shapes
 from tosa_deploy.spec.target import Target, backend_for
 
 if TYPE_CHECKING:
@@ -20,13 +20,18 @@ if TYPE_CHECKING:
 
 
 def load(
-    path: PathLike, *, entry: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None
+    path: PathLike,
+    *,
+    entry: str | None = None,
+    shapes: Shapes | None = None,
+    **options: Unpack[LaterOptions],
 ) -> Graph:
     """The graph in MLIR text, a .tosa or .tflite file or a package, told apart by content. Raises ReadError.
 
-    `entry` names the function to run, and `shapes` gives dynamic inputs their shapes.
+    `entry` names the function to run, and `shapes` gives dynamic inputs their shapes. `fix` makes inputs
+    constants, and `state_pairs` makes a variable of an input and an output.
     """
-    return open_model(path, entry, shapes).graph
+    return open_model(path, entry=entry, shapes=shapes, **options).graph
 
 
 def check(graph: Graph, target: Target | PathLike | None = None) -> Report:

@@ -1,11 +1,12 @@
 """A model as a user names it: any of the graph formats, or a package."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from mmap import mmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tosa_deploy.checker import resolve_target
 from tosa_deploy.errors import UsageError
@@ -13,6 +14,7 @@ from tosa_deploy.files import PathLike, same_file
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
+from tosa_deploy.model_options import ModelOptions, check_options, fixed_values, import_options
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.target import Target
 
@@ -21,10 +23,10 @@ if TYPE_CHECKING:
     from tosa_deploy.comparator.tolerance import Tolerance
     from tosa_deploy.comparator.vectors import Vectors
     from tosa_deploy.device.base import Device, Model
-    from tosa_deploy.importers.imported import Imported
+    from tosa_deploy.importers.imported import Imported, ImportOptions
     from tosa_deploy.package import Package
 
-Shapes = Mapping[str, Sequence[int]]
+log = logging.getLogger(__name__)
 
 
 # Devices, the compiler and packages are imported where they are used: `convert` needs none of them.
@@ -36,6 +38,8 @@ class ModelFile:
     package: "Package | None" = None
     imported: "Imported | None" = None
     """For a .tflite or ONNX file."""
+    former_package: "Package | None" = None
+    """The package of a graph whose ports have changed. Its settings hold, but not its program or goldens."""
 
     @cached_property
     def runnable(self) -> Graph:
@@ -44,25 +48,38 @@ class ModelFile:
         return runnable(self.graph)
 
     def optimize(self, wanted: Optimize | None) -> Optimize:
-        return optimize_mode(wanted or (self.package.optimize if self.package else "speed"))
+        package = self.package or self.former_package
+        return optimize_mode(wanted or (package.optimize if package else "speed"))
 
-    def choose(self, entry: str | None, shapes: Shapes | None) -> "ModelFile":
-        """With another entry function, or shapes for its dynamic inputs."""
-        if entry is None and not shapes:
+    def choose(self, **options: Unpack[ModelOptions]) -> "ModelFile":
+        """With another entry function, shapes for its dynamic inputs, or fewer ports."""
+        check_options(options)
+        entry, shapes = options.get("entry"), options.get("shapes")
+        fixed, pairs = fixed_values(options), options.get("state_pairs")
+        if entry is None and not (shapes or fixed or pairs):
             return self
         graph = self.graph if entry is None else replace(self.graph, entry=entry)
         _ = graph.main  # raises if there is no such function
-        return replace(self, graph=resolve_shapes(graph, shapes) if shapes else graph)
+        if not (fixed or pairs):
+            return replace(self, graph=resolve_shapes(graph, shapes) if shapes else graph)
+        from tosa_deploy.graph.ports import find_pairs, fix_inputs, pair_state
+
+        graph = resolve_shapes(graph, shapes)
+        # Found first, so that TosaInput_2 means the same input in both options.
+        found = {pair.input.name: pair.output.name for pair in find_pairs(graph, pairs or {})}
+        graph = fix_inputs(graph, fixed) if fixed else graph
+        graph = pair_state(graph, find_pairs(graph, found))
+        return replace(self, graph=graph, package=None, former_package=self.package or self.former_package)
 
     def target(self, source: Target | PathLike | None, to_pack: bool = False, **flags: Any) -> Target:
         """A package's own target stands where a module's `tosa.target_env` would."""
         if isinstance(source, Target):
             return replace(source, **flags)
-        if self.package and source is None:
+        if (package := self.package or self.former_package) and source is None:
             from tosa_deploy.package import cpu_side
 
             # What its NPU lacks has been moved to the CPU, so only a new package is held to the NPU again.
-            return replace(self.package.target if to_pack else cpu_side(self.package.target), **flags)
+            return replace(package.target if to_pack else cpu_side(package.target), **flags)
         return resolve_target(self.graph, source, **flags)
 
     def protect(self, *outputs: PathLike | None) -> None:
@@ -105,15 +122,35 @@ def model_name(path: PathLike) -> str:
     return file.absolute().parent.name if file.stem == "model" else file.stem
 
 
-def open_model(path: PathLike, entry: str | None = None, shapes: Shapes | None = None) -> ModelFile:
+def open_model(path: PathLike, **options: Unpack[ModelOptions]) -> ModelFile:
+    check_options(options)
     source, content = os.fspath(path), file_content(path)
-    kind, package = kind_of(content), None
+    kind = kind_of(content)
     if kind is FileKind.ZIP:
         from tosa_deploy.package import read_package
 
         package = read_package(content, source)
-    file = ModelFile(source, package.graph if package else read_model(path, content), package)
+        return ModelFile(source, package.graph, package).choose(**options)
+    if imported := _import(kind, content, source, options):
+        for note in imported.notes:
+            log.info("%s: %s", source, note)
+        # The importer has dealt with the other options.
+        file = ModelFile(source, imported.graph, imported=imported)
+        return file.choose(entry=options.get("entry"), state_pairs=options.get("state_pairs"))
+    return ModelFile(source, read_model(path, content)).choose(**options)
+
+
+def _import(kind: FileKind, content: bytes | mmap, source: str, options: ModelOptions) -> "Imported | None":
+    """None unless it is a framework's own file."""
     if kind is FileKind.TFLITE:
-        # The open batch and the forms that need repair are the converter's doing, not the user's.
-        return replace(file, graph=prepare(file.choose(entry, None).graph, shapes))
-    return file.choose(entry, shapes)
+        return _convert_tflite(content, source, import_options(options))
+    return None
+
+
+def _convert_tflite(content: bytes | mmap, source: str, options: "ImportOptions") -> "Imported":
+    from tosa_deploy.graph.ports import fix_inputs
+    from tosa_deploy.importers.imported import Imported
+
+    # The open batch and the forms that need repair are the converter's doing, not the user's.
+    graph = prepare(read_model(source, content), options.shapes)
+    return Imported(fix_inputs(graph, options.fixed) if options.fixed else graph, "tflite", bytes(content))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tosa_deploy.checker import resolve_target
 from tosa_deploy.cli import console
 from tosa_deploy.model_file import ModelFile, open_model
+from tosa_deploy.model_options import split_options
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def model_from(options: Namespace, path: str | None = None) -> ModelFile:
-    return open_model(path or options.model, options.entry, dict(options.shape))
+    return open_model(path or options.model, **split_options(vars(options))[0])
 
 
 def target_flags(options: Namespace) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 import argparse
+import json
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError
+from contextlib import suppress
 from typing import Any
 
 from tosa_deploy.report_formats import REPORT_SUFFIXES
@@ -46,18 +48,59 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     return match[1], tuple(map(int, re.findall(r"\d+", match[2])))
 
 
+def named_text(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise ArgumentTypeError(f"'{text}' must have a name, then =, then what goes with it")
+    return name, value
+
+
+def _named_value(text: str) -> tuple[str, object]:
+    """What is not numbers is a file's name."""
+    name, value = named_text(text)
+    for reading in (int, float, json.loads, lambda numbers: json.loads(f"[{numbers}]")):
+        with suppress(ValueError, RecursionError):
+            return name, reading(value.lower())
+    return name, value
+
+
+class ByName(argparse.Action):
+    """Gathers NAME=... arguments in a dict. The last for a name holds."""
+
+    def __call__(
+        self, parser: ArgumentParser, namespace: argparse.Namespace, pair: Any, _: Any = None
+    ) -> None:
+        setattr(namespace, self.dest, {**(getattr(namespace, self.dest) or {}), pair[0]: pair[1]})
+
+
 def add_model(parser: ArgumentParser, many: bool = False) -> None:
+    """Each option's `dest` is a key of `ModelOptions`."""
     add_path(parser, "model", metavar="MODEL", nargs="+" if many else None, help=MODEL_HELP)
     parser.add_argument(
         "--entry", metavar="FUNCTION", help="the function to use (default: main, or the only one)"
     )
     parser.add_argument(
         "--shape",
+        dest="shapes",
         type=_named_shape,
-        action="append",
-        default=[],
+        action=ByName,
         metavar="NAME=DxD",
         help="the shape of a dynamic input (default: a batch of 1)",
+    )
+    parser.add_argument(
+        "--fix",
+        type=_named_value,
+        action=ByName,
+        metavar="NAME=VALUE",
+        help="make an input a constant: a number, a list such as 1,2,3, or an .npy file; may be repeated",
+    )
+    parser.add_argument(
+        "--state-pair",
+        dest="state_pairs",
+        type=named_text,
+        action=ByName,
+        metavar="IN=OUT",
+        help="make a variable of an input and the output that gives its next value; may be repeated",
     )
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,8 @@ from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import Arrays, Source
 from tosa_deploy.graph import Graph
 from tosa_deploy.jobs.results import PackResult
-from tosa_deploy.model_file import ModelFile, Shapes, open_model
+from tosa_deploy.model_file import ModelFile, open_model
+from tosa_deploy.model_options import ModelOptions
 from tosa_deploy.regression.stimulus import Stimulus
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
@@ -40,23 +41,25 @@ class DeviceOptions(TypedDict, total=False):
     progress: Callable[[str, int, int], None] | None
 
 
-def as_model(model: ModelLike, entry: str | None = None, shapes: Shapes | None = None) -> ModelFile:
+class RunOptions(ModelOptions, DeviceOptions):
+    """For a function that takes both a model and a device."""
+
+
+def as_model(model: ModelLike, **options: Unpack[ModelOptions]) -> ModelFile:
     if isinstance(model, str | os.PathLike):
-        return open_model(model, entry, shapes)
+        return open_model(model, **options)
     if isinstance(model, Graph):
         model = ModelFile(model.source or "the graph", model)
     elif isinstance(model, PackResult):
         model = model.file
     if not isinstance(model, ModelFile):
         raise UsageError(f"a model is a path, a Graph or what `pack` returned, not {type(model).__name__}")
-    return model.choose(entry, shapes)
+    return model.choose(**options)
 
 
-def model_to_run(
-    model: ModelLike, target: TargetLike | None, entry: str | None, shapes: Shapes | None
-) -> ModelFile:
+def model_to_run(model: ModelLike, target: TargetLike | None, options: ModelOptions) -> ModelFile:
     """Any legal graph that the device takes may run, unless a target is asked for."""
-    file = as_model(model, entry, shapes)
+    file = as_model(model, **options)
     if target is not None:
         resolved = file.target(target)
         check = api.check if resolved.has_budget else check_runnable

@@ -12,8 +12,8 @@ from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
 from tosa_deploy.graph import Graph
 from tosa_deploy.jobs.arguments import (
-    DeviceOptions,
     ModelLike,
+    RunOptions,
     TargetLike,
     Tensors,
     as_stimulus,
@@ -21,7 +21,8 @@ from tosa_deploy.jobs.arguments import (
     using,
 )
 from tosa_deploy.jobs.results import CompareResult, ProfileResult
-from tosa_deploy.model_file import Shapes, model_name
+from tosa_deploy.model_file import model_name
+from tosa_deploy.model_options import split_options
 from tosa_deploy.regression.failures import Explanation, explain, failure_folder
 from tosa_deploy.spec.cores import Optimize
 
@@ -42,22 +43,21 @@ def compare(
     rtol: float | None = None,
     optimize: Optimize | None = None,
     target: TargetLike | None = None,
-    entry: str | None = None,
-    shapes: Shapes | None = None,
     failures: PathLike | None = None,
     layers: bool = False,
-    **options: Unpack[DeviceOptions],
+    **options: Unpack[RunOptions],
 ) -> CompareResult:
     """Run a model on a device, and hold its outputs and state against the simulator's or the expected ones.
 
     A mismatch is a result, not an exception. What reproduces it is written under `failures`, if that is
     given. With `layers`, each layer's error is measured even if nothing is wrong, for the HTML report.
     """
+    for_model, for_device = split_options(options)
     stimulus = as_stimulus(inputs, random, seed, quantize, expected, state, expected_state)
-    tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, entry, shapes)
+    tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)
     file.protect(save_state)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, DEFAULT_RANDOM)
-    with using(device, options) as opened:
+    with using(device, for_device) as opened:
         loaded = file.load_on(opened, mode)
         comparison = file.compare(loaded, opened.name, vectors, tolerance, mode)
         _save_state(save_state, file.runnable, comparison.results)
@@ -78,15 +78,14 @@ def profile(
     quantize: bool = False,
     optimize: Optimize | None = None,
     target: TargetLike | None = None,
-    entry: str | None = None,
-    shapes: Shapes | None = None,
     dump_passes: PathLike | None = None,
-    **options: Unpack[DeviceOptions],
+    **options: Unpack[RunOptions],
 ) -> ProfileResult:
     """Measure each step of the first invocation, and the memory that it uses."""
-    stimulus, file = as_stimulus(inputs, random, seed, quantize), model_to_run(model, target, entry, shapes)
+    for_model, for_device = split_options(options)
+    stimulus, file = as_stimulus(inputs, random, seed, quantize), model_to_run(model, target, for_model)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, default_random=1)
-    with using(device, options) as opened:
+    with using(device, for_device) as opened:
         if dump_passes is not None:
             opened.dump_passes(dump_passes, file.runnable, mode)
         return ProfileResult(file.path, opened.name, file.load_on(opened, mode).profile(vectors.inputs[0]))
@@ -116,14 +115,15 @@ def run(
     rtol: float | None = None,
     optimize: Optimize | None = None,
     target: TargetLike | None = None,
-    **options: Unpack[DeviceOptions],
+    **options: Unpack[RunOptions],
 ) -> Run:
     """The command of that name. Programs have `Model.run`."""
+    for_model, for_device = split_options(options)
     stimulus = as_stimulus(inputs, random, seed, quantize, None, state, expected_state)
-    tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, None, None)
+    tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)
     file.protect(output, save_state)
     graph, mode, vectors = file.runnable, file.optimize(optimize), stimulus.gather(file, default_random=None)
-    with using(device, options) as opened:
+    with using(device, for_device) as opened:
         results = execute(file.load_on(opened, mode), vectors)
     if output:
         write_tensors(

@@ -4,14 +4,15 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 from tosa_deploy import package
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, file_name, write_file
 from tosa_deploy.jobs.arguments import ModelLike, TargetLike, Tensors, as_model, as_stimulus
 from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult
-from tosa_deploy.model_file import Shapes, model_name
+from tosa_deploy.model_file import model_name
+from tosa_deploy.model_options import ModelOptions
 from tosa_deploy.package.goldens import WrongGoldensError
 from tosa_deploy.spec.cores import Optimize
 
@@ -29,9 +30,8 @@ def pack(
     expected: Tensors | None = None,
     optimize: Optimize | None = None,
     vela_options: Sequence[str] = (),
-    entry: str | None = None,
-    shapes: Shapes | None = None,
     dump_passes: PathLike | None = None,
+    **options: Unpack[ModelOptions],
 ) -> PackResult:
     """Check, compile and bundle a model with golden vectors. Without `output`, nothing is written.
 
@@ -43,7 +43,7 @@ def pack(
         raise UsageError(f"`output` is a path, not {type(output).__name__}; the target comes after it")
     if form == "c" and output is None:
         raise UsageError("emitting C needs an `output`: the .c file or its folder")
-    stimulus, file = as_stimulus(inputs, random, seed, quantize, expected), as_model(model, entry, shapes)
+    stimulus, file = as_stimulus(inputs, random, seed, quantize, expected), as_model(model, **options)
     if not file.package:
         file.protect(output)
     resolved = file.target(target, to_pack=True)

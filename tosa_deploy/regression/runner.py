@@ -75,7 +75,7 @@ class Job:
 
     @classmethod
     def read(cls, entry: Entry) -> "Job":
-        file = open_model(entry.path, entry.function, entry.shapes)
+        file = open_model(entry.path, **entry.options)
         return cls(entry, file, entry.stimulus.gather(file, DEFAULT_RANDOM))
 
 

@@ -8,6 +8,7 @@ from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.files import PathLike, file_name
 from tosa_deploy.model_file import model_name
+from tosa_deploy.model_options import SUITE_KEYS, ModelOptions, read_options
 from tosa_deploy.records import Record, read_toml
 from tosa_deploy.regression.costs import COSTS
 from tosa_deploy.regression.stimulus import Stimulus
@@ -20,8 +21,7 @@ _SUITE_KEYS = ("format", "devices", "baseline", "max_growth_percent", "model")
 _MODEL_KEYS = (
     "path",
     "name",
-    "entry",
-    "shape",
+    *SUITE_KEYS,
     "optimize",
     "devices",
     "inputs",
@@ -43,8 +43,7 @@ class Entry:
 
     name: str
     path: Path
-    function: str | None
-    shapes: Mapping[str, Sequence[int]]
+    options: ModelOptions
     optimize: Optimize | None
     devices: Sequence[str]
     stimulus: Stimulus[PathLike]
@@ -96,16 +95,10 @@ def _read_entry(record: Record, folder: Path, devices: Sequence[str]) -> Entry:
     if stimulus.random == 0 or (stimulus.random and stimulus.inputs):
         record.fail("give either `inputs`, or `random` of 1 or more")
     optimize = record.parsed(optimize_mode, mode) if (mode := record.get("optimize", str)) else None
-    shapes = record.get("shape", dict) or {}
-    if not all(
-        isinstance(shape, list) and all(type(extent) is int for extent in shape) for shape in shapes.values()
-    ):
-        record.fail("`shape` must be like { input = [1, 49, 10] }")
     return Entry(
         record.get("name", str) or model_name(path),
         path,
-        record.get("entry", str),
-        shapes,
+        read_options(record, lambda text: _resolved(record, text, folder)),
         optimize,
         _devices(record) or devices,
         stimulus,

@@ -1,5 +1,6 @@
 """What a model file holds."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,6 +8,7 @@ from math import ceil
 
 from tosa_deploy.checker import audit
 from tosa_deploy.graph import Graph, Tensor, Variable
+from tosa_deploy.graph.likely_pairs import likely_pairs
 from tosa_deploy.package.container import Manifest
 from tosa_deploy.package.manifest import read_target
 from tosa_deploy.records import Record
@@ -20,7 +22,7 @@ def contents_document(graph: Graph, manifest: Manifest | None = None) -> Documen
     counts = Counter(operator.name for operator in operators)
     constants = [tensor for operator in operators for tensor in operator.outputs if tensor.data is not None]
     constant_bytes = sum(ceil(tensor.size * tensor.element.bits / 8) for tensor in constants)
-    smallest = audit(graph).smallest_target
+    smallest, pairs = audit(graph).smallest_target, likely_pairs(graph)
     data: Json = {
         "model": graph.source,
         "version": graph.version,
@@ -29,6 +31,7 @@ def contents_document(graph: Graph, manifest: Manifest | None = None) -> Documen
         "inputs": list(map(_tensor_data, graph.inputs)),
         "outputs": list(map(_tensor_data, graph.outputs)),
         "variables": list(map(_variable_data, graph.variables)),
+        "likely_state_pairs": pairs,
         "operators": dict(sorted(counts.items())),
         "constant_bytes": constant_bytes,
         "smallest_target": target_data(smallest),
@@ -45,12 +48,17 @@ def contents_document(graph: Graph, manifest: Manifest | None = None) -> Documen
         (one.name, str(one.uid), one.as_tensor().type_text, "no" if one.initial is None else "yes")
         for one in graph.variables
     ]
-    parts = [
+    parts: list[Part] = [
         _tensor_table("input", graph.inputs),
         _tensor_table("output", graph.outputs),
         Table(("variable", "uid", "type", "initial value"), variables),
         Table(("operator", "count"), counts.most_common()),
     ]
+    if pairs:
+        flags = " ".join(f"--state-pair {shlex.quote(f'{one}={other}')}" for one, other in pairs.items())
+        parts.append(
+            Note(f"Some inputs and outputs look like state. To keep it on the device, add:\n{flags}")
+        )
     package = _package_parts(graph.source or "", manifest) if manifest else []
     return Document(f"Contents of {graph.source}", [Facts(facts), *parts, *package], data)
 

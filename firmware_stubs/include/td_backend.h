@@ -55,6 +55,9 @@ extern const td_backend td_program_backend;
 void td_describe(const char *key, const char *value);
 void td_describe_number(const char *key, uint32_t value);
 
+/* The context given to td_link_init_with, or NULL. */
+void *td_link_context(void);
+
 /* Long work calls this at least once a second; the time that it takes is not counted.
  * If it gives false, a new host has connected: return TD_STOPPED. */
 bool td_link_keep_alive(void);

@@ -80,6 +80,20 @@ typedef struct {
 /* `port` must outlive the link. Returns false if `ram` cannot hold a frame, or a size breaks its rule. */
 bool td_link_init(const td_port *port);
 
+/* The port's functions again, each with a context pointer: a driver's handle, or a C++ object. */
+typedef struct {
+    void *context;
+    size_t (*read)(void *context, uint8_t *data, size_t capacity);
+    void (*write)(void *context, const uint8_t *data, size_t size);
+    uint32_t (*ticks)(void *context);
+    void (*reset)(void *context);
+    uint32_t (*flash_erase)(void *context, uint32_t offset);
+    bool (*flash_write)(void *context, uint32_t offset, const uint8_t *data, uint32_t size);
+} td_callbacks;
+
+/* As td_link_init, but each callback that is not NULL is called in place of the port's. Both are copied. */
+bool td_link_init_with(const td_port *port, const td_callbacks *callbacks);
+
 /* Serves requests until `read` gives nothing. */
 void td_link_poll(void);
 

@@ -30,6 +30,19 @@ extern "C" {
 #define TD_KERNEL_IDS 256    /* every kernel id is below this */
 #define TD_DEFAULT_LOOP_LIMIT 1000000u
 
+/* The kernels that the compiler's target can run. */
+#define TD_HAS_PORTABLE 1
+#if defined(__GNUC__) && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)
+#define TD_HAS_DSP 1
+#else
+#define TD_HAS_DSP 0
+#endif
+#if defined(__GNUC__) && defined(__ARM_FEATURE_MVE)
+#define TD_HAS_HELIUM 1
+#else
+#define TD_HAS_HELIUM 0
+#endif
+
 /* The values are part of the serial protocol. */
 typedef enum {
     TD_OK = 0,
@@ -54,6 +67,13 @@ typedef enum {
     TD_NOT_LOADED = 15,
     TD_NO_VARIABLE = 16
 } td_status;
+
+/* From a model's self-test. They are outside the enum, so that a switch that lists all of it stays whole. */
+#define TD_SELFTEST_FAILED ((td_status)30)
+#define TD_NO_GOLDENS ((td_status)31)
+
+/* Such as "TD_OK". Never NULL. */
+const char *td_status_name(td_status status);
 
 /* The instruction set that weights are laid out for. Any build runs a portable program. */
 typedef enum { TD_CORE_PORTABLE = 0, TD_CORE_DSP = 1, TD_CORE_HELIUM = 2 } td_core;
@@ -88,6 +108,8 @@ td_custom_tensor td_custom_input(const td_call *call, uint32_t index);
 td_custom_tensor td_custom_output(const td_call *call, uint32_t index);
 /* The operator's implementation_attrs. */
 const uint8_t *td_custom_attributes(const td_call *call, uint32_t *size);
+/* The poll_context of the td_options. Behind the link, that is td_link_context(). */
+void *td_custom_context(const td_call *call);
 
 /* ---- Loading ---- */
 
@@ -96,7 +118,7 @@ typedef struct {
     /* Called after about every 32,000 elements or multiplies, or after one row of a kernel if that is
      * longer: to feed a watchdog, or keep a link alive. Returning false stops the invocation. */
     bool (*poll)(void *context);
-    void *poll_context;
+    void *poll_context;  /* for `poll`, and for td_custom_context */
     uint32_t loop_limit; /* WHILE_LOOP iterations in one invocation, all loops together */
     const td_custom_kernel *custom_kernels;
     uint32_t custom_kernel_count;
@@ -107,15 +129,20 @@ typedef struct {
     uint32_t count;
 } td_vector;
 
+typedef struct td_kernel_set td_kernel_set;
+
 typedef struct {
     /* For the caller to read. */
     uint32_t arena_bytes; /* what the program needs; also set when td_load gives TD_ARENA_TOO_SMALL */
     uint32_t step_count;  /* steps of the entry function; a whole loop or branch is one step */
     uint32_t step;        /* the next step to run, or the one that failed to load or run */
+    uint32_t state_bytes, scratch_bytes; /* what td_load_apart needs, also after TD_ARENA_TOO_SMALL */
     /* Private. */
     bool loaded;
     td_options options;
-    uint8_t *arena;
+    uint8_t *arena, *state;
+    const td_kernel_set *kernels;
+    td_status (*run_apart)(td_status (*run)(const td_call *call), td_call *call);
     td_vector inputs, outputs, variables, calls, operands, data;
     uint32_t next_call;
     uint32_t loops_left;
@@ -126,6 +153,19 @@ typedef struct {
  * the arena and the custom kernels must outlive `runtime`. `options` may be NULL. */
 td_status td_load(td_runtime *runtime, const void *program, size_t program_size, void *arena,
                   size_t arena_size, const td_options *options);
+
+/* An arena in two parts, each aligned to TD_ALIGNMENT. Scratch holds nothing between one invocation's
+ * outputs being read and the next one's inputs being written, so models that take turns can share it. */
+typedef struct {
+    void *scratch;
+    size_t scratch_bytes;
+    void *state; /* the model's own; may be NULL if it has no variables */
+    size_t state_bytes;
+} td_memory;
+
+/* As td_load, for any program. It writes nothing to the scratch. */
+td_status td_load_apart(td_runtime *runtime, const void *program, size_t program_size,
+                        const td_memory *memory, const td_options *options);
 
 td_core td_build_core(void);
 bool td_has_kernel(uint32_t id);

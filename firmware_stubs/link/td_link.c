@@ -15,6 +15,7 @@ bool td_link_init(const td_port *port)
     if (frame_bytes < TD_MIN_FRAME_BYTES || port->ram_bytes < padding + frame_bytes) return false;
     if (port->flash.bytes && !fits_frame(port->flash.write_bytes, frame_bytes)) return false;
     td_device.port = port;
+    td_device.context = NULL;
     td_device.default_backend = &td_program_backend;
     td_device.ram = (uint8_t *)port->ram + padding;
     td_device.ram_bytes = (port->ram_bytes - padding - frame_bytes) / TD_ALIGNMENT * TD_ALIGNMENT;

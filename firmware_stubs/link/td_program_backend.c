@@ -14,6 +14,7 @@ static td_status load(td_load_request *request)
 {
     const td_port *port = td_device.port;
     td_options options = {.poll = keep_alive,
+                          .poll_context = td_device.context,
                           .loop_limit = port->loop_limit,
                           .custom_kernels = port->custom_kernels,
                           .custom_kernel_count = port->custom_kernel_count};

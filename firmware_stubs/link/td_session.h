@@ -9,6 +9,7 @@ typedef struct {
     const td_backend *default_backend; /* for a port that lists none */
     uint8_t *ram;                      /* aligned, and without the frame buffer */
     uint32_t ram_bytes;
+    void *context;
 } td_link_device;
 
 extern td_link_device td_device;

@@ -92,6 +92,11 @@ td_custom_tensor td_custom_output(const td_call *call, uint32_t index)
     return operand_at(call, call->input_count, call->output_count, index);
 }
 
+void *td_custom_context(const td_call *call)
+{
+    return call->runtime->options.poll_context;
+}
+
 const uint8_t *td_custom_attributes(const td_call *call, uint32_t *size)
 {
     const custom_params *params = call->params;

@@ -3,7 +3,7 @@
 #define TD_KERNEL_H
 
 #include "td_compiler.h"
-#include "td_runtime.h"
+#include "td_model.h"
 
 typedef int16_t TD_MAY_ALIAS td_aliased_int16;
 typedef int64_t TD_MAY_ALIAS td_aliased_int64;
@@ -32,6 +32,9 @@ typedef struct {
     uint32_t size;
 } td_operand;
 
+/* Where state lives apart from scratch, `run` finds this added to the place of each operand in it. */
+#define TD_IN_STATE 2u
+
 /* The loader has checked that the parameters and operands are in bounds and aligned to 4 bytes, and that
  * outputs are in the arena. Operands may overlap, so nothing read from the arena can be trusted as an
  * index, and copies between operands use td_memmove. */
@@ -39,7 +42,7 @@ struct td_call {
     const void *params;
     const td_operand *inputs;
     const td_operand *outputs; /* scratch memory, if any, is the last */
-    uint8_t *bases[2];
+    uint8_t *bases[3]; /* by a place's two low bits: the arena, the program's data, and state apart */
     td_runtime *runtime;
     uint32_t params_size;
     uint32_t input_count;
@@ -47,26 +50,25 @@ struct td_call {
 };
 
 /* Define one as `const td_kernel td_kernel_NAME`, where NAME is its name in the compiler's list. */
-typedef struct {
+typedef struct td_kernel {
     /* True if `run` is safe with these parameters and operand sizes, whatever the arena holds. */
     bool (*verify)(const td_call *call);
     td_status (*run)(const td_call *call);
 } td_kernel;
 
 /* Written for each build by tosa_deploy.compiler.emit.kernel_table. */
-extern const td_kernel *const td_kernels[];
-extern const uint32_t td_kernel_count;
-extern const td_core td_kernel_core;
+extern const td_kernel_set td_build_kernels;
 
 static inline const void *td_in(const td_call *call, uint32_t index)
 {
     uint32_t place = call->inputs[index].place;
-    return call->bases[place & 1] + place;
+    return call->bases[place & 3] + place;
 }
 
 static inline void *td_out(const td_call *call, uint32_t index)
 {
-    return call->bases[0] + call->outputs[index].place;
+    uint32_t place = call->outputs[index].place;
+    return call->bases[place & TD_IN_STATE] + place;
 }
 
 #define TD_POLL_INTERVAL 32768 /* units of work */

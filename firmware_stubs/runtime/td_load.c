@@ -113,8 +113,9 @@ static td_status verify_call(td_call *call, const td_call_entry *entry)
         }
     }
     if (!in_arena(runtime, call->outputs, call->output_count)) return TD_BAD_PROGRAM;
-    if (!td_has_kernel(entry->kernel)) return TD_NO_KERNEL;
-    if (td_kernels[entry->kernel]->verify(call)) return TD_OK;
+    const td_kernel *kernel = td_find_kernel(runtime->kernels, entry->kernel);
+    if (!kernel) return TD_NO_KERNEL;
+    if (kernel->verify(call)) return TD_OK;
     return entry->kernel == TD_CUSTOM_KERNEL_ID ? TD_NO_CUSTOM_KERNEL : TD_BAD_PROGRAM;
 }
 
@@ -139,7 +140,7 @@ static td_status read_header(flatbuffer *file, td_runtime *runtime)
         return TD_WRONG_VERSION;
     }
     uint32_t core = scalar(file, CORE);
-    if (core != TD_CORE_PORTABLE && core != (uint32_t)td_kernel_core) return TD_WRONG_CORE;
+    if (core != TD_CORE_PORTABLE && core != runtime->kernels->core) return TD_WRONG_CORE;
     runtime->arena_bytes = scalar(file, ARENA_BYTES);
     bool sound = runtime->arena_bytes <= INT32_MAX && find_vectors(file, runtime) &&
                  in_arena(runtime, runtime->inputs.items, runtime->inputs.count) &&
@@ -148,39 +149,51 @@ static td_status read_header(flatbuffer *file, td_runtime *runtime)
     return sound ? TD_OK : TD_BAD_PROGRAM;
 }
 
-td_status td_load(td_runtime *runtime, const void *program, size_t program_size, void *arena,
-                  size_t arena_size, const td_options *options)
+td_status td_open_program(td_runtime *runtime, const td_kernel_set *kernels, const void *program,
+                          size_t program_size, const td_options *options)
 {
     td_options chosen = {NULL, NULL, 0, NULL, 0};
     if (options) chosen = *options;
     if (!chosen.loop_limit) chosen.loop_limit = TD_DEFAULT_LOOP_LIMIT;
     td_memset(runtime, 0, sizeof *runtime);
     runtime->options = chosen;
-    runtime->arena = arena;
+    runtime->kernels = kernels;
 
     if (!program || program_size < 8 || program_size > INT32_MAX) return TD_BAD_PROGRAM;
-    if (((uintptr_t)program | (uintptr_t)arena) % TD_ALIGNMENT) return TD_MISALIGNED;
+    if ((uintptr_t)program % TD_ALIGNMENT) return TD_MISALIGNED;
     flatbuffer file;
     file.bytes = program;
     file.size = (uint32_t)program_size;
-    td_status status = read_header(&file, runtime);
-    if (status != TD_OK) return status;
-    if (!arena || arena_size < runtime->arena_bytes) return TD_ARENA_TOO_SMALL;
-    status = verify_calls(runtime);
-    if (status != TD_OK) return status;
+    return read_header(&file, runtime);
+}
 
+td_status td_start_program(td_runtime *runtime)
+{
+    td_status status = verify_calls(runtime);
+    if (status != TD_OK) return status;
     runtime->loaded = true;
     td_reset_variables(runtime);
     td_begin(runtime);
     return TD_OK;
 }
 
+td_status td_load(td_runtime *runtime, const void *program, size_t program_size, void *arena,
+                  size_t arena_size, const td_options *options)
+{
+    td_status status = td_open_program(runtime, &td_build_kernels, program, program_size, options);
+    if (status != TD_OK) return status;
+    if ((uintptr_t)arena % TD_ALIGNMENT) return TD_MISALIGNED;
+    if (!arena || arena_size < runtime->arena_bytes) return TD_ARENA_TOO_SMALL;
+    runtime->arena = arena;
+    return td_start_program(runtime);
+}
+
 td_core td_build_core(void)
 {
-    return td_kernel_core;
+    return (td_core)td_build_kernels.core;
 }
 
 bool td_has_kernel(uint32_t id)
 {
-    return id < td_kernel_count && td_kernels[id];
+    return td_find_kernel(&td_build_kernels, id);
 }

@@ -21,6 +21,23 @@ typedef struct {
     uint32_t target; /* the index of a call */
 } jump_params;
 
+/* The address of a place in the arena. */
+static inline uint8_t *td_address(const td_runtime *runtime, uint32_t place)
+{
+    return (place < runtime->state_bytes ? runtime->state : runtime->arena) + place;
+}
+
+/* NULL if the set lacks it. */
+static inline const td_kernel *td_find_kernel(const td_kernel_set *set, uint32_t id)
+{
+    return id < set->id_count ? set->kernels[set->slots[id]] : NULL;
+}
+
+/* td_load's two halves: before it has the memory, and after. */
+td_status td_open_program(td_runtime *runtime, const td_kernel_set *kernels, const void *program,
+                          size_t program_size, const td_options *options);
+td_status td_start_program(td_runtime *runtime);
+
 /* Sets what all of a program's calls share. */
 static inline void td_open_calls(td_call *call, td_runtime *runtime)
 {

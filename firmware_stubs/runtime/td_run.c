@@ -6,7 +6,7 @@ static td_tensor tensor_at(const td_runtime *runtime, const td_vector *operands,
     td_tensor tensor = {NULL, 0};
     if (runtime->loaded && index < operands->count) {
         const td_operand *operand = (const td_operand *)operands->items + index;
-        tensor.data = runtime->arena + operand->place;
+        tensor.data = td_address(runtime, operand->place);
         tensor.size = operand->size;
     }
     return tensor;
@@ -34,13 +34,15 @@ static td_status run_until(td_runtime *runtime, uint32_t end_step)
 {
     if (!runtime->loaded) return TD_NOT_LOADED;
     const td_call_entry *entries = runtime->calls.items;
+    const td_kernel_set *set = runtime->kernels;
     td_call call;
     td_open_calls(&call, runtime);
     while (runtime->step < end_step) {
         while (runtime->next_call < runtime->calls.count) {
             const td_call_entry *entry = &entries[runtime->next_call++];
             td_select_call(&call, entry);
-            td_status status = td_kernels[entry->kernel]->run(&call);
+            td_status (*run)(const td_call *) = set->kernels[set->slots[entry->kernel]]->run;
+            td_status status = runtime->run_apart ? runtime->run_apart(run, &call) : run(&call);
             if (status != TD_OK) return status;
             if (runtime->next_call < runtime->calls.count && entries[runtime->next_call].starts_step) break;
         }

@@ -13,12 +13,12 @@ static const td_variable_entry *find(const td_runtime *runtime, uint32_t uid)
 static void reset(td_runtime *runtime, const td_variable_entry *variable)
 {
     if (!variable->initial.size) {
-        runtime->arena[variable->written.place] = 0;
+        *td_address(runtime, variable->written.place) = 0;
         return;
     }
     const uint8_t *initial = (const uint8_t *)runtime->data.items + (variable->initial.place - 1);
     for (uint32_t done = 0; done < variable->storage.size; done += variable->initial.size) {
-        td_memcpy(runtime->arena + variable->storage.place + done, initial, variable->initial.size);
+        td_memcpy(td_address(runtime, variable->storage.place) + done, initial, variable->initial.size);
     }
 }
 
@@ -27,7 +27,7 @@ td_tensor td_variable(const td_runtime *runtime, uint32_t uid)
     const td_variable_entry *variable = find(runtime, uid);
     td_tensor tensor = {NULL, 0};
     if (variable) {
-        tensor.data = runtime->arena + variable->storage.place;
+        tensor.data = td_address(runtime, variable->storage.place);
         tensor.size = variable->storage.size;
     }
     return tensor;
@@ -36,14 +36,14 @@ td_tensor td_variable(const td_runtime *runtime, uint32_t uid)
 bool td_variable_is_initialised(const td_runtime *runtime, uint32_t uid)
 {
     const td_variable_entry *variable = find(runtime, uid);
-    return variable && (variable->initial.size || runtime->arena[variable->written.place]);
+    return variable && (variable->initial.size || *td_address(runtime, variable->written.place));
 }
 
 td_status td_mark_variable_initialised(td_runtime *runtime, uint32_t uid)
 {
     const td_variable_entry *variable = find(runtime, uid);
     if (!variable) return TD_NO_VARIABLE;
-    if (!variable->initial.size) runtime->arena[variable->written.place] = 1;
+    if (!variable->initial.size) *td_address(runtime, variable->written.place) = 1;
     return TD_OK;
 }
 

@@ -3,7 +3,7 @@
  * Each operand shrinks to the least size that `verify` accepts, and gets an MPU region to itself with
  * nothing around it. A stray load or store is then a hard fault. `main` returns the number of runs. */
 #include "td_board.h"
-#include "td_kernel.h"
+#include "td_program.h"
 
 #define MAX_WORDS 48
 #define MAX_OPERANDS 5
@@ -76,7 +76,7 @@ static bool stop(void *context)
 static bool try_once(seed mutant)
 {
     static td_runtime runtime;
-    const td_kernel *kernel = td_kernels[mutant.kernel];
+    const td_kernel *kernel = td_find_kernel(&td_build_kernels, mutant.kernel);
     const uint32_t count = mutant.inputs + mutant.outputs;
     td_operand operands[MAX_OPERANDS];
     for (uint32_t changes = mutant.words ? 1 + below(3) : 0; changes; changes--) {

@@ -25,18 +25,25 @@ def source_files(root: Path, backend: BackendName) -> list[Path]:
 
 def kernel_table(backend: BackendName, kernels: Iterable[Kernel] | None = None) -> str:
     """The C source of the table that holds the given kernels, or all that the back end can have."""
-    kept = sorted(set(kernels_for(backend) if kernels is None else kernels), key=lambda kernel: kernel.id)
+    chosen = kernels_for(backend) if kernels is None else kernels
+    start = '/* Written by tosa-deploy: the kernels of this build, by id. */\n#include "td_kernel.h"\n\n'
+    return start + kernel_set("td_build_kernels", backend, chosen)
+
+
+def kernel_set(name: str, backend: BackendName, kernels: Iterable[Kernel], qualifier: str = "") -> str:
+    """The C that defines a `td_kernel_set`."""
+    kept = sorted(set(kernels), key=lambda kernel: kernel.id)
     lines = [
-        "/* Written by tosa-deploy: the kernels of this build, by id. */",
-        '#include "td_kernel.h"',
-        "",
-        *(f"extern const td_kernel td_kernel_{kernel.name};" for kernel in kept),
-        "",
-        "const td_kernel *const td_kernels[] = {",
-        "    [0] = NULL,",
-        *(f"    [{kernel.id}] = &td_kernel_{kernel.name}," for kernel in kept),
+        *(f"extern const struct td_kernel td_kernel_{kernel.name};" for kernel in kept),
+        f"static const struct td_kernel *const {name}_list[] = {{",
+        "    NULL,",
+        *(f"    &td_kernel_{kernel.name}," for kernel in kept),
         "};",
-        "const uint32_t td_kernel_count = sizeof td_kernels / sizeof td_kernels[0];",
-        f"const td_core td_kernel_core = TD_CORE_{backend.upper()};",
+        f"static const uint8_t {name}_slots[] = {{",
+        "    [0] = 0,",
+        *(f"    [{kernel.id}] = {slot}," for slot, kernel in enumerate(kept, 1)),
+        "};",
+        f"{qualifier} const td_kernel_set {name} = {{".lstrip(),
+        f"    {name}_list, {name}_slots, sizeof {name}_slots, TD_CORE_{backend.upper()}}};",
     ]
     return "\n".join(lines) + "\n"

@@ -170,6 +170,13 @@ def _add_device_commands(commands: Commands) -> None:
         options.add_state(parser)
         options.add_tolerance(parser)
     options.add_report(compare, "junit", "html")
+    profile.add_argument("--clock", metavar="FREQUENCY", help="as in 80MHz; turns cycles into milliseconds")
+    profile.add_argument(
+        "--flash-wait-states",
+        type=options.whole_number,
+        metavar="N",
+        help="estimate cycles with code and weights in flash that waits this long (default: 0)",
+    )
     options.add_dump_passes(profile)
     options.add_report(profile, "html")
 

@@ -37,7 +37,8 @@ def compare(options: Namespace) -> int:
 
 def profile(options: Namespace) -> int:
     output = Output(options)
-    output.show(on_device.profile(**_arguments(options), dump_passes=options.dump_passes).document())
+    own = {name: getattr(options, name) for name in ("dump_passes", "clock", "flash_wait_states")}
+    output.show(on_device.profile(**_arguments(options), **own).document())
     return 0
 
 

@@ -3,12 +3,13 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
 from numpy.typing import ArrayLike
 
 from tosa_deploy.checker import audit, obstacles_to_running
+from tosa_deploy.device.estimates import Conditions, CycleTrace
 from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
@@ -61,6 +62,8 @@ class StepCost:
     operators: tuple[Operator, ...]
     count: int
     macs: int
+    estimated_cycles: int | None = None
+    estimated_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,31 @@ class Profile:
     buffers: tuple["Buffer", ...]
     core: str
     compiler: str
+    trace: CycleTrace | None = field(default=None, repr=False)
+    conditions: Conditions = field(default_factory=Conditions)
+    estimated_cycles: int | None = None
+    estimated_ms: float | None = None
+
+    def under(self, conditions: Conditions) -> Self:
+        """With the estimates for that clock and flash. Where cycles were measured, the times are of those."""
+        waits, counts = conditions.flash_wait_states, [step.count for step in self.steps]
+        estimates = self.trace.cycles(waits) if self.trace else None
+        cycles = counts if self.unit == "cycles" else estimates
+        steps = tuple(
+            replace(
+                step,
+                estimated_cycles=None if estimates is None else estimates[index],
+                estimated_ms=None if cycles is None else conditions.milliseconds(cycles[index]),
+            )
+            for index, step in enumerate(self.steps)
+        )
+        return replace(
+            self,
+            steps=steps,
+            conditions=conditions,
+            estimated_cycles=None if estimates is None else sum(estimates),
+            estimated_ms=None if cycles is None else conditions.milliseconds(sum(cycles)),
+        )
 
 
 class Model(ABC):
@@ -102,7 +130,7 @@ class Model(ABC):
 
     def profile(self, inputs: Mapping[str, ArrayLike] | None = None) -> Profile:
         """Invoke the graph once, and measure each step."""
-        return self._profile(self._bind(inputs))
+        return self._profile(self._bind(inputs)).under(Conditions())
 
     def _bind(self, inputs: Mapping[str, ArrayLike] | None) -> list[Array]:
         return bind_values(self.graph.inputs, inputs or {}, "input")

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tosa_deploy.device import fit
 from tosa_deploy.device.base import Device, Model
-from tosa_deploy.device.board_model import BoardModel
+from tosa_deploy.device.board_model import BoardModel, CycleTracer
 from tosa_deploy.device.payload import Payload, choose_backend, compile_for, make_payload
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.files import PathLike
@@ -64,7 +64,8 @@ class BoardDevice(Device):
     def load_program(self, graph: Graph, program: bytes | None, optimize: Optimize = "speed") -> Model:
         """Load a prepared graph's stored program, which is rebuilt, with a note, if it does not match."""
         backend = choose_backend(self.description, self._backend_name)
-        model = BoardModel(graph, make_payload(graph, backend, optimize, program), self._with_model)
+        payload = make_payload(graph, backend, optimize, program)
+        model = BoardModel(graph, payload, self._with_model, self._cycle_tracer(payload))
         self._with_model(model, lambda client: None)
         return model
 
@@ -80,6 +81,10 @@ class BoardDevice(Device):
 
     def _load(self, graph: Graph, optimize: Optimize) -> Model:
         return self.load_program(graph, None, optimize)
+
+    def _cycle_tracer(self, payload: Payload) -> CycleTracer | None:
+        """None where cycles cannot be estimated."""
+        return None
 
     def _with_model(self, model: BoardModel, action: Callable[[Client], Result]) -> Result:
         def attempt() -> Result:

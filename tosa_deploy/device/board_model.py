@@ -1,10 +1,13 @@
 """A graph loaded on a device that speaks the serial protocol."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from tosa_deploy.compiler.program import Program, byte_size, decode_array, encode_array
 from tosa_deploy.device.base import Model, Profile, StepCost, TraceStep
+from tosa_deploy.device.estimates import CycleTrace
 from tosa_deploy.device.nested_macs import nested_macs
 from tosa_deploy.device.payload import Payload
 from tosa_deploy.errors import DeviceError, RunError, UnpredictableError, UsageError
@@ -12,6 +15,8 @@ from tosa_deploy.graph import Graph, Operator, Tensor, Variable
 from tosa_deploy.link.client import Client, Invoked, Loaded
 from tosa_deploy.link.protocol import Region, Span, Status, VariableAction, status_text
 from tosa_deploy.spec.elements import Array
+
+logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -31,13 +36,20 @@ class _Access(Protocol):
     def __call__(self, model: "BoardModel", action: Callable[[Client], Result]) -> Result: ...
 
 
+CycleTracer = Callable[["BoardModel", Mapping[Variable, Array], Sequence[Array]], CycleTrace]
+"""Runs a copy of the model, from that state and on those inputs."""
+
+
 class BoardModel(Model):
-    def __init__(self, graph: Graph, payload: Payload, access: _Access) -> None:
+    def __init__(
+        self, graph: Graph, payload: Payload, access: _Access, tracer: CycleTracer | None = None
+    ) -> None:
         super().__init__(graph)
         self.payload = payload
         self.lost_state: str | None = None
         """Why the variables' values are unknown. Only resetting them all makes the model usable again."""
         self._access = access
+        self._tracer = tracer
         self._loaded = Loaded(Status.NOT_LOADED, 0, 0, 0)
         self._saved: dict[Variable, Array] = {}
         """Values to write after the next load. They are the model's state until `_changed`."""
@@ -46,8 +58,7 @@ class BoardModel(Model):
     def save_state(self, client: Client) -> None:
         """Before another model takes the device."""
         if self._changed:
-            values = {variable: _get_variable(client, variable) for variable in self.graph.variables}
-            self._saved = {variable: value for variable, value in values.items() if value is not None}
+            self._saved = self._state_on(client)
             self._changed = False
 
     def restore_state(self, client: Client, loaded: Loaded) -> None:
@@ -89,7 +100,7 @@ class BoardModel(Model):
 
         def trace(client: Client) -> list[TraceStep]:
             steps = []
-            for step, _ in zip(program.steps, self._step_through(client, inputs), strict=True):
+            for step, _ in zip(program.steps, self.step_through(client, inputs), strict=True):
                 tensors = [result.tensor for result in step.results]
                 places = [(Region.ARENA, 0, result.offset) for result in step.results]
                 values = _read_tensors(client, "trace", tensors, places)
@@ -102,7 +113,7 @@ class BoardModel(Model):
         nested = nested_macs(self.graph, inputs, self._read_variable) if self.payload.program else {}
 
         def profile(client: Client) -> Profile:
-            measured = list(self._step_through(client, inputs))
+            measured = list(self.step_through(client, inputs))
             program, device = self.payload.program, client.description
             return Profile(
                 unit=device.tick_unit,
@@ -116,7 +127,17 @@ class BoardModel(Model):
                 compiler=device.compiler,
             )
 
-        return self._use(profile, changes_state=True)
+        state = self._use(self._state_on, changes_state=False) if self._tracer else {}
+        measured = self._use(profile, changes_state=True)
+        try:
+            return replace(measured, trace=self._tracer(self, state, inputs) if self._tracer else None)
+        except DeviceError as error:
+            logger.warning("cycles were not estimated: %s", error)
+            return measured
+
+    def _state_on(self, client: Client) -> dict[Variable, Array]:
+        values = {variable: _get_variable(client, variable) for variable in self.graph.variables}
+        return {variable: value for variable, value in values.items() if value is not None}
 
     def _cost(self, index: int, ticks: int, nested: Mapping[Operator, int]) -> StepCost:
         if self.payload.program is None:
@@ -130,7 +151,7 @@ class BoardModel(Model):
             raise UsageError(f"only a program compiled by this tosa-deploy can be {verb}")
         return self.payload.program
 
-    def _step_through(self, client: Client, inputs: Sequence[Array]) -> Iterator[Invoked]:
+    def step_through(self, client: Client, inputs: Sequence[Array]) -> Iterator[Invoked]:
         _write_inputs(client, inputs)
         for step in range(self._loaded.steps):
             yield self._run_steps(client, step, 1)

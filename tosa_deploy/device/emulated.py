@@ -1,22 +1,28 @@
 """A board that tosa-deploy builds, starts and stops by itself."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tosa_deploy.device import fit
 from tosa_deploy.device.board_device import BoardDevice
+from tosa_deploy.device.board_model import BoardModel, CycleTracer
+from tosa_deploy.device.estimates import CycleTrace, StepTrace
 from tosa_deploy.device.payload import Payload
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.findings import Location
 from tosa_deploy.firmware.boards import Board
 from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
+from tosa_deploy.firmware.cycles.timings import TIMINGS
+from tosa_deploy.firmware.cycles.tracer import BlockCost, Tracer
 from tosa_deploy.firmware.machine import NOMINAL_BAUD, Machine
 from tosa_deploy.firmware.toolchain import find_emulator
+from tosa_deploy.graph import Variable
 from tosa_deploy.link.client import Loaded, Progress
 from tosa_deploy.link.line import Line
 from tosa_deploy.link.protocol import Region
 from tosa_deploy.link.session import FaultError
+from tosa_deploy.spec.elements import Array
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +46,7 @@ class EmulatedDevice(BoardDevice):
         self._board = board
         self._options = options
         self._timeout = timeout
+        self._traced: TracedDevice | None = None
         super().__init__(
             board.name, self._boot(build_firmware(board, options)), timeout, backend, progress, log
         )
@@ -47,9 +54,38 @@ class EmulatedDevice(BoardDevice):
     def close(self) -> None:
         super().close()
         self.machine.close()
+        self._close_traced()
+
+    def traced(self) -> "TracedDevice":
+        if self._traced is None:
+            self._traced = TracedDevice(
+                self._board, self._options, self._timeout, self._backend_name, log=lambda text: None
+            )
+        return self._traced
+
+    def _cycle_tracer(self, payload: Payload) -> CycleTracer | None:
+        is_timed = self._board.core.name in TIMINGS and payload.backend.payload == "program"
+        return self._trace_cycles if is_timed else None
+
+    def _trace_cycles(
+        self, model: BoardModel, state: Mapping[Variable, Array], inputs: Sequence[Array]
+    ) -> CycleTrace:
+        try:
+            return self.traced().cycle_trace(model, state, inputs)
+        except BaseException:
+            self._close_traced()
+            raise
+
+    def _close_traced(self) -> None:
+        if self._traced:
+            self._traced.close()
+            self._traced = None
+
+    def _start_machine(self, firmware: Firmware) -> Machine:
+        return Machine(firmware, share_ram=True)
 
     def _boot(self, firmware: Firmware) -> Line:
-        self.machine = Machine(firmware, share_ram=True)
+        self.machine = self._start_machine(firmware)
         return Line(self.machine.url, NOMINAL_BAUD, self._timeout)
 
     def _install(self, payload: Payload, location: Location) -> Loaded:
@@ -73,3 +109,44 @@ class EmulatedDevice(BoardDevice):
         except DeviceError as stopped:
             return f"{error}; {stopped}"
         return str(error)
+
+
+class TracedDevice(EmulatedDevice):
+    """A second copy of a board, under the tracer, which would slow every run of the first."""
+
+    tracer: Tracer
+
+    def cycle_trace(
+        self, model: BoardModel, state: Mapping[Variable, Array], inputs: Sequence[Array]
+    ) -> CycleTrace:
+        steps = tuple(
+            StepTrace(
+                sum(block.instructions for block in blocks),
+                sum(block.cycles for block in blocks),
+                sum(block.flash_misses for block in blocks),
+                sum(block.prefetched_misses for block in blocks),
+            )
+            for blocks in self.blocks_of_steps(model, state, inputs)
+        )
+        return CycleTrace(steps, self.tracer.timing.prefetch_cycles, self.tracer.timing.calibration)
+
+    def blocks_of_steps(
+        self, model: BoardModel, state: Mapping[Variable, Array], inputs: Sequence[Array]
+    ) -> Iterator[list[BlockCost]]:
+        """Runs a copy of another device's model."""
+        copy, size = BoardModel(model.graph, model.payload, self._with_model), len(model.payload.data)
+        for variable, value in state.items():
+            copy.state[variable.uid] = value
+        client = self._with_model(copy, lambda client: client)
+        in_ram = fit.store_for(self.description, size, model.payload.arena_bytes) is Region.RAM
+        self.tracer.start(size if in_ram else 0)
+        for _ in copy.step_through(client, inputs):
+            yield list(self.tracer.take())
+
+    def close(self) -> None:
+        super().close()
+        self.tracer.close()
+
+    def _start_machine(self, firmware: Firmware) -> Machine:
+        self.tracer = Tracer(firmware)
+        return Machine(firmware, share_ram=True, plugin=self.tracer.plugin)

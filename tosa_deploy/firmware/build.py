@@ -2,7 +2,6 @@
 
 import logging
 import os
-import struct
 import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike, data_directory
 from tosa_deploy.firmware.boards import Board
 from tosa_deploy.firmware.cache import SourceHashes, cache_folder, digest, is_cached, produce
+from tosa_deploy.firmware.elf import MAGIC, Elf
 from tosa_deploy.firmware.toolchain import find_toolchain, run_tool
 
 logger = logging.getLogger(__name__)
@@ -182,16 +182,6 @@ def _options_source(options: BuildOptions) -> str:
 
 def _flash_bytes(elf: bytes) -> int:
     """The sizes of the sections that are loaded from the file, but for .td_program."""
-    if not elf.startswith(b"\x7fELF"):
+    if not elf.startswith(MAGIC):
         return len(elf)
-    word, table_at, counts_at = ("I", 32, 46) if elf[4] == 1 else ("Q", 40, 58)
-    (table,) = struct.unpack_from(f"<{word}", elf, table_at)
-    entry_size, count, names_index = struct.unpack_from("<HHH", elf, counts_at)
-    sections = [struct.unpack_from(f"<II4{word}", elf, table + index * entry_size) for index in range(count)]
-    names = sections[names_index][4]
-    allocated, no_bits = 2, 8
-    return sum(
-        size
-        for name, kind, flags, _, _, size in sections
-        if flags & allocated and kind != no_bits and not elf.startswith(b".td_program\0", names + name)
-    )
+    return sum(section.size for name, section in Elf(elf).loaded.items() if name != ".td_program")

@@ -5,6 +5,8 @@ import socket
 import sys
 import weakref
 from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Self
 
 from tosa_deploy.errors import DeviceError
@@ -17,10 +19,24 @@ NOMINAL_BAUD = 1_000_000
 """A socket has no baud rate. This is the first guess at its speed."""
 
 
+@dataclass(frozen=True)
+class Plugin:
+    """For QEMU, with the open file that it shares with us."""
+
+    library: Path
+    descriptor: int
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["-plugin", f"file={str(self.library).replace(',', ',,')},fd={self.descriptor}"]
+
+
 class Machine:
     """Boots when its first client connects to `url`, and serves one client after another until closed."""
 
-    def __init__(self, firmware: Firmware, port: int = 0, share_ram: bool = False) -> None:
+    def __init__(
+        self, firmware: Firmware, port: int = 0, share_ram: bool = False, plugin: Plugin | None = None
+    ) -> None:
         self.firmware = firmware
         self._ram: IO[bytes] | None = None
         emulator = firmware.board.emulator
@@ -30,6 +46,9 @@ class Machine:
                 self._ram = resources.enter_context(_anonymous_file(emulator.shared_ram.size))
             descriptors = [file.fileno() for file in (listener, self._ram) if file]
             command = _qemu(emulator, firmware, *descriptors) if emulator else [firmware.path, *descriptors]
+            if plugin:
+                command += plugin.arguments
+                descriptors.append(plugin.descriptor)
             self._process = GuardedProcess([str(part) for part in command], descriptors)
             resources.callback(self._process.stop)
             self._close = weakref.finalize(self, _close_in, os.getpid(), resources.pop_all())

@@ -8,6 +8,8 @@ from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Results, Values, execute
 from tosa_deploy.device.base import Device
+from tosa_deploy.device.estimates import Conditions
+from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
 from tosa_deploy.graph import Graph
@@ -79,16 +81,29 @@ def profile(
     optimize: Optimize | None = None,
     target: TargetLike | None = None,
     dump_passes: PathLike | None = None,
+    clock: str | float | None = None,
+    flash_wait_states: int | None = None,
     **options: Unpack[RunOptions],
 ) -> ProfileResult:
-    """Measure each step of the first invocation, and the memory that it uses."""
+    """Measure each step of the first invocation, and the memory that it uses.
+
+    On an emulated Cortex-M4 or M0+ it also estimates cycles, for flash with `flash_wait_states`. A `clock`,
+    in hertz or as "80MHz", turns cycles into milliseconds.
+    """
+    conditions = Conditions.of(clock, flash_wait_states)
     for_model, for_device = split_options(options)
     stimulus, file = as_stimulus(inputs, random, seed, quantize), model_to_run(model, target, for_model)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, default_random=1)
     with using(device, for_device) as opened:
         if dump_passes is not None:
             opened.dump_passes(dump_passes, file.runnable, mode)
-        return ProfileResult(file.path, opened.name, file.load_on(opened, mode).profile(vectors.inputs[0]))
+        measured = file.load_on(opened, mode).profile(vectors.inputs[0]).under(conditions)
+    advice = "cycles are estimated on qemu:cortex-m4, qemu:stm32f405 and qemu:cortex-m0plus"
+    if clock is not None and measured.estimated_ms is None:
+        raise UsageError(f"{opened.name} gave no cycles for a clock to turn into time; {advice}")
+    if flash_wait_states is not None and measured.estimated_cycles is None:
+        raise UsageError(f"{opened.name} gave no estimate for flash wait states to change; {advice}")
+    return ProfileResult(file.path, opened.name, measured)
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,8 @@ class ProfileResult(Result):
         self.instructions: int | None = self.total if self.unit == "instructions" else None
         self.cycles: int | None = self.total if self.unit == "cycles" else None
         self.nanoseconds: int | None = self.total if self.unit == "nanoseconds" else None
+        self.estimated_cycles: int | None = profile.estimated_cycles
+        self.estimated_ms: float | None = profile.estimated_ms
         self.macs: int = sum(step.macs for step in profile.steps)
         self.arena_bytes: int = profile.arena_bytes
         self.program_bytes: int = profile.program_bytes
@@ -179,7 +181,7 @@ class CaseResult:
     caveats: Sequence[Caveat]
     error: Error | None
     comparison: CompareResult | None
-    costs: dict[str, int]
+    costs: dict[str, float]
     """Those that the device measures."""
 
 

@@ -8,7 +8,17 @@ from tosa_deploy.device.base import Profile
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.records import Record, read_json
 
-COSTS = ("instructions", "cycles", "arena_bytes", "program_bytes", "stack_bytes")
+COSTS = (
+    "instructions",
+    "cycles",
+    "estimated_cycles",
+    "estimated_ms",
+    "arena_bytes",
+    "program_bytes",
+    "stack_bytes",
+)
+TIME = "estimated_ms"
+"""The one cost that is no whole number. Baselines leave it out, since it follows from the cycles."""
 BASELINE_VERSION = 1
 MAX_BASELINE_BYTES = 1 << 24
 
@@ -19,20 +29,24 @@ Baseline = dict[str, dict[str, dict[str, int]]]
 @dataclass(frozen=True)
 class Cost:
     name: str
-    value: int | None
+    value: float | None
     """None if it has a budget, but this device does not measure it."""
-    budget: int | None
+    budget: float | None
     baseline: int | None
     problem: str | None
 
 
 def judge_costs(
-    profile: Profile | None, budget: Mapping[str, int], baseline: Mapping[str, int], max_growth_percent: float
+    profile: Profile | None,
+    budget: Mapping[str, float],
+    baseline: Mapping[str, int],
+    max_growth_percent: float,
 ) -> list[Cost]:
-    measured: dict[str, int | None] = {}
+    measured: dict[str, float | None] = {}
     if profile:
         measured = {"arena_bytes": profile.arena_bytes, "program_bytes": profile.program_bytes}
         measured |= {"stack_bytes": profile.stack_bytes, profile.unit: profile.total}
+        measured |= {"estimated_cycles": profile.estimated_cycles, TIME: profile.estimated_ms}
     costs = []
     for name in COSTS:
         value, limit, before, problem = measured.get(name), budget.get(name), baseline.get(name), None

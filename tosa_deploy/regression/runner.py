@@ -22,7 +22,7 @@ from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.files import PathLike, same_file
 from tosa_deploy.formats.tensors import Invocations, split_argument, write_state, write_tensors
 from tosa_deploy.model_file import ModelFile, open_model
-from tosa_deploy.regression.costs import Baseline, Cost, judge_costs, read_baseline
+from tosa_deploy.regression.costs import TIME, Baseline, Cost, judge_costs, read_baseline
 from tosa_deploy.regression.failures import Explanation, explain, failure_folder
 from tosa_deploy.regression.pool import BoardPool, Opener
 from tosa_deploy.regression.suite import Entry, Suite
@@ -49,7 +49,7 @@ class Outcome:
         return [*(self.comparison.caveats if self.comparison else ()), *self.cost_caveats]
 
     @property
-    def measured(self) -> dict[str, int]:
+    def measured(self) -> dict[str, float]:
         return {cost.name: cost.value for cost in self.costs if cost.value is not None}
 
     @property
@@ -156,7 +156,7 @@ class SuiteRunner:
         profile, explanation = None, Explanation()
         if isinstance(device, BoardDevice):
             set_state(model, vectors.initial_state)
-            profile = model.profile(vectors.inputs[0])
+            profile = model.profile(vectors.inputs[0]).under(entry.conditions)
         if not comparison.agrees:
             folder = failure_folder(self._failures, entry.name, device.name)
             explanation = explain(comparison, device, model, job.file.optimize(entry.optimize), folder)
@@ -194,8 +194,8 @@ def as_baseline(outcomes: Sequence[Outcome], previous: Baseline) -> Baseline:
     """Costs on devices that were not run this time stay as they were."""
     baseline = {model: dict(devices) for model, devices in previous.items()}
     for outcome in outcomes:
-        if outcome.measured:
-            baseline.setdefault(outcome.model, {})[outcome.device] = outcome.measured
+        if counts := {name: int(value) for name, value in outcome.measured.items() if name != TIME}:
+            baseline.setdefault(outcome.model, {})[outcome.device] = counts
     return baseline
 
 

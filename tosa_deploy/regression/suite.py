@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.device.estimates import Conditions
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.files import PathLike, file_name
 from tosa_deploy.model_file import model_name
 from tosa_deploy.model_options import SUITE_KEYS, ModelOptions, read_options
 from tosa_deploy.records import Record, read_toml
-from tosa_deploy.regression.costs import COSTS
+from tosa_deploy.regression.costs import COSTS, TIME
 from tosa_deploy.regression.stimulus import Stimulus
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 
 SUITE_FORMAT = 1
 MAX_SUITE_BYTES = 1 << 20
 
-_SUITE_KEYS = ("format", "devices", "baseline", "max_growth_percent", "model")
+_SUITE_KEYS = ("format", "devices", "baseline", "max_growth_percent", "clock", "flash_wait_states", "model")
 _MODEL_KEYS = (
     "path",
     "name",
@@ -34,6 +35,8 @@ _MODEL_KEYS = (
     "atol",
     "rtol",
     "budget",
+    "clock",
+    "flash_wait_states",
 )
 
 
@@ -48,10 +51,11 @@ class Entry:
     devices: Sequence[str]
     stimulus: Stimulus[PathLike]
     tolerance: Tolerance
-    budgets: Mapping[str | None, Mapping[str, int]]
+    budgets: Mapping[str | None, Mapping[str, float]]
     """By device; those under None hold for all."""
+    conditions: Conditions
 
-    def budget(self, device: str) -> dict[str, int]:
+    def budget(self, device: str) -> dict[str, float]:
         return {**self.budgets.get(None, {}), **self.budgets.get(device, {})}
 
 
@@ -70,9 +74,10 @@ def read_suite(path: PathLike) -> Suite:
     if not top.get("model", list):
         top.fail("it has no [[model]]")
     devices = _devices(top) or ["host"]
+    conditions = _conditions(top, Conditions())
     entries: dict[str, Entry] = {}
     for record in top.records("model", "model"):
-        entry = _read_entry(record, folder, devices)
+        entry = _read_entry(record, folder, devices, conditions)
         # Names become folders, perhaps on a disk that ignores case.
         if entries.setdefault(file_name(entry.name).lower(), entry) is not entry:
             record.fail(f"another model is named '{entry.name}'; give each its own `name`")
@@ -80,7 +85,7 @@ def read_suite(path: PathLike) -> Suite:
     return Suite(Path(path), list(entries.values()), baseline, 1.0 if growth is None else growth)
 
 
-def _read_entry(record: Record, folder: Path, devices: Sequence[str]) -> Entry:
+def _read_entry(record: Record, folder: Path, devices: Sequence[str], conditions: Conditions) -> Entry:
     record.allow(_MODEL_KEYS)
     path = _path(record, "path", folder) or record.fail("it has no `path`")
     stimulus = Stimulus(
@@ -95,6 +100,9 @@ def _read_entry(record: Record, folder: Path, devices: Sequence[str]) -> Entry:
     if stimulus.random == 0 or (stimulus.random and stimulus.inputs):
         record.fail("give either `inputs`, or `random` of 1 or more")
     optimize = record.parsed(optimize_mode, mode) if (mode := record.get("optimize", str)) else None
+    budgets, conditions = _read_budgets(record.get_record("budget")), _conditions(record, conditions)
+    if conditions.clock_hz is None and any(TIME in budget for budget in budgets.values()):
+        record.fail(f'a budget for `{TIME}` needs a `clock`, such as clock = "80MHz"')
     return Entry(
         record.get("name", str) or model_name(path),
         path,
@@ -103,11 +111,19 @@ def _read_entry(record: Record, folder: Path, devices: Sequence[str]) -> Entry:
         _devices(record) or devices,
         stimulus,
         Tolerance(record.get_amount("atol", float), record.get_amount("rtol", float)),
-        _read_budgets(record.get_record("budget")),
+        budgets,
+        conditions,
     )
 
 
-def _read_budgets(record: Record) -> dict[str | None, dict[str, int]]:
+def _conditions(record: Record, inherited: Conditions) -> Conditions:
+    clock = record.content.get("clock", inherited.clock_hz)
+    return record.parsed(
+        Conditions.of, clock, record.content.get("flash_wait_states", inherited.flash_wait_states)
+    )
+
+
+def _read_budgets(record: Record) -> dict[str | None, dict[str, float]]:
     devices = [key for key, content in record.content.items() if isinstance(content, dict)]
     by_device: dict[str | None, Record] = {
         record.parsed(canonical_name, device): record.get_record(device) for device in devices
@@ -116,9 +132,13 @@ def _read_budgets(record: Record) -> dict[str | None, dict[str, int]]:
     for one in by_device.values():
         one.allow(COSTS)
     return {
-        device: {cost: limit for cost in COSTS if (limit := one.get_amount(cost, int)) is not None}
+        device: {cost: limit for cost in COSTS if (limit := _limit(one, cost)) is not None}
         for device, one in {**by_device, None: record}.items()
     }
+
+
+def _limit(record: Record, cost: str) -> float | None:
+    return record.get_amount(cost, float) if cost == TIME else record.get_amount(cost, int)
 
 
 def _devices(record: Record) -> list[str]:

@@ -1,7 +1,7 @@
 """What one invocation costs on a device."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from tosa_deploy.device.base import Profile, StepCost
@@ -32,6 +32,8 @@ def profile_data(profile: Profile) -> Json:
             "operators": [operator.name for operator in step.operators],
             "location": str(step.operators[0].location) if step.operators else None,
             profile.unit: step.count,
+            "estimated_cycles": step.estimated_cycles,
+            "estimated_ms": step.estimated_ms,
             "macs": step.macs,
         }
         for step in profile.steps
@@ -39,6 +41,10 @@ def profile_data(profile: Profile) -> Json:
     return {
         "unit": profile.unit,
         **{unit: profile.total if unit == profile.unit else None for unit in _UNITS},
+        "estimated_cycles": profile.estimated_cycles,
+        "estimated_ms": profile.estimated_ms,
+        **asdict(profile.conditions),
+        "calibration": profile.trace and profile.trace.calibration,
         "macs": sum(step.macs for step in profile.steps),
         "arena_bytes": profile.arena_bytes,
         "program_bytes": profile.program_bytes,
@@ -53,20 +59,47 @@ def profile_data(profile: Profile) -> Json:
 def profile_parts(profile: Profile) -> list[Part]:
     facts: list[tuple[str, Cell]] = [
         ("cost", f"{profile.total:,} {_UNITS[profile.unit]}"),
+        *_estimates(profile),
         ("MACs", sum(step.macs for step in profile.steps)),
         ("arena bytes", profile.arena_bytes),
         ("program bytes", profile.program_bytes),
         ("stack bytes", "not measured" if profile.stack_bytes is None else profile.stack_bytes),
         ("firmware", f"{profile.core}, built with {profile.compiler}"),
     ]
-    rows = [_row(index, step, profile.total) for index, step in enumerate(profile.steps)]
+    rows = [_row(index, step, profile) for index, step in enumerate(profile.steps)]
     return [
         Facts(facts),
         _cost_picture(profile),
         _arena_picture(profile),
-        Table(("step", "operators", "kernel", profile.unit, "share", "MACs", "source"), rows),
+        Table(("step", "operators", "kernel", *_cost_columns(profile), "MACs", "source"), rows),
         Details("Cost by kernel", [_kernel_table(profile)]),
     ]
+
+
+def _estimates(profile: Profile) -> Iterator[tuple[str, Cell]]:
+    if profile.trace:
+        waits = profile.conditions.flash_wait_states or 0
+        yield (
+            "estimated cycles",
+            f"{profile.estimated_cycles:,}, with {waits} flash wait state{'s' * (waits != 1)}",
+        )
+    if profile.conditions.clock_hz and profile.estimated_ms is not None:
+        yield "estimated time", f"{profile.estimated_ms:,.3f} ms at {profile.conditions.clock_hz / 1e6:g} MHz"
+    if profile.trace:
+        yield "estimate", f"from the core's manual, not measured: {profile.trace.calibration}"
+
+
+def _cost_columns(profile: Profile) -> list[str]:
+    return [profile.unit, *["estimated cycles"] * bool(profile.trace), "share"]
+
+
+def _cost_cells(steps: Sequence[StepCost], profile: Profile) -> list[Cell]:
+    """The share is of the estimated cycles, where there are any."""
+    count = sum(step.count for step in steps)
+    if profile.estimated_cycles is None:
+        return [count, _share(count, profile.total)]
+    cycles = sum(step.estimated_cycles or 0 for step in steps)
+    return [count, cycles, _share(cycles, profile.estimated_cycles)]
 
 
 def operator_names(operators: Sequence[Operator]) -> str:
@@ -93,17 +126,20 @@ def _share(count: int, total: int) -> Bar:
     return Bar(f"{share:.1%}", share)
 
 
-def _row(index: int, step: StepCost, total: int) -> list[Cell]:
+def _row(index: int, step: StepCost, profile: Profile) -> list[Cell]:
     names, place = operator_names(step.operators), short_place(step.operators)
-    return [index, names, step.kernel, step.count, _share(step.count, total), step.macs or "", place]
+    return [index, names, step.kernel, *_cost_cells([step], profile), step.macs or "", place]
 
 
 def _kernel_table(profile: Profile) -> Table:
-    costs: Counter[str] = Counter()
+    by_kernel: dict[str, list[StepCost]] = defaultdict(list)
     for step in profile.steps:
-        costs[step.kernel] += step.count
-    rows = [(kernel, count, _share(count, profile.total)) for kernel, count in costs.most_common()]
-    return Table(("kernel", profile.unit, "share"), rows)
+        by_kernel[step.kernel].append(step)
+    ranked = sorted(
+        by_kernel.items(), key=lambda item: -sum(one.estimated_cycles or one.count for one in item[1])
+    )
+    rows: list[list[Cell]] = [[kernel, *_cost_cells(steps, profile)] for kernel, steps in ranked]
+    return Table(("kernel", *_cost_columns(profile)), rows)
 
 
 def _cost_picture(profile: Profile) -> Picture:

@@ -90,7 +90,11 @@ def _overview(outcomes: Sequence[Outcome]) -> Table:
 
 
 def _cost_cell(cost: Cost) -> Cell:
-    return "" if cost.value is None else Mark(f"{cost.value:,}", "bad") if cost.problem else cost.value
+    return Mark(f"{cost.value:,}", "bad") if cost.problem else _amount(cost.value)
+
+
+def _amount(value: float | None) -> Cell:
+    return "" if value is None else value if isinstance(value, int) else f"{value:,}"
 
 
 def _caveats(outcomes: Sequence[Outcome]) -> list[Note]:
@@ -116,7 +120,7 @@ def _cost_row(cost: Cost) -> list[Cell]:
     share = cost.value / cost.budget if cost.value is not None and cost.budget else None
     change = f"{cost.value / cost.baseline - 1:+.1%}" if cost.value is not None and cost.baseline else ""
     used = "" if share is None else Bar(f"{share:.0%}", share)
-    return [cost.name, _cost_cell(cost), cost.budget or "", used, cost.baseline or "", change]
+    return [cost.name, _cost_cell(cost), _amount(cost.budget or None), used, cost.baseline or "", change]
 
 
 def _data(outcome: Outcome) -> Json:

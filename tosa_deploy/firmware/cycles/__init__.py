@@ -1,0 +1,1 @@
+"""Estimates a Cortex-M core's cycles from the instructions that QEMU executes."""

@@ -1,0 +1,61 @@
+"""NPU_OP_POOL. Vela also copies, transposes, resizes and rescales with it."""
+
+import numpy as np
+
+from tosa_deploy.npu.model.accumulators import accumulators
+from tosa_deploy.npu.model.commands import Registers, mode
+from tosa_deploy.npu.model.faults import Fault
+from tosa_deploy.npu.model.feature_maps import feature_map
+from tosa_deploy.npu.model.memory import Integers, Memory
+from tosa_deploy.npu.model.output import output_stage
+from tosa_deploy.npu.model.scaling import Rounding
+from tosa_deploy.npu.model.steps import Step, kernel_step
+from tosa_deploy.npu.model.windows import Window, window_of
+
+_BELOW_ANY_INPUT = -(1 << 40)
+_LARGEST_PADDED_AVERAGE = 8
+
+
+def pooling(registers: Registers, parameter: int, cores: int) -> Step:
+    kind = mode("pooling", parameter, {0: "MAX", 1: "AVERAGE", 2: "REDUCE_SUM"})
+    output = output_stage(registers)
+    window = window_of(registers, output.ofm.shape)
+    depth = output.ofm.shape[2]
+    if kind == "REDUCE_SUM":
+        if depth != 1:
+            raise Fault(f"REDUCE_SUM gives one channel, and the OFM has {depth}")
+        depth = registers["IFM_DEPTH_M1"] + 1
+    ifm = feature_map(registers, "IFM", window.input_shape(depth))
+    if kind != "REDUCE_SUM" and ifm.dtype.itemsize > 2:
+        raise Fault(f"{kind} pooling takes 8-bit or 16-bit inputs, and the IFM has 32 bits")
+
+    def largest(memory: Memory) -> Integers:
+        return np.asarray(window.patches(ifm.read(memory), _BELOW_ANY_INPUT).max(axis=(2, 3)))
+
+    def sums(memory: Memory) -> Integers:
+        totals = window.patches(ifm.read(memory), 0).sum(axis=(2, 3))
+        return np.asarray(totals.sum(axis=2, keepdims=True) if kind == "REDUCE_SUM" else totals)
+
+    if kind == "MAX":
+        return kernel_step([ifm], [], largest, output)
+    if kind == "AVERAGE" and window.is_padded:
+        counts = _inputs_under(window)
+        return kernel_step([ifm], [], lambda memory: _divided(sums(memory), counts, output.rounding), output)
+    totals = accumulators(registers, output, cores)
+    return kernel_step([ifm], totals.streams, lambda memory: totals.drain(memory, sums(memory)), output)
+
+
+def _inputs_under(window: Window) -> Integers:
+    """With padding, the NPU ignores the scale and divides by the number of real inputs in each window."""
+    if max(window.y.reach, window.x.reach) > _LARGEST_PADDED_AVERAGE:
+        raise Fault(f"an average with padding is at most 8x8, and this is {window.y.reach}x{window.x.reach}")
+    counts: Integers = window.patches(np.ones(window.input_shape(1), np.int64), 0).sum(axis=(2, 3))
+    if not counts.all():
+        raise Fault("a window of the average holds only padding")
+    return counts
+
+
+def _divided(sums: Integers, counts: Integers, rounding: Rounding) -> Integers:
+    """The NPU's reciprocals are a little too large, so a tie goes away from zero in both rounding modes."""
+    half = 0 if rounding is Rounding.TRUNCATE else counts // 2
+    return np.asarray(np.sign(sums) * ((np.abs(sums) + half) // counts))

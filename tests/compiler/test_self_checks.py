@@ -186,8 +186,7 @@ def test_both_branches_must_write_a_result(monkeypatch):
 
 
 def test_a_strip_may_not_read_stale_rows_of_its_buffer(monkeypatch):
-    scroll = Division._scroll
-    monkeypatch.setattr(Division, "_scroll", lambda *arguments: scroll(*arguments)[1:])
+    monkeypatch.setattr(Division, "_scroll", lambda *arguments: ())
     refused(in_strips(), "from bytes that do not hold it")
 
 

@@ -1,13 +1,16 @@
 """When layers run in strips, and what that saves. test_random_plans.py holds each core's results."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
 from tests.support.layers import RECIPES, Network, layer_inputs
 from tests.support.runtime import Loaded
+from tests.support.weaver import Weaver
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.ir import Axis, Pool, Window
-from tosa_deploy.compiler.passes.strip_rows import Division, Stage
+from tosa_deploy.compiler.passes.strip_rows import Division, layer_stage
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Element
@@ -87,10 +90,22 @@ def test_random_chains(optimize):
     assert sum(bool(in_strips(program)) for program in programs) >= 6
 
 
+def test_strips_run_through_a_residual_sum():
+    network = Weaver(0, (1, 1, 1, 3), "int8")
+    skipped = network.focus(network.new_input((1, 32, 32, 3))).same_convolution(16).tensor
+    network.same_convolution(16).same_convolution(16).combine("ADD", skipped)
+    assert checked(network.graph()).arena_bytes < 1.6 * 32 * 32 * 16
+
+
+def test_the_output_of_strips_overlaps_their_input():
+    assert checked(inverted_bottleneck((1, 96, 16, 8)).graph(), "memory").arena_bytes < 1.8 * 96 * 16 * 8
+
+
 @pytest.mark.parametrize("count", [2, 5, 13])
 def test_no_row_is_computed_twice(count):
-    tensor = Tensor("rows", (1, 13, 1, 4), Element.INT8)
-    layer = Pool(tensor, tensor, Window(1, Axis(13, 13, 5, pad=2), Axis(1, 1), 4), "maximum", 0, 0, -128, 127)
-    pieces = Division([Stage(layer)] * 3, count).pieces
-    for position in range(3):
-        assert [row for piece in pieces if piece.position == position for row in piece.writes] == [*range(13)]
+    tensors = [Tensor("rows", (1, 13, 1, 4), Element.INT8) for _ in range(4)]
+    window = Window(1, Axis(13, 13, 5, pad=2), Axis(1, 1), 4)
+    stages = [layer_stage(Pool(x, y, window, "maximum", 0, 0, -128, 127), x) for x, y in pairwise(tensors)]
+    pieces = Division(stages, count).pieces
+    for stage in stages:
+        assert [row for piece in pieces if piece.stage is stage for row in piece.writes] == [*range(13)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.support import scales
 from tests.support.expressions import Expression
+from tests.support.memory_moves import MemoryMoves
 from tests.support.tangles import Tangle
 
 MOVES = {
@@ -32,8 +33,13 @@ MOVES = {
     "tap": 2,
     "dead_channels": 3,
     "strips": 2,
+    "residual_strips": 2,
+    "split": 2,
+    "branches": 1,
     "long": 2,
     "delay": 2,
+    "history": 3,
+    "mixed_depthwise": 1,
     "feedback": 2,
     "branch": 2,
     "loop": 2,
@@ -44,7 +50,7 @@ _LARGEST = 2000
 """Elements that a move starts from or that an output has. Sending them is most of a test's time."""
 
 
-class Weaver(Tangle):
+class Weaver(MemoryMoves, Tangle):
     def __init__(self, seed, shape, element):
         while prod(shape) > _LARGEST // 2:
             shape = (shape[0], *(max(side - 1, 1) for side in shape[1:3]), shape[3])

@@ -6,6 +6,7 @@ from typing import Any
 
 from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.compiler.ir import Node, Part
+from tosa_deploy.compiler.ir.nodes import whole
 from tosa_deploy.graph import Operator, Tensor, Variable
 
 
@@ -56,6 +57,14 @@ class Call:
     target: Label | None = None
     """Where a jump goes: always, or with an input only if that is false."""
 
+    @property
+    def reads(self) -> list[Tensor]:
+        return [self.moves[0]] if self.moves else [item for item in self.inputs if isinstance(item, Tensor)]
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return self.moves[1:] if self.moves else self.outputs
+
 
 Lowerings = Mapping[type[Node], Callable[[Any, int], list[Call] | None]]
 """For each kind of node, a function of the node and the scratch bytes that it may spend on speed."""
@@ -67,6 +76,7 @@ class Storage:
 
     variable: Variable
     value: Tensor
+    """A part, if a shift needs spare bytes before it."""
     written: Tensor | None
     """A flag, for a variable that has no initial value."""
 
@@ -107,4 +117,5 @@ class Listing:
     @property
     def state(self) -> list[Tensor]:
         """What outlives an invocation."""
-        return [tensor for kept in self.variables.values() for tensor in (kept.value, kept.written) if tensor]
+        tensors = (tensor for kept in self.variables.values() for tensor in (kept.value, kept.written))
+        return [whole(tensor) for tensor in tensors if tensor]

@@ -10,8 +10,10 @@ from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends import KernelSet
 from tosa_deploy.compiler.backends.generic.movement import copy
 from tosa_deploy.compiler.calls import Call, Label, Listing, Step, Storage
+from tosa_deploy.compiler.ir.nodes import part_of
 from tosa_deploy.compiler.limits import UnsupportedError, unsupported
-from tosa_deploy.compiler.program import byte_size
+from tosa_deploy.compiler.memory.footprint import Footprint
+from tosa_deploy.compiler.memory.liveness import Timeline
 from tosa_deploy.errors import CheckError
 from tosa_deploy.findings import Finding, Report
 from tosa_deploy.graph import Operator, Tensor, Variable
@@ -23,7 +25,8 @@ _TRUE = Tensor("true", (1,), Element.BOOL, np.ones(1, np.bool_))
 
 def lower(entry: ir.Body, variables: Sequence[Variable], kernels: KernelSet, optimize: Optimize) -> Listing:
     """Raises CheckError if some operator has no kernel."""
-    listing = Listing(entry.inputs, {variable.name: _storage(variable) for variable in variables})
+    shifts = {node.variable: node for node in entry.nodes if isinstance(node, ir.Shift)}
+    listing = Listing(entry.inputs, {one.name: _storage(one, shifts.get(one)) for one in variables})
     lowerer = _Lowerer(listing, kernels, optimize)
     lowerer.add_entry(entry)
     if lowerer.findings:
@@ -31,22 +34,15 @@ def lower(entry: ir.Body, variables: Sequence[Variable], kernels: KernelSet, opt
     return listing
 
 
-def _storage(variable: Variable) -> Storage:
+def _storage(variable: Variable, shift: ir.Shift | None) -> Storage:
+    if shift:
+        return Storage(variable, part_of(shift.output, shift.spare, variable.as_tensor()), None)
     written = Tensor(f"{variable.name} (written)", (1,), Element.BOOL) if variable.initial is None else None
     return Storage(variable, variable.as_tensor(), written)
 
 
 def _temporary(like: Tensor) -> Tensor:
     return Tensor(like.name, like.shape, like.element)
-
-
-def _working_bytes(node: ir.Node) -> int:
-    """About what a layer needs of the arena, with its output over its input."""
-    if isinstance(node, ir.Strips):
-        return sum(map(byte_size, (node.input, *node.buffers, node.output)))
-    if isinstance(node, ir.Group):
-        return _working_bytes(node.nodes[0])
-    return max(map(byte_size, (*node.reads, *node.writes))) if isinstance(node, ir.Layer) else 0
 
 
 class _Lowerer:
@@ -59,10 +55,10 @@ class _Lowerer:
 
     def add_entry(self, body: ir.Body) -> None:
         """A view is shown with the step that made its bytes."""
-        room, steps = self._enter(body), dict[Tensor, Step]()
+        spare, steps = self._enter(body), dict[Tensor, Step]()
         for node in body.nodes:
             first = len(self.calls)
-            self._add(node, room)
+            self._add(node, spare.get(node, 0))
             if isinstance(node, ir.View):
                 if step := steps.get(node.input):
                     step.operators += node.operators
@@ -88,21 +84,27 @@ class _Lowerer:
                 self.listing.kernels.setdefault(KERNELS["copy"], makers[tensor])
             self.listing.outputs.append(self.listing.root(tensor))
 
-    def _enter(self, body: ir.Body) -> int | None:
-        """Gives the bytes that a layer may need in all, if it may buy speed with scratch memory.
-
-        Even for speed, no layer may need much more than the largest one's tensors.
-        """
+    def _enter(self, body: ir.Body) -> dict[ir.Node, int]:
+        """Gives the scratch with which each node may buy speed: what the peak leaves it, and a little."""
         for node in body.nodes:
             if isinstance(node, ir.Write) and node.in_place:
                 self.listing.aliases[node.input] = self.listing.variables[node.variable.name].value
-        if self.optimize != "speed":
-            return None
-        return max(map(_working_bytes, body.nodes), default=0) * 5 // 4 + self.kernels.free_scratch
+        if self.optimize == "none":
+            return {}
+        footprint = Footprint(Timeline(body))
+        peak = max(footprint.peaks, default=0)
+        room = peak * 5 // 4 + self.kernels.free_scratch if self.optimize == "speed" else peak * 13 // 12
+        return {
+            node: room - need for node, need in zip(footprint.timeline.nodes, footprint.peaks, strict=True)
+        }
 
-    def _add(self, node: ir.Node, room: int | None) -> None:
+    def _add(self, node: ir.Node, spare_bytes: int) -> None:
         first = len(self.calls)
-        if isinstance(node, ir.View):
+        if isinstance(node, ir.Excerpt):
+            self.listing.aliases[node.output] = part_of(
+                self.listing.root(node.input), node.offset, node.output
+            )
+        elif isinstance(node, ir.View):
             self.listing.aliases[node.output] = self.listing.root(node.input)
         elif isinstance(node, ir.If):
             self._add_branch(node)
@@ -113,7 +115,7 @@ class _Lowerer:
         elif isinstance(node, ir.Write):
             self._add_write(node, self.listing.variables[node.variable.name])
         else:
-            self._add_kernels(node, 0 if room is None else room - _working_bytes(node))
+            self._add_kernels(node, spare_bytes)
         for call in self.calls[first:]:
             self.listing.kernels.setdefault(call.kernel, node.operators[0])
 
@@ -160,9 +162,9 @@ class _Lowerer:
     def _add_region(self, body: ir.Body, arguments: Sequence[Tensor]) -> list[Tensor]:
         for tensor, argument in zip(body.inputs, arguments, strict=True):
             self.listing.aliases[tensor] = self.listing.root(argument)
-        room = self._enter(body)
+        spare = self._enter(body)
         for node in body.nodes:
-            self._add(node, room)
+            self._add(node, spare.get(node, 0))
         return [self.listing.root(tensor) for tensor in body.outputs]
 
     def _assign(self, sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:

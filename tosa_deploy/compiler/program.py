@@ -11,6 +11,7 @@ from tosa_deploy.spec.cores import BackendName
 from tosa_deploy.spec.elements import Array
 
 PROGRAM_VERSION = 1
+OPERAND_ALIGNMENT = 4
 
 
 @dataclass(frozen=True)

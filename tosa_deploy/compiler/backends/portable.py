@@ -7,7 +7,7 @@ from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends import generic
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.binary_params import binary_call, pack_narrowing, pack_widening
-from tosa_deploy.compiler.backends.generic.movement import copy, crop, transpose
+from tosa_deploy.compiler.backends.generic.movement import copy, crop, shift, transpose
 from tosa_deploy.compiler.backends.generic.products import float_layer
 from tosa_deploy.compiler.backends.generic.windows import fourier
 from tosa_deploy.compiler.calls import Call, Lowerings, Overlap
@@ -138,6 +138,7 @@ _EVERY_NODE: Lowerings = {
     ir.Copy: lambda node, _: [copy(node.input, node.output)],
     ir.Transpose: lambda node, _: [transpose(node.input, node.output, node.shape, node.perms)],
     ir.Crop: lambda node, _: [crop(node.input, node.output, node.shape, node.start, node.size)],
+    ir.Shift: lambda node, _: shift(node.output, node.parts, node.lines),
     ir.Spread: lambda node, _: [_spread(node)],
 }
 

@@ -11,7 +11,7 @@ from tosa_deploy.spec.cores import BackendName
 
 def describe(data: bytes, backend: BackendName, graph: Graph, listing: Listing, arena: Arena) -> Program:
     def placed(tensor: Tensor) -> Placed:
-        return Placed(tensor, arena.homes[listing.root(tensor)].offset)
+        return Placed(tensor, arena.offset(listing.root(tensor)))
 
     return Program(
         data=data,
@@ -20,7 +20,10 @@ def describe(data: bytes, backend: BackendName, graph: Graph, listing: Listing, 
         kernels=listing.kernels,
         inputs=tuple(map(placed, graph.inputs)),
         outputs=tuple(map(placed, graph.outputs)),
-        variables={storage.variable.uid: placed(storage.value) for storage in listing.variables.values()},
+        variables={
+            one.variable.uid: Placed(one.variable.as_tensor(), arena.offset(one.value))
+            for one in listing.variables.values()
+        },
         steps=tuple(_step(step, listing, arena) for step in listing.steps),
         buffers=_buffers(listing, arena),
     )

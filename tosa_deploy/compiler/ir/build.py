@@ -8,7 +8,7 @@ _CONTROL = {"COND_IF": If, "WHILE_LOOP": While}
 
 def build_ir(graph: Graph) -> Body:
     variables = {variable.name: variable for variable in graph.variables}
-    bodies = [Body(graph.main, [])]
+    bodies = [Body(graph.main, [], is_entry=True)]
     for body in bodies:
         for operator in body.block.operators:
             name, inputs, outputs, own = operator.name, operator.inputs, operator.outputs, (operator,)

@@ -1,6 +1,6 @@
 """Groups of element-wise operators as single nodes, whose int32 or float tensors are never stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal, Self
@@ -9,7 +9,7 @@ import numpy as np
 
 from tosa_deploy.compiler.ir.evaluate import apply_scale
 from tosa_deploy.compiler.ir.nodes import Node, Unary, size_faults
-from tosa_deploy.compiler.ir.walks import Stride
+from tosa_deploy.compiler.ir.walks import Stride, cut_walk, matching_operands
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array
 
@@ -118,6 +118,16 @@ class Binary(Node):
             if sum((extent - 1) * strides[side] for extent, strides in self.axes) >= source.size:
                 yield f"it reads past the end of '{source.name}'"
 
+    def matching_reads(self, row: int) -> Sequence[Tensor]:
+        return matching_operands(self.reads, self.axes, row)
+
+    def on_parts(self, parts: Mapping[Tensor, Tensor]) -> Self:
+        first, second = (
+            replace(side, source=parts.get(side.source, side.source)) for side in (self.first, self.second)
+        )
+        output = parts[self.output]
+        return replace(self, first=first, second=second, output=output, axes=cut_walk(self.axes, output.size))
+
     def raised(self, least_shift: int) -> Self:
         first, second = self.first.raised(least_shift), self.second.raised(least_shift)
         return replace(self, first=first, second=second, epilogue=self.epilogue.raised(least_shift))
@@ -165,6 +175,12 @@ class Elementwise(Unary):
     def faults(self) -> Iterator[str]:
         return size_faults(output=(self.output.size, self.input.size))
 
+    def matching_reads(self, row: int) -> Sequence[Tensor]:
+        return (self.input,)
+
+    def on_parts(self, parts: Mapping[Tensor, Tensor]) -> Self:
+        return replace(self, input=parts[self.input], output=parts[self.output])
+
 
 @dataclass(frozen=True, eq=False)
 class Table(Elementwise):
@@ -180,6 +196,9 @@ class Softmax(Elementwise):
     exponentials: Array
     """For each distance below the row's greatest value, from 0 to 255, in int32 with 31 fraction bits."""
     zero_point: int
+
+    def matching_reads(self, row: int) -> Sequence[Tensor]:
+        return () if row % self.length else (self.input,)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tosa_deploy.compiler.ir.floats import FloatConvolution, FloatWeighted
 from tosa_deploy.compiler.ir.layers import Axis, Convolution, Depthwise, Weighted, Window, Windowed
 
 
@@ -33,9 +34,9 @@ def upright(layer: Windowed) -> Windowed:
     if window.rows.plain != Axis(1, 1):
         return layer
     window = replace(window, rows=window.columns, columns=Axis(1, 1))
-    if not isinstance(layer, Weighted):
+    if not isinstance(layer, Weighted | FloatWeighted):
         return replace(layer, window=window)
-    rows = 1 if isinstance(layer, Convolution) else 0
+    rows = 1 if isinstance(layer, Convolution | FloatConvolution) else 0
     return replace(layer, window=window, weights=layer.weights.swapaxes(rows, rows + 1))
 
 

@@ -4,9 +4,10 @@ A node never changes: a pass puts new ones in its place. Each tensor is written 
 of its body, or is a constant.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.graph import Block, Operator, Tensor, Variable
 
 
@@ -36,6 +37,17 @@ class Node:
         """How its fields contradict each other. The verifier asks after each pass."""
         return iter(())
 
+    def matching_reads(self, row: int) -> Sequence[Tensor]:
+        """If each `row` values of the output come from just the same rows of some reads, those reads.
+
+        It needs its other reads whole. Its kernels must be able to work in place.
+        """
+        return ()
+
+    def on_parts(self, parts: Mapping[Tensor, Tensor]) -> "Node":
+        """The node for the same rows of the output and of each of `matching_reads`."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False)
 class Unary(Node):
@@ -64,6 +76,7 @@ class Body:
 
     block: Block
     nodes: list[Node]
+    is_entry: bool = False
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -81,7 +94,7 @@ class Body:
         return bodies
 
     def roots(self) -> dict[Tensor, Tensor]:
-        """For each tensor that is only another name, the one whose bytes it is."""
+        """For each tensor that is only another name, the one whose bytes it is or is among."""
         roots: dict[Tensor, Tensor] = {}
         for node in self.nodes:
             if isinstance(node, View):
@@ -97,6 +110,20 @@ class Part(Tensor):
     offset: int
     content: Tensor
     content_offset: int
+
+
+def part_of(tensor: Tensor, offset: int, like: Tensor) -> Part:
+    """The bytes of a tensor or a part, from `offset` on."""
+    outer = tensor if isinstance(tensor, Part) else None
+    return Part(
+        like.name,
+        like.shape,
+        like.element,
+        whole=whole(tensor),
+        offset=offset + (outer.offset if outer else 0),
+        content=outer.content if outer else tensor,
+        content_offset=offset + (outer.content_offset if outer else 0),
+    )
 
 
 def whole(tensor: Tensor) -> Tensor:
@@ -136,6 +163,17 @@ class Constant(View):
 
 
 @dataclass(frozen=True, eq=False)
+class Excerpt(View):
+    """The output is the input's bytes from `offset` on."""
+
+    offset: int
+
+    def faults(self) -> Iterator[str]:
+        if self.offset + byte_size(self.output) > byte_size(self.input):
+            yield f"it reaches outside '{self.input.name}'"
+
+
+@dataclass(frozen=True, eq=False)
 class Read(Node):
     variable: Variable
     output: Tensor
@@ -161,6 +199,40 @@ class Write(Node):
     @property
     def has_effects(self) -> bool:
         return True
+
+
+@dataclass(frozen=True, eq=False)
+class Shift(Node):
+    """The only use of a variable. The output is its newest values and then `parts`, in each of its `lines`.
+
+    The output lies in the variable's storage, and its end is the variable's next value.
+    """
+
+    variable: Variable
+    parts: Sequence[Tensor]
+    output: Tensor
+    lines: int
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return self.parts
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return (self.output,)
+
+    @property
+    def has_effects(self) -> bool:
+        return True
+
+    @property
+    def spare(self) -> int:
+        """The bytes of the output that come before the variable."""
+        return byte_size(self.output) - byte_size(self.variable.as_tensor())
+
+    def faults(self) -> Iterator[str]:
+        if not 0 <= self.spare <= sum(map(byte_size, self.parts)) * (self.lines == 1):
+            yield f"its output cannot lie over the variable '{self.variable.name}'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,6 +278,11 @@ class Strips(Group):
     """Layers that take turns on parts of their tensors, with buffers of a few rows between them."""
 
     buffers: Sequence[Tensor]
+    other_inputs: Sequence[Tensor]
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return self.input, *self.other_inputs
 
 
 def accesses(node: Node) -> list[Read | Write]:

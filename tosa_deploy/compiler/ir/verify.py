@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
-from tosa_deploy.compiler.ir.nodes import Body, Group, Node, Part, Read, View, Write, accesses, whole
+from tosa_deploy.compiler.ir.nodes import Body, Group, Node, Part, Read, Shift, View, Write, accesses, whole
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.graph import Operator, Tensor, Variable
 
@@ -20,6 +20,10 @@ def find_faults(body: Body, sound: Container[Node] = ()) -> Iterator[str]:
         if not covered.isdisjoint(node.operators):
             yield f"{_name(node)}: another node stands for one of its operators"
         covered.update(node.operators)
+    if shifted := [node.variable for node in body.nodes if isinstance(node, Shift)]:
+        others = [access.variable for node in body.nodes for access in accesses(node)]
+        if not body.is_entry or len({*shifted} - {*others}) < len(shifted):
+            yield "a variable that is shifted may have another use"
     if any(isinstance(node, Read | Write) and node.in_place for node in body.nodes):
         yield from _variable_faults(body)
 
@@ -47,7 +51,7 @@ def _own_faults(node: Node) -> Iterator[str]:
         if isinstance(part, Part) and not 0 <= part.offset <= byte_size(part.whole) - byte_size(part):
             yield f"a part reaches outside '{part.whole.name}'"
     if isinstance(node, Group):
-        inside = {node.input}
+        inside = set(node.reads)
         yield from _node_faults(node.nodes, inside, ())
         if node.output not in inside:
             yield "nothing in it writes its output"
@@ -72,7 +76,7 @@ def _variable_faults(body: Body) -> Iterator[str]:
                 yield f"{_name(node)} uses the variable '{access.variable.name}' after its storage was taken"
             if isinstance(access, Write) and not (access is node and access.in_place):
                 lost.update(residents.pop(access.variable, ()))
-        made = () if node.bodies or isinstance(node, Read) else node.writes
+        made = () if node.bodies or isinstance(node, Read | Shift) else node.writes
         for write in filter(None, map(homes.get, made)):
             lost.update(residents[write.variable])
             if early.setdefault(write.variable, write) is not write:

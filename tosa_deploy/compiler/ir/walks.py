@@ -1,6 +1,9 @@
 """Walks over row-major tensors."""
 
 from collections.abc import Sequence
+from math import prod
+
+from tosa_deploy.graph import Tensor
 
 Stride = tuple[int, tuple[int, ...]]
 """An axis of a walk: its extent, and each operand's stride along it."""
@@ -29,3 +32,19 @@ def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[Stride]:
         elif extent != 1:
             axes.append((extent, tuple(steps)))
     return axes
+
+
+def matching_operands(operands: Sequence[Tensor], axes: Sequence[Stride], row: int) -> list[Tensor]:
+    """Those that do not broadcast, if every `row` steps of the walk read the others alike."""
+    if not axes or row % prod(extent for extent, _ in axes[:-1]):
+        return []
+    size = prod(extent for extent, _ in axes)
+    if any(stride and operand.size != size for operand, stride in zip(operands, axes[-1][1], strict=True)):
+        return []
+    return [operand for operand in operands if operand.size == size]
+
+
+def cut_walk(axes: Sequence[Stride], size: int) -> list[Stride]:
+    """The first `size` steps, which must be whole steps of the outermost axis."""
+    *inner, (_, strides) = axes
+    return [*inner, (size // prod(extent for extent, _ in inner), strides)]

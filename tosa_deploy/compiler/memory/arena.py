@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tosa_deploy.compiler.calls import Call, Listing
+from tosa_deploy.compiler.calls import Listing
 from tosa_deploy.compiler.ir import Part
 from tosa_deploy.compiler.ir.nodes import whole
+from tosa_deploy.compiler.memory.handovers import find_handovers
 from tosa_deploy.compiler.memory.liveness import Lifetime, find_lifetimes
 from tosa_deploy.compiler.memory.planner import Request, plan
-from tosa_deploy.compiler.program import byte_size
+from tosa_deploy.compiler.program import OPERAND_ALIGNMENT, byte_size
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Element
 
@@ -28,14 +29,12 @@ class Arena:
     scratch: dict[int, Tensor]
     """By the index of the call."""
 
+    def offset(self, tensor: Tensor) -> int:
+        return self.homes[whole(tensor)].offset + (tensor.offset if isinstance(tensor, Part) else 0)
+
 
 def alignment(tensor: Tensor) -> int:
-    return max(4, tensor.element.dtype.itemsize)
-
-
-def may_overlap(call: Call) -> bool:
-    """A call on parts of tensors says nothing about where the whole ones may lie."""
-    return bool(call.overlaps) and not call.moves and not isinstance(call.outputs[0], Part)
+    return max(OPERAND_ALIGNMENT, tensor.element.dtype.itemsize)
 
 
 def lay_out(listing: Listing) -> Arena:
@@ -79,23 +78,6 @@ def _requests(listing: Listing, lifetimes: dict[Tensor, Lifetime]) -> list[Reque
         Request(byte_size(tensor), first + 1, last + 1, alignment(tensor))
         for tensor, (first, last) in lifetimes.items()
     ]
-    for index, call in enumerate(listing.calls):
-        if may_overlap(call) and call.outputs[0] in lifetimes and lifetimes[call.outputs[0]].first == index:
-            requests[numbers[call.outputs[0]]].leads = {
-                numbers[tensor]: lead
-                for tensor, lead in _leads(call).items()
-                if tensor in lifetimes and lifetimes[tensor].last == index
-            }
+    for handover in find_handovers(listing, lifetimes):
+        requests[numbers[handover.result]].leads[numbers[handover.source]] = handover.lead
     return requests
-
-
-def _leads(call: Call) -> dict[Tensor, int]:
-    """A tensor that is given twice may be overlapped only as far as both operands allow."""
-    allowed = {overlap.input: overlap.lead for overlap in call.overlaps}
-    apart = byte_size(call.outputs[0])
-    leads: dict[Tensor, int] = {}
-    for index, tensor in enumerate(call.inputs):
-        if isinstance(tensor, Tensor):
-            lead = allowed.get(index, apart)
-            leads[tensor] = max(leads.get(tensor, lead), lead)
-    return {tensor: lead for tensor, lead in leads.items() if lead < apart}

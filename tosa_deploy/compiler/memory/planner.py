@@ -58,10 +58,12 @@ def lower_bound(requests: Sequence[Request]) -> int:
     sizes = [_align(request.size, _WORD) for request in requests]
     changes = [0] * (max(request.last for request in requests) + 2)
     for request, size in zip(requests, sizes, strict=True):
-        reaches = (min(sizes[other], size - _align(lead, _WORD)) for other, lead in request.leads.items())
-        shared = min(size, sum(max(0, reach) for reach in reaches))
-        changes[request.first] += size - shared
-        changes[request.first + 1] += shared
+        own = size
+        for other in sorted(request.leads, key=lambda other: -requests[other].last):
+            shared = max(min(own, sizes[other], size - _align(request.leads[other], _WORD)), 0)
+            changes[requests[other].last + 1] += shared
+            own -= shared
+        changes[request.first] += own
         changes[request.last + 1] -= size
     in_use = most = 0
     for change in changes:

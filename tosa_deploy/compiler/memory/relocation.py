@@ -5,36 +5,31 @@ an input back to the top now and then costs a few percent of a layer's time, and
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from heapq import merge
 
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic.movement import copy
-from tosa_deploy.compiler.calls import Listing, Step
-from tosa_deploy.compiler.memory.arena import Arena, lay_out, may_overlap
+from tosa_deploy.compiler.calls import Call, Listing, Step
+from tosa_deploy.compiler.ir import Part
+from tosa_deploy.compiler.ir.nodes import whole
+from tosa_deploy.compiler.memory.arena import Arena, lay_out
+from tosa_deploy.compiler.memory.handovers import Handover, find_handovers
+from tosa_deploy.compiler.memory.leads import shared_bytes
 from tosa_deploy.compiler.memory.liveness import Lifetime, bytes_in_use
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.cores import Optimize
 
-_SLACK = {"speed": 0.1, "memory": 0.0}
+_SLACK = {"speed": 0.02, "memory": 0.0}
 """How far above the least possible size an arena may end, and so the least gain that is worth any move."""
 
 
 @dataclass(frozen=True)
-class _Link:
-    """A call whose output may overlap `source`."""
-
-    index: int
-    source: Tensor
-    result: Tensor
-    lead: int
+class _Link(Handover):
     others: int
     """The bytes of everything else that is in use."""
-
-    @property
-    def least_bytes(self) -> int:
-        return self.others + max(byte_size(self.result), self.lead + byte_size(self.source))
 
 
 def relocate(listing: Listing, arena: Arena, optimize: Optimize) -> tuple[Listing, Arena]:
@@ -43,9 +38,10 @@ def relocate(listing: Listing, arena: Arena, optimize: Optimize) -> tuple[Listin
         return listing, arena
     lifetimes = {tensor: Lifetime(home.first, home.last) for tensor, home in arena.homes.items()}
     in_use = bytes_in_use(lifetimes, len(listing.calls))
-    links = [link for index in range(len(in_use)) if (link := _link(listing, arena, index, in_use[index]))]
+    links = [*_links(find_handovers(listing, lifetimes), in_use)]
     for link in links:
-        in_use[link.index] = link.least_bytes
+        for index in link.calls:
+            in_use[index] -= shared_bytes(link.source, link.result, link.lead)
     ceiling = int(max(in_use) * (1 + _SLACK[optimize]))
     moves = _choose_moves(links, ceiling) if arena.size > ceiling else []
     if moves:
@@ -55,15 +51,14 @@ def relocate(listing: Listing, arena: Arena, optimize: Optimize) -> tuple[Listin
     return listing, arena
 
 
-def _link(listing: Listing, arena: Arena, index: int, in_use: int) -> _Link | None:
-    call = listing.calls[index]
-    for overlap in call.overlaps if may_overlap(call) else ():
-        source, result = call.inputs[overlap.input], call.outputs[0]
-        if not isinstance(source, Tensor) or source not in arena.homes or overlap.lead >= byte_size(result):
-            continue
-        if arena.homes[source].last == index == arena.homes[result].first:
-            return _Link(index, source, result, overlap.lead, in_use - byte_size(source) - byte_size(result))
-    return None
+def _links(handovers: Iterator[Handover], in_use: Sequence[int]) -> Iterator[_Link]:
+    """Of those that end in one call, the one that shares most."""
+    best: dict[int, Handover] = {}
+    for handover in sorted(handovers, key=lambda one: -shared_bytes(one.source, one.result, one.lead)):
+        best.setdefault(handover.calls.stop, handover)
+    for _, one in sorted(best.items()):
+        others = max(in_use[one.calls.start : one.calls.stop]) - byte_size(one.source) - byte_size(one.result)
+        yield _Link(one.source, one.result, one.lead, one.calls, others)
 
 
 def _choose_moves(links: Sequence[_Link], ceiling: int) -> list[_Link]:
@@ -85,15 +80,17 @@ def _choose_moves(links: Sequence[_Link], ceiling: int) -> list[_Link]:
 
 def _with_moves(listing: Listing, moves: Sequence[_Link]) -> Listing:
     """Each move joins the step that needs it."""
-    sources = {link.index: link.source for link in moves}
-    calls = []
-    for index, call in enumerate(listing.calls):
-        if source := sources.get(index):
-            moved = Tensor(f"{source.name} (moved)", source.shape, source.element)
-            calls.append(copy(source, moved, lead=-byte_size(source)))
-            call = replace(call, inputs=[moved if operand is source else operand for operand in call.inputs])
-        calls.append(call)
-    indices = list(sources)
+    changed = list(listing.calls)
+    copies: list[tuple[int, Call]] = []
+    for link in moves:
+        source, first = link.source, _first_reader(listing.calls, link)
+        moved = Tensor(f"{source.name} (moved)", source.shape, source.element)
+        copies.append((first, copy(source, moved, lead=-byte_size(source))))
+        for index in range(first, link.calls.stop):
+            changed[index] = _renamed(changed[index], source, moved)
+    copies.sort(key=lambda pair: pair[0])
+    indices = [index for index, _ in copies]
+    calls = [call for _, call in merge(copies, enumerate(changed), key=lambda pair: pair[0])]
 
     def shifted(index: int) -> int:
         return index + bisect_left(indices, index)
@@ -105,3 +102,34 @@ def _with_moves(listing: Listing, moves: Sequence[_Link]) -> Listing:
     labels = {label: shifted(index) for label, index in listing.labels.items()}
     kernels = {KERNELS["copy"]: listing.kernels[listing.calls[indices[0]].kernel], **listing.kernels}
     return replace(listing, calls=calls, steps=steps, labels=labels, kernels=kernels)
+
+
+def _first_reader(calls: Sequence[Call], link: _Link) -> int:
+    """Strips read their input before they first write their output."""
+    first = index = link.calls.start
+    while index >= 0 and calls[index].writes and isinstance(calls[index].writes[0], Part):
+        if whole(calls[index].writes[0]) is link.source:
+            break
+        if link.source in map(whole, calls[index].reads):
+            first = index
+        index -= 1
+    return first
+
+
+def _renamed(call: Call, old: Tensor, new: Tensor) -> Call:
+    def part(one: Part) -> Part:
+        return replace(
+            one,
+            whole=new if one.whole is old else one.whole,
+            content=new if one.content is old else one.content,
+        )
+
+    def tensor(one: Tensor) -> Tensor:
+        return part(one) if isinstance(one, Part) else new if one is old else one
+
+    return replace(
+        call,
+        inputs=[item if isinstance(item, bytes) else tensor(item) for item in call.inputs],
+        outputs=[*map(tensor, call.outputs)],
+        moves=call.moves and (part(call.moves[0]), part(call.moves[1])),
+    )

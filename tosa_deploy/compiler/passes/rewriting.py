@@ -1,10 +1,12 @@
 """What passes share."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from tosa_deploy.compiler.ir import Group, Node
+from tosa_deploy.compiler.ir import Body, Group, Node, View
+from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.cores import Optimize
 
 _Kind = TypeVar("_Kind", bound=Node)
@@ -27,3 +29,51 @@ def rewrite_each(nodes: Sequence[Node], kind: type[_Kind], rewrite: Callable[[_K
             node = replace(node, nodes=inner)
         rewritten.append(node)
     return rewritten
+
+
+def with_replacements(body: Body, replaced: Mapping[Node, Node | None]) -> list[Node]:
+    """None drops a node. A view of a tensor that nothing makes any more goes with that tensor."""
+    nodes = [new for node in body.nodes if (new := replaced.get(node, node))]
+    gone = {tensor for node in replaced for tensor in node.writes}
+    gone.difference_update(tensor for node in replaced.values() if node for tensor in node.writes)
+    roots = body.roots()
+    return [node for node in nodes if not (isinstance(node, View) and roots[node.output] in gone)]
+
+
+class Links:
+    """Which node makes each tensor and which read it, seen through views."""
+
+    def __init__(self, body: Body) -> None:
+        self._roots = body.roots()
+        self._positions = {node: position for position, node in enumerate(body.nodes)}
+        self._results = {*map(self.root, body.outputs)}
+        self._makers: dict[Tensor, Node] = {}
+        self._readers: dict[Tensor, list[Node]] = defaultdict(list)
+        for node in body.nodes:
+            if not isinstance(node, View):
+                self._makers.update(dict.fromkeys(node.writes, node))
+                for tensor in node.reads:
+                    self._readers[self.root(tensor)].append(node)
+
+    def root(self, tensor: Tensor) -> Tensor:
+        return self._roots.get(tensor, tensor)
+
+    def has(self, *nodes: Node) -> bool:
+        """Whether they are in the body itself, not in a region of it."""
+        return all(node in self._positions for node in nodes)
+
+    def maker(self, tensor: Tensor) -> Node | None:
+        return self._makers.get(self.root(tensor))
+
+    def is_result(self, tensor: Tensor) -> bool:
+        return self.root(tensor) in self._results
+
+    def only_reader(self, tensor: Tensor) -> Node | None:
+        """The node that is all that needs the tensor, and needs it once."""
+        readers = self._readers[self.root(tensor)]
+        return readers[0] if len(readers) == 1 and not self.is_result(tensor) else None
+
+    def operators(self, nodes: Iterable[Node]) -> tuple[Operator, ...]:
+        """Theirs, in the order in which they run."""
+        ordered = sorted(nodes, key=self._positions.__getitem__)
+        return tuple(operator for node in ordered for operator in node.operators)

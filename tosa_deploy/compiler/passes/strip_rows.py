@@ -1,159 +1,206 @@
-"""Runs a chain of layers a strip of rows at a time, so that the tensors between them never exist whole.
+"""Runs some layers a strip of rows at a time, so that the tensors between them never exist whole.
 
 Each of those becomes a buffer of a few rows. Rows that the next strip needs again are moved to its top, so
 nothing is computed twice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from tosa_deploy.compiler.ir import Axis, Copy, Node, Part, Pool, Strips, Table, Weighted, Windowed
+from tosa_deploy.compiler.ir import Axis, Copy, Node, Part, Strips, Windowed
 from tosa_deploy.compiler.ir.geometry import upright
-from tosa_deploy.compiler.program import byte_size, width
+from tosa_deploy.compiler.memory.leads import Access, least_lead
+from tosa_deploy.compiler.program import OPERAND_ALIGNMENT, byte_size, width
 from tosa_deploy.graph import Operator, Tensor
 
-_ALIGNMENT = 4
-"""Of every operand."""
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stage:
-    layer: Windowed
-    table: Table | None = None
-    """An activation function, which is applied in place to the rows that the layer makes."""
+    """A layer, or an element-wise node."""
 
-    @property
-    def in_row_bytes(self) -> int:
-        return self.layer.window.columns.size * self.layer.window.channels * width(self.layer.input)
-
-    @property
-    def out_row_bytes(self) -> int:
-        return byte_size(self.layer.output) // self.layer.window.rows.out
+    node: Node
+    rows: Axis
+    sources: Mapping[Tensor, Tensor]
+    """What the node reads by rows, each with the tensor that it is a view of."""
 
     @property
     def output(self) -> Tensor:
-        return (self.table or self.layer).output
+        return self.node.writes[0]
 
-    def can_feed(self, reader: "Stage") -> bool:
-        """Whether the two divide the tensor between them into the same rows."""
-        return self.layer.window.rows.out == reader.layer.window.rows.size
+    @property
+    def is_divisible(self) -> bool:
+        return self.rows.touches_input and byte_size(self.output) // self.rows.out % OPERAND_ALIGNMENT == 0
 
 
-def as_stage(layer: Node) -> Stage | None:
-    if not isinstance(layer, Weighted | Pool) or layer.window.batch != 1:
-        return None
-    stage = Stage(upright(layer))
-    return stage if stage.layer.window.rows.touches_input and stage.out_row_bytes % _ALIGNMENT == 0 else None
+def layer_stage(layer: Windowed, source: Tensor) -> Stage:
+    layer = upright(layer)
+    return Stage(layer, layer.window.rows, {layer.input: source})
 
 
 @dataclass(frozen=True)
 class _Piece:
-    """One run of the stage at `position`, from some rows to some rows."""
+    """One run of a stage, from some rows to some rows."""
 
-    position: int
+    stage: Stage
     reads: range
     writes: range
+    oldest: int
+    """The first row of its output that anything will still read."""
 
 
 @dataclass(frozen=True)
 class Division:
-    """A chain of stages, and how many strips it runs in."""
+    """Stages of which only the last has an output that others need, and how many strips they run in."""
 
     stages: Sequence[Stage]
     count: int
-    """At most the rows of the last stage's output."""
+    """At most the rows of that output."""
+
+    @property
+    def output(self) -> Tensor:
+        return self.stages[-1].output
 
     @cached_property
     def pieces(self) -> list[_Piece]:
-        """In the order in which they run: a piece that fills a buffer is followed by one that reads it."""
-        height = self.stages[-1].layer.window.rows.out
-        done = [0] * len(self.stages)
+        """In the order in which they run."""
+        height = self.stages[-1].rows.out
+        done = dict.fromkeys(self.stages, 0)
         pieces: list[_Piece] = []
         for top, bottom in pairwise(height * index // self.count for index in range(self.count + 1)):
-            pieces += reversed([*self._pieces_for(range(top, bottom), done)])
+            pieces += reversed([*self._pieces_for(top, bottom, done)])
         return pieces
 
-    def _pieces_for(self, rows: range, done: list[int]) -> Iterator[_Piece]:
+    def _pieces_for(self, top: int, bottom: int, done: dict[Stage, int]) -> Iterator[_Piece]:
         """From the last stage back, the rows that are still missing."""
-        for position in reversed(range(len(self.stages))):
-            missing = range(max(rows.start, done[position]), rows.stop)
-            if not missing:
-                return
-            done[position] = missing.stop
-            rows = _rows_read(self.stages[position].layer.window.rows, missing)
-            yield _Piece(position, rows, missing)
+        oldest, stops = {self.output: top}, {self.output: bottom}
+        for stage in reversed(self.stages):
+            missing = range(max(oldest[stage.output], done[stage]), stops.get(stage.output, 0))
+            reads = _rows_read(stage.rows, missing)
+            for source in stage.sources.values():
+                oldest[source] = min(oldest.get(source, reads.start), reads.start)
+                stops[source] = max(stops.get(source, 0), reads.stop if missing else 0)
+            if missing:
+                done[stage] = missing.stop
+                yield _Piece(stage, reads, missing, oldest[stage.output])
 
     @cached_property
-    def _buffers(self) -> dict[int, Tensor]:
-        """By the position of the stage that reads it. The first has one only to align its input's rows."""
-        buffers = {}
-        for position, stage in enumerate(self.stages):
-            if position or stage.in_row_bytes % _ALIGNMENT:
-                source, window = stage.layer.input, stage.layer.window
-                rows = max(len(piece.reads) for piece in self.pieces if piece.position == position)
-                shape = (rows, window.columns.size, window.channels)
-                buffers[position] = Tensor(f"{source.name} (rows)", shape, source.element)
-        return buffers
+    def _hosts(self) -> dict[Tensor, Tensor]:
+        """For each stage's output, the one in whose place it is made: element-wise stages work in place."""
+        readers = Counter(source for stage in self.stages for source in set(stage.sources.values()))
+        hosts = {stage.output: stage.output for stage in self.stages}
+        for stage in reversed(self.stages):
+            for source in () if isinstance(stage.node, Windowed) else stage.sources.values():
+                if source in hosts and readers[source] == 1 and width(source) == width(stage.output):
+                    hosts[source] = hosts[stage.output]
+                    break
+        return hosts
+
+    @cached_property
+    def _buffers(self) -> dict[Tensor | tuple[Stage, Tensor], Tensor]:
+        """By the tensor whose rows they hold. Those that only align a stage's input are by both."""
+        sizes: dict[Tensor | tuple[Stage, Tensor], int] = {}
+        for piece in self.pieces:
+            stage, made = piece.stage, piece.stage.output
+            if self._hosts[made] is made is not self.output:
+                size = (piece.writes.stop - piece.oldest) * made.size // stage.rows.out
+                sizes[made] = max(sizes.get(made, 0), size)
+            for source in stage.sources.values():
+                if byte_size(source) // stage.rows.size % OPERAND_ALIGNMENT:
+                    size = len(piece.reads) * source.size // stage.rows.size
+                    sizes[stage, source] = max(sizes.get((stage, source), 0), size)
+        contents = (key if isinstance(key, Tensor) else key[1] for key in sizes)
+        return {
+            key: Tensor(f"{content.name} (rows)", (size,), content.element)
+            for (key, size), content in zip(sizes.items(), contents, strict=True)
+        }
 
     @property
     def new_bytes(self) -> int:
         """Of the buffers and the output."""
-        return sum(map(byte_size, (*self._buffers.values(), self.stages[-1].output)))
+        return sum(map(byte_size, (*self._buffers.values(), self.output)))
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """What the stages read by rows, and none of them makes."""
+        sources = (source for stage in self.stages for source in stage.sources.values())
+        return [source for source in dict.fromkeys(sources) if source not in self._hosts]
+
+    def lead(self, source: Tensor) -> int:
+        """How far the output must start before that input, if they overlap."""
+
+        def access(piece: _Piece) -> Access:
+            stage = piece.stage
+            start = piece.reads.start * byte_size(source) // stage.rows.size
+            end = piece.writes.stop * byte_size(self.output) // stage.rows.out
+            return Access(
+                start if source in stage.sources.values() else None,
+                end if self._hosts[stage.output] is self.output else None,
+            )
+
+        return least_lead([*map(access, self.pieces)])
 
     def node(self, operators: tuple[Operator, ...]) -> Strips:
-        held = dict.fromkeys(self._buffers, range(0))
-        nodes: list[Node] = []
-        for index, piece in enumerate(self.pieces):
-            position, stage = piece.position, self.stages[piece.position]
-            for reader in self.pieces[index : index + 1 + (position + 1 in held)]:
-                nodes += self._scroll(reader, held)
-            source = self._rows(position, piece.reads, held.get(position))
-            target = self._rows(position + 1, piece.writes, held.get(position + 1))
-            made = replace(target, content=stage.layer.output)
-            window = replace(stage.layer.window, rows=_strip(stage.layer.window.rows, piece))
-            nodes.append(replace(stage.layer, input=source, output=made, window=window, operators=()))
-            if stage.table:
-                nodes.append(Table(made, target, stage.table.values))
-        ends = self.stages[0].layer.input, self.stages[-1].output
-        return Strips(*ends, nodes, [*self._buffers.values()], operators=operators)
+        held: dict[Tensor, range] = {}
+        nodes = [node for piece in self.pieces for node in self._nodes(piece, held)]
+        undivided = (one for stage in self.stages for one in stage.node.reads if one not in stage.sources)
+        first, *others = dict.fromkeys((*self.inputs, *undivided))
+        return Strips(first, self.output, nodes, [*self._buffers.values()], others, operators=operators)
 
-    def _rows(self, position: int, rows: range, held: range | None) -> Part:
-        """Of the tensor before a position: in its buffer, which holds the rows `held`, or else in itself."""
-        if position:
-            maker = self.stages[position - 1]
-            content, row_bytes, element = maker.output, maker.out_row_bytes, maker.layer.output.element
+    @cached_property
+    def _oldest(self) -> dict[tuple[Tensor, int], int]:
+        """By an output and the end of the rows that a piece adds to it."""
+        return {(piece.stage.output, piece.writes.stop): piece.oldest for piece in self.pieces}
+
+    def _nodes(self, piece: _Piece, held: dict[Tensor, range]) -> Iterator[Node]:
+        """`held` has the rows in each buffer."""
+        stage, host = piece.stage, self._hosts[piece.stage.output]
+        if host is not self.output:
+            rows = range(self._oldest[host, piece.writes.stop], piece.writes.stop)
+            yield from self._scroll(host, stage.rows.out, held.get(host, range(0)), rows)
+            held[host] = rows
+        parts = {stage.output: self._rows(stage.output, stage.rows.out, piece.writes, held)}
+        for read, source in stage.sources.items():
+            parts[read] = self._rows(source, stage.rows.size, piece.reads, held)
+            if buffer := self._buffers.get((stage, source)):
+                unaligned, parts[read] = parts[read], replace(parts[read], whole=buffer, offset=0)
+                yield Copy(unaligned, parts[read])
+        node = stage.node
+        if isinstance(node, Windowed):
+            window = replace(node.window, rows=_strip(stage.rows, piece))
+            yield replace(
+                node, input=parts[node.input], output=parts[node.output], window=window, operators=()
+            )
         else:
-            content, row_bytes = self.stages[0].layer.input, self.stages[0].in_row_bytes
-            element = content.element
-        whole, top = (content, 0) if held is None else (self._buffers[position], held.start)
+            yield replace(node.on_parts(parts), operators=())
+
+    def _rows(self, content: Tensor, height: int, rows: range, held: Mapping[Tensor, range]) -> Part:
+        host, row_bytes = self._hosts.get(content, content), byte_size(content) // height
+        whole, top = (self._buffers[host], held[host].start) if host in held else (host, 0)
         return Part(
             whole.name,
-            (len(rows), row_bytes // width(content)),
-            element,
+            (len(rows), content.size // height),
+            content.element,
             whole=whole,
             offset=(rows.start - top) * row_bytes,
             content=content,
             content_offset=rows.start * row_bytes,
         )
 
-    def _scroll(self, reader: _Piece, held: dict[int, range]) -> list[Copy]:
-        """Makes a buffer start with the rows that a piece reads, as far as they exist."""
-        position, rows = reader.position, reader.reads
-        if position not in held:
-            return []
-        before, held[position] = held[position], rows
-        if position == 0:
-            return [Copy(self._rows(0, rows, None), self._rows(0, rows, rows))]
-        kept = range(rows.start, before.stop)
-        if not kept or rows.start == before.start:
-            return []
-        return [Copy(self._rows(position, kept, before), self._rows(position, kept, rows))]
+    def _scroll(self, content: Tensor, height: int, before: range, after: range) -> Iterator[Copy]:
+        kept = range(after.start, before.stop)
+        if kept and after.start != before.start:
+            source, target = (self._rows(content, height, kept, {content: rows}) for rows in (before, after))
+            yield Copy(source, target)
 
 
 def _rows_read(axis: Axis, rows: range) -> range:
-    first, last = (row * axis.stride - axis.pad for row in (rows[0], rows[-1]))
+    """For no rows, it starts at the first that later ones read."""
+    if rows.start >= axis.out:
+        return range(axis.size, axis.size)
+    first, last = (row * axis.stride - axis.pad for row in (rows.start, rows.stop - 1))
     return range(max(first, 0), min(last + axis.span, axis.size))
 
 

@@ -1,16 +1,18 @@
-"""Chooses the chains of layers that run in strips: as few as will bring the arena's peak down."""
+"""Chooses the runs of layers that go in strips: as few as will bring the arena's peak down."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from tosa_deploy.compiler.ir import Body, Node, Table, View
-from tosa_deploy.compiler.memory.liveness import Timeline, bytes_in_use
-from tosa_deploy.compiler.passes.rewriting import Options
-from tosa_deploy.compiler.passes.strip_rows import Division, Stage, as_stage
-from tosa_deploy.compiler.program import byte_size
+from tosa_deploy.compiler.ir import Axis, Body, Node, Windowed
+from tosa_deploy.compiler.memory.footprint import Footprint
+from tosa_deploy.compiler.memory.leads import shared_bytes
+from tosa_deploy.compiler.memory.liveness import Timeline
+from tosa_deploy.compiler.passes.rewriting import Options, with_replacements
+from tosa_deploy.compiler.passes.strip_rows import Division, Stage, layer_stage
+from tosa_deploy.graph import Tensor
 
 _MOST_LAYERS = 6
+_MOST_STAGES = 12
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class _Policy:
 
 
 _POLICIES = {
-    "speed": _Policy((2, 3, 4, 6, 8, 12), 16, 0.1, 0.2, 2048),
+    "speed": _Policy((2, 3, 4, 6, 8, 12), 16, 0.1, 0.15, 2048),
     "memory": _Policy((2, 3, 4, 6, 8, 12, 16, 24), 1, 0.0, 0.1, 512),
 }
 
@@ -49,73 +51,94 @@ class _Option:
 
 
 def run_in_strips(body: Body, options: Options) -> list[Node]:
-    stages = {node: stage for node in body.nodes if (stage := as_stage(node))}
-    if len(stages) < 2:
+    if not any(isinstance(node, Windowed) for node in body.nodes):
         return body.nodes
     replaced: dict[Node, Node | None] = {}
-    for cascade in _choose(Timeline(body), stages, _POLICIES[options.optimize]):
+    for cascade in _choose(Footprint(Timeline(body)), _POLICIES[options.optimize]):
         replaced.update(dict.fromkeys(cascade.nodes))
         operators = tuple(operator for node in cascade.nodes for operator in node.operators)
         replaced[cascade.nodes[-1]] = cascade.division.node(operators)
-    return _without_stray_views(body, [new for node in body.nodes if (new := replaced.get(node, node))])
+    return with_replacements(body, replaced)
 
 
-def _without_stray_views(body: Body, nodes: list[Node]) -> list[Node]:
-    """A view of a tensor that never exists whole goes with that tensor."""
-    gone = {tensor for node in body.nodes for tensor in node.writes}
-    gone.difference_update(tensor for node in nodes for tensor in node.writes)
-    roots = body.roots()
-    return [node for node in nodes if not (isinstance(node, View) and roots[node.output] in gone)]
-
-
-def _choose(timeline: Timeline, stages: Mapping[Node, Stage], policy: _Policy) -> list[_Cascade]:
-    """A node's peak is estimated with no scratch memory, and with its output over its input."""
-    held = bytes_in_use(timeline.lifetimes, len(timeline.nodes) + 1, on_entry=True)
-    peaks = [max(pair) for pair in pairwise(held)]
-    plain = max(peaks)
+def _choose(footprint: Footprint, policy: _Policy) -> list[_Cascade]:
+    plain = max(footprint.peaks)
     worthwhile = min(plain * (1 - policy.least_gain), plain - policy.least_bytes)
     if worthwhile <= 0:
         return []
-    options = [[_Option(time, peak)] for time, peak in enumerate(peaks)]
-    for first in range(len(options)):
-        for nodes, chain in _chains_from(first, timeline, stages):
-            end = first + len(nodes)
-            if held[first] + byte_size(chain[-1].output) < max(peaks[first:end]):
-                options[end - 1] += (
-                    _Option(first, held[first] + division.new_bytes, _Cascade(nodes, division))
-                    for division in _divisions(chain, policy)
-                )
+    options: list[list[_Option]] = []
+    runs = _runs_by_end(footprint.timeline)
     least = [0]
-    for ways in options:
+    floor = max(footprint.held[0], footprint.held[-1])
+    for time, peak in enumerate(footprint.peaks):
+        ways = [_Option(time, peak)]
+        for first, stages in runs.get(time, ()):
+            # Strips here gain nothing if something before needs more anyway.
+            if max(footprint.peaks[first : time + 1]) > max(least[first], floor):
+                ways += _options(footprint, first, stages, policy)
+        options.append(ways)
         least.append(min(max(least[way.first], way.peak) for way in ways))
     if least[-1] > worthwhile:
         return []
     return _fewest_pieces(options, min(least[-1] * (1 + policy.slack), worthwhile))
 
 
-def _chains_from(
-    first: int, timeline: Timeline, stages: Mapping[Node, Stage]
-) -> Iterator[tuple[list[Node], list[Stage]]]:
-    chain: list[Stage] = []
-    for time in range(first, len(timeline.nodes)):
-        node = timeline.nodes[time]
-        if node in stages and len(chain) < _MOST_LAYERS and (not chain or chain[-1].can_feed(stages[node])):
-            chain = [*chain, stages[node]]
-        elif chain and not chain[-1].table and isinstance(node, Table):
-            chain = [*chain[:-1], Stage(chain[-1].layer, node)]
-        else:
-            return
-        # Its input must come from the node before it, and be needed by nothing else.
-        if time > first and timeline.lifetimes.get(timeline.root(node.reads[0])) != (time - 1, time):
-            return
-        if len(chain) > 1:
-            yield timeline.nodes[first : time + 1], chain
+def _runs_by_end(timeline: Timeline) -> dict[int, list[tuple[int, list[Stage]]]]:
+    """Adjacent nodes that can go in strips, with where they start. Only the last result is needed later."""
+    layers = {
+        node: layer_stage(node, timeline.root(node.input))
+        for node in timeline.nodes
+        if isinstance(node, Windowed) and node.window.batch == 1
+    }
+    runs: dict[int, list[tuple[int, list[Stage]]]] = {}
+    for first in range(len(timeline.nodes)):
+        stages: dict[Tensor, Stage] = {}
+        needed_until = first
+        for time, node in enumerate(timeline.nodes[first : first + _MOST_STAGES], first):
+            stage = layers.get(node) or _elementwise_stage(node, stages, timeline)
+            if not (stage and stage.is_divisible and _can_read(stage, stages, timeline)):
+                break
+            stages[stage.output] = stage
+            if sum(isinstance(one.node, Windowed) for one in stages.values()) > _MOST_LAYERS:
+                break
+            if first < time >= needed_until:
+                runs.setdefault(time, []).append((first, [*stages.values()]))
+            needed_until = max(needed_until, timeline.lifetimes[stage.output].last, time + 1)
+    return runs
 
 
-def _divisions(chain: Sequence[Stage], policy: _Policy) -> list[Division]:
-    window = chain[-1].layer.window
-    most = min(window.rows.out, window.pixels // policy.least_pixels)
-    return [Division(chain, count) for count in policy.counts if count <= most]
+def _elementwise_stage(node: Node, stages: Mapping[Tensor, Stage], timeline: Timeline) -> Stage | None:
+    """It takes its rows from a stage that it reads."""
+    maker = next(filter(None, (stages.get(timeline.root(tensor)) for tensor in node.reads)), None)
+    if maker is None or len(node.writes) != 1 or node.writes[0].size != maker.output.size:
+        return None
+    height = maker.rows.out
+    sources = {tensor: timeline.root(tensor) for tensor in node.matching_reads(maker.output.size // height)}
+    return Stage(node, Axis(height, height), sources) if sources else None
+
+
+def _can_read(stage: Stage, stages: Mapping[Tensor, Stage], timeline: Timeline) -> bool:
+    """Whether it divides each tensor that the stages make into the same rows as they do."""
+    return all(
+        tensor in stage.sources and maker.rows.out == stage.rows.size
+        for tensor in stage.node.reads
+        if (maker := stages.get(timeline.root(tensor)))
+    )
+
+
+def _options(footprint: Footprint, first: int, stages: Sequence[Stage], policy: _Policy) -> Iterator[_Option]:
+    end, output = first + len(stages), stages[-1].output
+    plain, held = max(footprint.peaks[first:end]), footprint.held[first]
+    if footprint.held[end] >= plain:
+        return
+    pixels = next(one.node.window.pixels for one in reversed(stages) if isinstance(one.node, Windowed))
+    for count in policy.counts:
+        if count <= min(stages[-1].rows.out, pixels // policy.least_pixels):
+            division = Division(stages, count)
+            ending = footprint.ending(division.inputs, end - 1)
+            shared = max((shared_bytes(one, output, division.lead(one)) for one in ending), default=0)
+            if (peak := held + division.new_bytes - shared) < plain:
+                yield _Option(first, peak, _Cascade(footprint.timeline.nodes[first:end], division))
 
 
 def _fewest_pieces(options: Sequence[Sequence[_Option]], ceiling: float) -> list[_Cascade]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tosa_deploy.compiler.ir import Body, Node, Read, Write
+from tosa_deploy.compiler.ir import Body, Node, Read, Shift, Write
 from tosa_deploy.compiler.ir.nodes import accesses
 from tosa_deploy.compiler.memory.liveness import Timeline
 from tosa_deploy.compiler.passes.rewriting import Options
@@ -33,7 +33,7 @@ class _Residents:
         self.movable: set[Tensor] = set()
         """What a kernel makes, and so could make anywhere."""
         for time, node in enumerate(timeline.nodes):
-            if not (node.bodies or isinstance(node, Read)):
+            if not (node.bodies or isinstance(node, Read | Shift)):
                 self.movable.update(node.writes)
             for access in accesses(node):
                 self.accesses[access.variable].append(time)

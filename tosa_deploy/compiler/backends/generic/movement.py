@@ -1,6 +1,7 @@
 """Operators that move elements without looking at them: td_move.c."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -66,6 +67,22 @@ def crop(
 ) -> Call:
     """No byte moves to a higher offset, so it may work in place."""
     return _strided_copy(size, _window(source, start, shape), _window(target, (), size), [Overlap(0)])
+
+
+def shift(window: Tensor, parts: Sequence[Tensor], lines: int) -> list[Call]:
+    """One move of all the bytes drops the oldest from each line. The parts then fill the lines' ends."""
+    size = byte_size(window)
+    dropped = sum(map(byte_size, parts)) // lines
+    params = _copy_params((dropped, 0), size - dropped)
+    calls = [Call(KERNELS["copy"], [window], [window], params, overlaps=[Overlap(0)])]
+    start = size // lines - dropped
+    for part in parts:
+        shape = (lines, part.size // lines)
+        target = _Walk(window, (size // lines, width(window)), start)
+        call = _strided_copy(shape, _window(part, (), shape), target)
+        calls.append(replace(call, piece=None, updates=True))
+        start += byte_size(part) // lines
+    return calls
 
 
 def transpose(source: Tensor, target: Tensor, shape: Sequence[int], perms: Sequence[int]) -> Call:

@@ -92,7 +92,7 @@ def test_a_wide_tensor_that_is_also_an_output_is_still_computed():
     )
     group.builder.output(a, "wide")
     graph = group.narrow(group.builder.op("MUL", a, b), bound**2 / 8, bound**2).graph()
-    assert kernels(graph) == ["rescale", "fused_binary"]
+    assert sorted(kernels(graph)) == ["fused_binary", "rescale"]
 
 
 def test_a_chain_starts_at_a_tensor_that_is_stored_anyway():

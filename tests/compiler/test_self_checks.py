@@ -142,7 +142,10 @@ def test_a_tensor_may_not_be_overwritten_before_its_last_reader(monkeypatch):
 
 
 def test_an_output_may_not_come_nearer_its_input_than_the_kernel_allows(monkeypatch):
-    monkeypatch.setattr(arena, "_leads", lambda call: {call.inputs[0]: 0})
+    found = arena.find_handovers
+    monkeypatch.setattr(
+        arena, "find_handovers", lambda *given: [replace(one, lead=0) for one in found(*given)]
+    )
     refused(two_layers(), "writes .* over ")
 
 
@@ -153,6 +156,7 @@ def test_scratch_memory_may_not_lie_over_an_operand(monkeypatch):
         return replace(planned, homes={**planned.homes, scratch: source})
 
     monkeypatch.setattr(pipeline, "lay_out", with_scratch_on_the_input)
+    monkeypatch.setattr(pipeline, "relocate", lambda listing, planned, optimize: (listing, planned))
     refused(two_layers(), r"writes '.*\(scratch\)' over ")
 
 

@@ -1,6 +1,6 @@
 """Estimates the arena that each node needs, without variables and scratch, before any kernel is chosen."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tosa_deploy.compiler import ir
 from tosa_deploy.compiler.memory.leads import access, least_lead, shared_bytes
@@ -30,12 +30,12 @@ _SCATTERING = frozenset(
 class Footprint:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
-        stored = {tensor for node in timeline.nodes if lives_in_variable(node) for tensor in node.writes}
+        stored = set(_in_variables(timeline))
         self.lifetimes = {tensor: span for tensor, span in timeline.lifetimes.items() if tensor not in stored}
         self.held = bytes_in_use(self.lifetimes, len(timeline.nodes) + 1, on_entry=True)
         """Before each node, and after the last."""
         self.peaks = [
-            self.held[time] + growth(node, self.ending(map(timeline.root, node.reads), time))
+            self.held[time] + self.growth(node, self.ending(map(timeline.root, node.reads), time))
             for time, node in enumerate(timeline.nodes)
         ]
 
@@ -43,18 +43,23 @@ class Footprint:
         """Those that nothing needs after that time."""
         return [one for one in tensors if one in self.lifetimes and self.lifetimes[one].last <= time]
 
+    def growth(self, node: ir.Node, ending: Iterable[Tensor]) -> int:
+        """The bytes that a node adds to those in use, given the inputs that it is the last to read."""
+        made = sum(byte_size(tensor) for tensor in node.writes if tensor in self.lifetimes)
+        shared = (shared_bytes(one, node.writes[0], _lead(node, one)) for one in ending if made)
+        buffers = sum(map(byte_size, node.buffers)) if isinstance(node, ir.Strips) else 0
+        return made + buffers - max(shared, default=0)
 
-def lives_in_variable(node: ir.Node) -> bool:
-    """Whether its result usually takes no room beside the variables."""
-    return isinstance(node, ir.Read | ir.Shift)
 
-
-def growth(node: ir.Node, ending: Iterable[Tensor]) -> int:
-    """The bytes that a node adds to those in use, given the inputs that it is the last to read."""
-    if lives_in_variable(node) or not node.writes:
-        return 0
-    made = sum(map(byte_size, (*node.writes, *(node.buffers if isinstance(node, ir.Strips) else ()))))
-    return made - max((shared_bytes(one, node.writes[0], _lead(node, one)) for one in ending), default=0)
+def _in_variables(timeline: Timeline) -> Iterator[Tensor]:
+    """What is read from a variable, or made just before it is written to one, usually lies in it."""
+    for time, node in enumerate(timeline.nodes):
+        if isinstance(node, ir.Read | ir.Shift):
+            yield node.output
+        elif isinstance(node, ir.Write):
+            source = timeline.root(node.input)
+            if time and timeline.lifetimes.get(source) == (time - 1, time):
+                yield source
 
 
 def _lead(node: ir.Node, source: Tensor) -> int:

@@ -29,7 +29,7 @@ def find_handovers(listing: Listing, lifetimes: Mapping[Tensor, Lifetime]) -> It
         for index in step.calls:
             call = listing.calls[index]
             result = whole(call.writes[0]) if call.writes else None
-            if result not in lifetimes or lifetimes[result].first != index:
+            if result is None or result not in lifetimes or lifetimes[result].first != index:
                 continue
             if isinstance(call.writes[0], Part):
                 found = _by_parts(listing.calls, range(index, step.calls.stop), result, lifetimes)

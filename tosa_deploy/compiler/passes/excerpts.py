@@ -53,10 +53,11 @@ class _Room:
         source, last = self.sources.get(source, source), self.lifetimes[excerpt].last
         if source in self.lasts:  # or else it is in a variable
             longer = range(self.lasts[source] + 1, last + 1)
-            if any(self.peaks[time] + byte_size(source) > self.peak for time in longer):
+            more = byte_size(source) - byte_size(excerpt)
+            if any(self.peaks[time] + more > self.peak for time in longer):
                 return False
             for time in longer:
-                self.peaks[time] += byte_size(source)
+                self.peaks[time] += more
             self.lasts[source] = max(self.lasts[source], last)
         self.sources[excerpt] = source
         return True

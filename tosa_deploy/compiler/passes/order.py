@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tosa_deploy.compiler.ir import Body, Node, Read, View, Write
 from tosa_deploy.compiler.ir.nodes import accesses
-from tosa_deploy.compiler.memory.footprint import Footprint, growth
+from tosa_deploy.compiler.memory.footprint import Footprint
 from tosa_deploy.compiler.memory.liveness import Timeline
 from tosa_deploy.compiler.passes.rewriting import Options
 from tosa_deploy.compiler.program import byte_size
@@ -67,6 +67,7 @@ class _Search:
     def __init__(self, footprint: Footprint) -> None:
         timeline = footprint.timeline
         self.nodes, self.start, self.work = timeline.nodes, footprint.held[0], 0
+        self.growth = footprint.growth
         self.sizes = {tensor: byte_size(tensor) for tensor in footprint.lifetimes}
         self.reads = [[*{*map(timeline.root, node.reads)} & self.sizes.keys()] for node in self.nodes]
         self.readers = Counter(tensor for reads in self.reads for tensor in reads)
@@ -75,9 +76,8 @@ class _Search:
         self.timeline = timeline
 
     def _least_peak(self, time: int) -> int:
-        return sum(self.sizes[tensor] for tensor in self.reads[time]) + growth(
-            self.nodes[time], self.reads[time]
-        )
+        reads = self.reads[time]
+        return sum(self.sizes[tensor] for tensor in reads) + self.growth(self.nodes[time], reads)
 
     def below(self, ceiling: float) -> tuple[list[int], int] | None:
         """An order whose peak is under the ceiling, and that peak."""
@@ -123,12 +123,15 @@ class _Search:
         self, ready: set[int], unread: Counter[Tensor], held: int, ceiling: float
     ) -> Iterator[tuple[int, int, int]]:
         """Nodes that can run next, each with the bytes in use during it and after it."""
-        choices = []
+        choices: list[tuple[int, int, int]] = []
         for time in sorted(ready):
             self.work += 1
             node, ending = self.nodes[time], [tensor for tensor in self.reads[time] if unread[tensor] == 1]
             made = sum(self.sizes.get(tensor, 0) for tensor in node.writes if unread[tensor])
-            peak, rest = held + growth(node, ending), held + made - sum(map(self.sizes.__getitem__, ending))
+            peak, rest = (
+                held + self.growth(node, ending),
+                held + made - sum(map(self.sizes.__getitem__, ending)),
+            )
             if peak < ceiling:
                 if rest <= held and not choices:
                     return iter([(time, peak, rest)])  # waiting with it could gain nothing

@@ -85,7 +85,7 @@ def _choose(footprint: Footprint, policy: _Policy) -> list[_Cascade]:
 
 def _runs_by_end(timeline: Timeline) -> dict[int, list[tuple[int, list[Stage]]]]:
     """Adjacent nodes that can go in strips, with where they start. Only the last result is needed later."""
-    layers = {
+    layers: dict[Node, Stage] = {
         node: layer_stage(node, timeline.root(node.input))
         for node in timeline.nodes
         if isinstance(node, Windowed) and node.window.batch == 1

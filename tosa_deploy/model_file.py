@@ -91,11 +91,12 @@ class ModelFile:
     def load_on(self, device: "Device", optimize: Optimize | None = None) -> "Model":
         """A board gets a package's own program, so that what is tested is what ships."""
         mode = self.optimize(optimize)
-        if self.package and mode == self.package.optimize:
+        if self.package:
             from tosa_deploy.device.board_device import BoardDevice
+            from tosa_deploy.package.loading import load_package
 
             if isinstance(device, BoardDevice):
-                return device.load_program(self.runnable, self.package.program, mode)
+                return load_package(self.package, self.runnable, device, mode)
         return device.load_runnable(self.runnable, mode)
 
     def compare(
@@ -106,13 +107,14 @@ class ModelFile:
         tolerance: "Tolerance",
         optimize: Optimize | None,
     ) -> "Comparison":
-        """`model` is what `load_on` gave, and that never holds a package's command streams."""
-        from tosa_deploy.comparator.caveats import NPU_NOT_RUN
+        """`model` is what `load_on` gave."""
         from tosa_deploy.comparator.comparison import compare
 
         result = compare(model, device, vectors, tolerance, self.optimize(optimize))
-        if self.package and self.package.target.npu and result.agrees:
-            return replace(result, caveats=[NPU_NOT_RUN, *result.caveats])
+        if result.agrees and (device.startswith("npu:") or (self.package and self.package.target.npu)):
+            from tosa_deploy.package.loading import npu_caveats
+
+            return replace(result, caveats=[*npu_caveats(self.package, model), *result.caveats])
         return result
 
 

@@ -27,6 +27,7 @@ extern "C" {
 #define TD_PROGRAM_VERSION 1 /* of the container, schema/program.fbs */
 #define TD_KERNEL_ABI 1      /* of the kernels' ids, operands and parameters */
 #define TD_ALIGNMENT 16      /* of the program and of the arena */
+#define TD_NPU_ALIGNMENT 32  /* of the arena of a program that uses an NPU: a line of the data cache */
 #define TD_KERNEL_IDS 256    /* every kernel id is below this */
 #define TD_DEFAULT_LOOP_LIMIT 1000000u
 
@@ -65,7 +66,11 @@ typedef enum {
     TD_CUSTOM_FAILED = 14,
     /* From a call that makes no sense. */
     TD_NOT_LOADED = 15,
-    TD_NO_VARIABLE = 16
+    TD_NO_VARIABLE = 16,
+    /* From td_load: no NPU is attached, or it is of another kind, or it has too little fast memory. */
+    TD_WRONG_NPU = 17,
+    /* From an invocation. */
+    TD_NPU_FAILED = 18
 } td_status;
 
 /* From a model's self-test. They are outside the enum, so that a switch that lists all of it stays whole. */
@@ -111,6 +116,38 @@ const uint8_t *td_custom_attributes(const td_call *call, uint32_t *size);
 /* The poll_context of the td_options. Behind the link, that is td_link_context(). */
 void *td_custom_context(const td_call *call);
 
+/* ---- An NPU ---- */
+
+enum { TD_ETHOS_U55 = 0, TD_ETHOS_U65 = 1, TD_ETHOS_U85 = 2 };
+
+typedef struct {
+    const void *payload; /* the command stream, as the driver takes it */
+    const void *weights;
+    void *workspace; /* holds the inputs before, and the outputs after */
+    uint32_t payload_bytes, weights_bytes, workspace_bytes;
+    uint32_t fast_bytes;
+} td_npu_job;
+
+typedef struct {
+    uint32_t product;
+    uint32_t macs;       /* in each cycle */
+    uint32_t fast_bytes; /* of the memory that is the NPU's own */
+    /* Makes constants visible to the NPU. td_load calls it. */
+    void (*publish)(const void *data, size_t size);
+    /* Returns when the job is done, with false if it failed. */
+    bool (*run)(const td_npu_job *job);
+} td_npu;
+
+/* Gives every program this NPU, which must outlive them. Call it before td_load. */
+void td_attach_npu(const td_npu *npu);
+const td_npu *td_attached_npu(void);
+
+/* From td_ethos_u.c: attaches the NPU of Arm's core driver. Call it after ethosu_init. */
+bool td_attach_ethos_u(void);
+/* That file has these for a Cortex-M. Define them yourself for another core, or for an outer cache. */
+void td_clean_data_cache(const void *data, size_t size);
+void td_invalidate_data_cache(void *data, size_t size);
+
 /* ---- Loading ---- */
 
 /* All zero gives the defaults. */
@@ -147,6 +184,7 @@ typedef struct {
     uint32_t next_call;
     uint32_t loops_left;
     int32_t poll_credit;
+    td_status refusal; /* why a kernel's `verify` failed, if it says */
 } td_runtime;
 
 /* Verifies every offset, size and parameter, then resets the variables. Nothing is copied: the program,

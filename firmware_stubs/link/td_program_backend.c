@@ -18,6 +18,11 @@ static td_status load(td_load_request *request)
                           .loop_limit = port->loop_limit,
                           .custom_kernels = port->custom_kernels,
                           .custom_kernel_count = port->custom_kernel_count};
+    uint32_t padding = td_attached_npu() ? (uint32_t)(-(uintptr_t)request->arena % TD_NPU_ALIGNMENT) : 0;
+    if (padding && padding <= request->arena_bytes) {
+        request->arena = (uint8_t *)request->arena + padding;
+        request->arena_bytes -= padding;
+    }
     td_status status = td_load(&runtime, request->payload, request->payload_bytes, request->arena,
                                request->arena_bytes, &options);
     request->arena_needed = runtime.arena_bytes;
@@ -62,6 +67,13 @@ static void describe_kernels(void)
     td_describe_text("\n");
 }
 
+static void describe_npu(const td_npu *npu)
+{
+    td_describe_number("npu_product", npu->product);
+    td_describe_number("npu_macs", npu->macs);
+    td_describe_number("npu_fast", npu->fast_bytes);
+}
+
 static void describe(void)
 {
     const td_port *port = td_device.port;
@@ -73,6 +85,7 @@ static void describe(void)
     td_describe_number("kernel_abi", TD_KERNEL_ABI);
     td_describe_number("kernel_core", td_build_core());
     describe_kernels();
+    if (td_attached_npu()) describe_npu(td_attached_npu());
     for (uint32_t i = 0; i < port->custom_kernel_count; i++) {
         td_describe_text("custom=");
         td_describe_text(port->custom_kernels[i].domain_name);

@@ -1,6 +1,18 @@
 /* What the runtime gives to kernels. */
 #include "td_kernel.h"
 
+static const td_npu *attached_npu;
+
+void td_attach_npu(const td_npu *npu)
+{
+    attached_npu = npu;
+}
+
+const td_npu *td_attached_npu(void)
+{
+    return attached_npu;
+}
+
 uint32_t td_width(uint32_t type)
 {
     static const uint8_t widths[] = {

@@ -116,6 +116,7 @@ static td_status verify_call(td_call *call, const td_call_entry *entry)
     const td_kernel *kernel = td_find_kernel(runtime->kernels, entry->kernel);
     if (!kernel) return TD_NO_KERNEL;
     if (kernel->verify(call)) return TD_OK;
+    if (runtime->refusal != TD_OK) return runtime->refusal;
     return entry->kernel == TD_CUSTOM_KERNEL_ID ? TD_NO_CUSTOM_KERNEL : TD_BAD_PROGRAM;
 }
 

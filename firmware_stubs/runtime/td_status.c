@@ -22,6 +22,8 @@ const char *td_status_name(td_status status)
         NAMED(TD_CUSTOM_FAILED);
         NAMED(TD_NOT_LOADED);
         NAMED(TD_NO_VARIABLE);
+        NAMED(TD_WRONG_NPU);
+        NAMED(TD_NPU_FAILED);
         NAMED(TD_SELFTEST_FAILED);
         NAMED(TD_NO_GOLDENS);
         default: return "an unknown td_status";

@@ -19,8 +19,9 @@ from tosa_deploy.formats.tensors import read_tensors
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.graph.values import slots
+from tosa_deploy.npu.parts import Pipeline
 from tosa_deploy.package import pack, read_package
-from tosa_deploy.package.parts import Pipeline, prove_equal
+from tosa_deploy.package.npu_proof import prove_equal
 from tosa_deploy.spec.target import Target, load_target
 
 U55 = load_target("ethos-u55")

@@ -125,6 +125,10 @@ CODES = {
     # Found later than a check: by the compiler, by Vela, or against what a device says of itself.
     "arena-budget": _target("The arena exceeds the target's `arena_bytes`.", "try --optimize memory"),
     "program-budget": _target("The program exceeds the target's `program_bytes`.", "use a smaller model"),
+    "device-npu": _target(
+        "A command stream is for another NPU than the device's, or needs more fast memory.",
+        "compile the model for that device",
+    ),
     "npu-operator": _target("Vela cannot put an operator on the NPU.", "replace it, or leave it to the CPU"),
     "firmware-unsupported": _target("The firmware cannot run a form.", "run it on the device 'sim'"),
     "firmware-size": _target("A tensor is too large for the firmware to address.", "split the tensor"),

@@ -23,6 +23,10 @@ SAME_SIMULATOR = Caveat("same-simulator", "the simulator was held against itself
 NPU_NOT_RUN = Caveat(
     "npu-not-run", "the package's NPU parts did not run: a CPU computed the whole graph", "unproven"
 )
+NPU_IDLE = Caveat("npu-not-run", "nothing ran on the NPU: a CPU computed the whole graph", "unproven")
+STREAMS_DIFFER = Caveat(
+    "streams-differ", "the package's program does not hold the command streams of its parts", "failure"
+)
 
 
 def has_no_number(arrays: Sequence[Array]) -> bool:

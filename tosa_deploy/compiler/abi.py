@@ -136,6 +136,8 @@ _FILE = "kernels/fused/td_fused_quantize.c"
 QUANTIZE = Struct(_FILE, "quantize_params", width=U32, scale=F32, zero_point=I32, minimum=I32, maximum=I32)
 DEQUANTIZE = Struct(_FILE, "dequantize_params", width=U32, scale=F32, zero_point=F32)
 
+NPU = Struct("kernels/fused/td_npu.c", "npu_params", fast_bytes=U32, tensor_offsets=Repeated(U32))
+
 # ---- Helium ----
 
 _FILE = "kernels/helium/td_mve_window.h"
@@ -281,6 +283,7 @@ _TABLE = (
     Kernel(160, "fused_binary", BINARY, f"MUL MAXIMUM MINIMUM {_SUMS}"),
     Kernel(161, "fused_linear_add", BINARY, _SUMS),
     Kernel(162, "fused_sum", SUM, "REDUCE_SUM RESCALE CLAMP"),
+    Kernel(163, "npu", NPU, ""),
     Kernel(164, "fused_quantize", QUANTIZE, "MUL CAST ADD"),
     Kernel(165, "fused_dequantize", DEQUANTIZE, "CAST SUB MUL"),
     Kernel(170, "fused_softmax", SOFTMAX, ""),

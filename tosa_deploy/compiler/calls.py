@@ -56,6 +56,8 @@ class Call:
     """What a copy reads and writes, where its parameters pick those out of whole operands."""
     target: Label | None = None
     """Where a jump goes: always, or with an input only if that is false."""
+    places: Sequence[int] = ()
+    """For an NPU: where in the scratch memory each tensor among the inputs, and each output, must lie."""
 
     @property
     def reads(self) -> list[Tensor]:
@@ -103,6 +105,8 @@ class Listing:
     aliases: dict[Tensor, Tensor] = field(default_factory=dict)
     kernels: dict[Kernel, Operator] = field(default_factory=dict)
     """Each with the first operator that needs it."""
+    pins: dict[Tensor, int] = field(default_factory=dict)
+    """The tensors that must lie at an offset from the start of an NPU's workspace."""
 
     def root(self, tensor: Tensor) -> Tensor:
         """The tensor whose bytes one of the IR's tensors is. Calls and outputs name only such roots."""

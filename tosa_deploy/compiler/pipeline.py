@@ -16,6 +16,7 @@ from tosa_deploy.compiler.ir.verify import find_faults
 from tosa_deploy.compiler.limits import MAX_BYTES, too_large
 from tosa_deploy.compiler.lowering import lower
 from tosa_deploy.compiler.memory.arena import lay_out
+from tosa_deploy.compiler.memory.pinning import pin_operands
 from tosa_deploy.compiler.memory.proof import UnsoundError, prove
 from tosa_deploy.compiler.memory.relocation import relocate
 from tosa_deploy.compiler.passes import (
@@ -72,7 +73,7 @@ Watcher = Callable[[str, Callable[[], str]], None]
 """Is given the name of each stage that has run, and a function that prints the result."""
 
 
-def _ignore(name: str, text: Callable[[], str]) -> None:
+def ignore_stage(name: str, text: Callable[[], str]) -> None:
     pass
 
 
@@ -81,7 +82,7 @@ def compile_graph(
     backend: BackendName = "portable",
     optimize: Optimize = "speed",
     missing: Collection[Kernel] = (),
-    watch: Watcher = _ignore,
+    watch: Watcher = ignore_stage,
 ) -> Program:
     """The graph must be legal TOSA with static shapes. Raises CheckError if no firmware can run it.
 
@@ -91,6 +92,9 @@ def compile_graph(
         raise CheckError(Report(findings))
     entry = run_passes(graph, Options(optimize), watch)
     listing = lower(entry, graph.variables, KERNEL_SETS[backend].without(missing), optimize)
+    listing = pin_operands(listing)
+    if listing.pins and all("portable" in kernel.backends for kernel in listing.kernels):
+        backend = "portable"  # so that the very bytes that ship also run on the model of the NPU
     arena = lay_out(listing)
     watch("lower", lambda: listing_text(listing, arena))
     if optimize != "none":
@@ -123,7 +127,7 @@ def dump_to(folder: PathLike | None) -> Watcher:
     return write
 
 
-def run_passes(graph: Graph, options: Options, watch: Watcher = _ignore) -> Body:
+def run_passes(graph: Graph, options: Options, watch: Watcher = ignore_stage) -> Body:
     entry = build_ir(graph)
     watch("build", lambda: ir_text(entry))
     for name, run in PASSES.items() if options.optimize != "none" else ():

@@ -7,6 +7,7 @@ from tosa_deploy.compiler.limits import MAX_BYTES, STORED, too_large, unsupporte
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.graph import Graph, Operator, Tensor
+from tosa_deploy.graph.npu_operator import is_npu_operator, stream_of
 from tosa_deploy.spec.elements import Element
 
 STRUCTURAL = {"CONST", "CONST_SHAPE", "VARIABLE_READ", "VARIABLE_WRITE", "COND_IF", "WHILE_LOOP"}
@@ -30,6 +31,11 @@ def _operator_findings(operator: Operator) -> Iterator[Finding]:
         yield unsupported(operator.name, "this operator, which TOSA 1.0 lacks", operator.location)
     else:
         yield from _tensor_findings(operator.name, [*operator.inputs, *operator.outputs], operator.location)
+    if is_npu_operator(operator):
+        try:
+            stream_of(operator)
+        except ValueError as error:
+            yield unsupported(operator.name, str(error), operator.location)
 
 
 def support_findings(graph: Graph) -> list[Finding]:

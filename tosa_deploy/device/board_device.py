@@ -9,16 +9,17 @@ from typing import TypeVar
 from tosa_deploy.device import fit
 from tosa_deploy.device.base import Device, Model
 from tosa_deploy.device.board_model import BoardModel, CycleTracer
-from tosa_deploy.device.payload import Payload, choose_backend, compile_for, make_payload
+from tosa_deploy.device.payload import Payload, choose_backend, compile_for, deploy_for, make_payload
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Location
 from tosa_deploy.graph import Graph
 from tosa_deploy.link.client import Client, Loaded, Progress
-from tosa_deploy.link.description import Description
+from tosa_deploy.link.description import Backend, Description
 from tosa_deploy.link.line import Line
 from tosa_deploy.link.protocol import Region, Span, Status, status_text
 from tosa_deploy.link.session import Session, SessionLostError
+from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.spec.cores import Optimize
 
 logger = logging.getLogger(__name__)
@@ -61,16 +62,25 @@ class BoardDevice(Device):
             self.close()
             raise
 
-    def load_program(self, graph: Graph, program: bytes | None, optimize: Optimize = "speed") -> Model:
+    @property
+    def backend(self) -> Backend:
+        return choose_backend(self.description, self._backend_name)
+
+    def load_program(
+        self,
+        graph: Graph,
+        program: bytes | None,
+        optimize: Optimize = "speed",
+        deployment: Deployment | None = None,
+    ) -> Model:
         """Load a prepared graph's stored program, which is rebuilt, with a note, if it does not match."""
-        backend = choose_backend(self.description, self._backend_name)
-        payload = make_payload(graph, backend, optimize, program)
+        payload = make_payload(graph, self.backend, optimize, program, deployment)
         model = BoardModel(graph, payload, self._with_model, self._cycle_tracer(payload))
         self._with_model(model, lambda client: None)
         return model
 
     def dump_passes(self, folder: PathLike, graph: Graph, optimize: Optimize) -> None:
-        compile_for(graph, choose_backend(self.description, self._backend_name), optimize, folder)
+        compile_for(graph, self.backend, optimize, folder, deploy_for(graph, self.backend, optimize))
 
     def close(self) -> None:
         self._resident = None  # its next use should say that the device is closed
@@ -80,7 +90,7 @@ class BoardDevice(Device):
             self._line = None
 
     def _load(self, graph: Graph, optimize: Optimize) -> Model:
-        return self.load_program(graph, None, optimize)
+        return self.load_program(graph, None, optimize, deploy_for(graph, self.backend, optimize))
 
     def _cycle_tracer(self, payload: Payload) -> CycleTracer | None:
         """None where cycles cannot be estimated."""

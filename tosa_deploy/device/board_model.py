@@ -27,6 +27,7 @@ _FAILURES: dict[int, tuple[type[RunError], str]] = {
     Status.UNINITIALISED_VARIABLE: (UnpredictableError, "a variable is read, but nothing has initialised it"),
     Status.LOOP_LIMIT: (RunError, "the loops have reached the firmware's limit on iterations"),
     Status.CUSTOM_FAILED: (RunError, "a CUSTOM kernel or the back end failed"),
+    Status.NPU_FAILED: (RunError, "the NPU reported an error"),
 }
 
 

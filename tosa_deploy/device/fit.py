@@ -7,9 +7,11 @@ from tosa_deploy.compiler import Program
 from tosa_deploy.errors import CheckError, DeviceError, UsageError
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph, Operator
+from tosa_deploy.graph.npu_operator import is_npu_operator, stream_of
 from tosa_deploy.link.description import Backend, Description
 from tosa_deploy.link.protocol import Region
 from tosa_deploy.spec.features import EXTENSIONS, PROFILES
+from tosa_deploy.spec.npus import npu_of_payload
 from tosa_deploy.spec.target import Target
 
 _ALIGNMENT = 16
@@ -27,6 +29,24 @@ def require_features(graph: Graph, backend: Backend) -> None:
         if name := _missing_operator(operator, backend):
             missing.setdefault(name, operator)
     _refuse(findings + [_operator_finding(name, operator, backend) for name, operator in missing.items()])
+
+
+def require_npu(graph: Graph, backend: Backend) -> None:
+    """The NPU that each command stream was compiled for, with enough fast memory."""
+    for operator in filter(is_npu_operator, graph.main.walk()):
+        stream = stream_of(operator)
+        wanted = npu_of_payload(stream.payload)
+        if wanted and wanted.name != backend.npu:
+            message = f"a command stream is for {wanted.name}, and the device has {backend.npu or 'no NPU'}"
+            fix = (
+                f"compile the model for {backend.npu}" if backend.npu else f"use a device with {wanted.name}"
+            )
+            _refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
+        needed, available = stream.fast_bytes, backend.npu_fast_bytes
+        if needed > available:
+            message = f"a command stream needs {needed:,} bytes of fast memory, and the NPU has {available:,}"
+            fix = "give ethosu_init that much, or compile the model for the memory mode shared-sram"
+            _refuse([Finding("device-npu", "target", message, operator.location, needed, available, fix)])
 
 
 def require_kernels(program: Program, backend: Backend) -> None:
@@ -102,6 +122,8 @@ def _target(backend: Backend) -> Target:
 
 def _missing_operator(operator: Operator, backend: Backend) -> str | None:
     if operator.name == "CUSTOM" and backend.payload == "program":
+        if is_npu_operator(operator):
+            return None
         key = (operator.attrs["domain_name"], operator.attrs["operator_name"])
         return None if key in backend.custom_operators else f"CUSTOM '{key[1]}' of the domain '{key[0]}'"
     if backend.operators is None or operator.is_constant or operator.name in backend.operators:

@@ -2,19 +2,23 @@
 
 import logging
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flatbuffers.table import Table
 
 from tosa_deploy.compiler import Program, compile_graph, dump_to
 from tosa_deploy.compiler.abi import KERNELS
-from tosa_deploy.device.fit import require_features, require_kernels
+from tosa_deploy.device.fit import require_features, require_kernels, require_npu
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
+from tosa_deploy.graph.npu_operator import is_npu_operator
 from tosa_deploy.link.description import Backend, Description
+from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.spec.cores import BACKENDS, Optimize
+from tosa_deploy.spec.npus import NPUS
+from tosa_deploy.spec.target import load_target
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +34,7 @@ class Payload:
     """0 if only the back end can tell."""
     program: Program | None = None
     """Where `data` is a program whose steps are known."""
+    uses_npu: bool = False
 
 
 def choose_backend(description: Description, name: str | None) -> Backend:
@@ -47,24 +52,53 @@ def choose_backend(description: Description, name: str | None) -> Backend:
     )
 
 
-def compile_for(graph: Graph, backend: Backend, optimize: Optimize, dump: PathLike | None = None) -> Program:
+def deploy_for(graph: Graph, backend: Backend, optimize: Optimize) -> Deployment | None:
+    """Has Vela compile what the device's NPU can run, unless the graph already has command streams."""
+    if not backend.npu or any(map(is_npu_operator, graph.main.walk())):
+        return None
+    from tosa_deploy.npu.placement import plan_for_npu
+
+    require_features(graph, backend)
+    fast = backend.npu_fast_bytes if NPUS[backend.npu].family != "ethos-u55" else 0
+    target = load_target(f"{backend.npu}:{'dedicated-sram' if fast else 'shared-sram'}")
+    plan = plan_for_npu(graph, replace(target, arena_bytes=fast or None), optimize)
+    return plan.deployment if any(plan.compiled) else None
+
+
+def compile_for(
+    graph: Graph,
+    backend: Backend,
+    optimize: Optimize,
+    dump: PathLike | None = None,
+    deployment: Deployment | None = None,
+) -> Program:
     missing = {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
+    if deployment:
+        return deployment.compile(backend.kernel_core, optimize, missing, dump_to(dump))
     return compile_graph(graph, backend.kernel_core, optimize, missing, dump_to(dump))
 
 
-def make_payload(graph: Graph, backend: Backend, optimize: Optimize, stored: bytes | None = None) -> Payload:
+def make_payload(
+    graph: Graph,
+    backend: Backend,
+    optimize: Optimize,
+    stored: bytes | None = None,
+    deployment: Deployment | None = None,
+) -> Payload:
     """Raises CheckError if the back end cannot run the graph."""
     require_features(graph, backend)
     if backend.payload == "tosa":
         return Payload(backend, tosa_bytes(graph))
-    program = compile_for(graph, backend, optimize)
+    program = compile_for(graph, backend, optimize, deployment=deployment)
+    require_npu(deployment.graph if deployment else graph, backend)
+    uses_npu = KERNELS["npu"] in program.kernels
     if stored is not None and stored != program.data:
         try:
-            return Payload(backend, stored, _stored_arena_bytes(stored, backend))
+            return Payload(backend, stored, _stored_arena_bytes(stored, backend), uses_npu=uses_npu)
         except _MismatchError as mismatch:
             logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
     require_kernels(program, backend)
-    return Payload(backend, program.data, program.arena_bytes, program)
+    return Payload(backend, program.data, program.arena_bytes, program, uses_npu)
 
 
 def _payload_text(backend: Backend) -> str:
@@ -88,12 +122,13 @@ def _stored_arena_bytes(data: bytes, backend: Backend) -> int:
         )
         if (version, abi) != backend.program_format:
             raise _MismatchError(f"has version {version} and kernel ABI {abi}, unlike the firmware")
-        if BACKENDS[code] != backend.kernel_core:
+        calls = table.Vector(fields[_CALLS_FIELD])
+        kernels = data[calls : calls + _CALL_BYTES * table.VectorLen(fields[_CALLS_FIELD]) : _CALL_BYTES]
+        is_for_any_core = BACKENDS[code] == "portable" and KERNELS["npu"].id in kernels
+        if BACKENDS[code] != backend.kernel_core and not is_for_any_core:
             raise _MismatchError(
                 f"is for {BACKENDS[code]} kernels and the device has {backend.kernel_core} ones"
             )
-        calls = table.Vector(fields[_CALLS_FIELD])
-        kernels = data[calls : calls + _CALL_BYTES * table.VectorLen(fields[_CALLS_FIELD]) : _CALL_BYTES]
     except (struct.error, IndexError, TypeError):
         raise _MismatchError("cannot be read") from None
     if not all(map(backend.has_kernel, kernels)):

@@ -8,6 +8,8 @@ from tosa_deploy.device.base import Device
 from tosa_deploy.errors import UsageError
 from tosa_deploy.firmware.boards import BOARDS, advice_on_core
 from tosa_deploy.link.line import Line, Reset
+from tosa_deploy.spec.npus import MODELLED, NPUS
+from tosa_deploy.spec.presets import PRESETS
 
 if TYPE_CHECKING:
     from tosa_deploy.firmware.build import BuildOptions
@@ -16,10 +18,13 @@ if TYPE_CHECKING:
 DEFAULT_BAUD = 115200
 DEFAULT_TIMEOUT = 10.0
 
+_USUAL_NPUS = ("ethos-u55-128", "ethos-u65-256")
+
 BUILT_IN = {
     "sim": "the NumPy simulator",
     "ref": "Arm's reference model, from tosa-tools",
     **{board.name: board.summary for board in BOARDS},
+    **{f"npu:{name}": "our model of that NPU, beside the host's firmware" for name in _USUAL_NPUS},
 }
 """The devices that need no hardware, with a few words on each."""
 
@@ -27,16 +32,32 @@ _LONGEST_TIMEOUT = 1_000_000
 _PORT = re.compile(r"[/\\]|^COM\d+$", re.IGNORECASE)
 
 
+def is_built_in(name: str) -> bool:
+    """For a name that `canonical_name` gave."""
+    return name in BUILT_IN or name.startswith("npu:")
+
+
 def canonical_name(name: str) -> str:
     """A built-in device's name in lower case, or a port or URL as it is."""
     if name.strip().lower() in BUILT_IN:
         return name.strip().lower()
+    if name.strip().lower().startswith("npu:"):
+        return _npu_device(name.strip().lower().removeprefix("npu:"))
     if not _PORT.search(name.strip()):
         raise UsageError(
             f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
             f"or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT{advice_on_core(name)}"
         )
     return name.strip()
+
+
+def _npu_device(name: str) -> str:
+    """A family's name stands for the same NPU as in a target."""
+    npu = PRESETS.get(name, {}).get("npu")
+    if npu not in MODELLED:
+        fault = f"there is no model of {npu}" if npu else f"unknown NPU '{name}'"
+        raise UsageError(f"{fault}; choose from {', '.join(f'npu:{one}' for one in MODELLED)}")
+    return f"npu:{npu}"
 
 
 def open_device(
@@ -67,6 +88,12 @@ def open_device(
 
         return ReferenceDevice(timeout)
     timeout = timeout or DEFAULT_TIMEOUT
+    if key.startswith("npu:"):
+        from tosa_deploy.device.npu import NpuDevice
+        from tosa_deploy.firmware.build import BuildOptions
+
+        npu = NPUS[key.removeprefix("npu:")]
+        return NpuDevice(npu, firmware or BuildOptions(), timeout, backend, progress, log)
     for board in BOARDS:
         if key == board.name:
             from tosa_deploy.device.emulated import EmulatedDevice

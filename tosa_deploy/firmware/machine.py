@@ -31,11 +31,25 @@ class Plugin:
         return ["-plugin", f"file={str(self.library).replace(',', ',,')},fd={self.descriptor}"]
 
 
+@dataclass(frozen=True)
+class Peripheral:
+    """What the host's firmware needs in order to reach a model of some hardware in this process."""
+
+    descriptor: int
+    setting: str
+    """For its environment, as NAME=VALUE."""
+
+
 class Machine:
     """Boots when its first client connects to `url`, and serves one client after another until closed."""
 
     def __init__(
-        self, firmware: Firmware, port: int = 0, share_ram: bool = False, plugin: Plugin | None = None
+        self,
+        firmware: Firmware,
+        port: int = 0,
+        share_ram: bool = False,
+        plugin: Plugin | None = None,
+        peripheral: Peripheral | None = None,
     ) -> None:
         self.firmware = firmware
         self._ram: IO[bytes] | None = None
@@ -49,6 +63,9 @@ class Machine:
             if plugin:
                 command += plugin.arguments
                 descriptors.append(plugin.descriptor)
+            if peripheral:
+                command = ["env", peripheral.setting, *command]
+                descriptors.append(peripheral.descriptor)
             self._process = GuardedProcess([str(part) for part in command], descriptors)
             resources.callback(self._process.stop)
             self._close = weakref.finalize(self, _close_in, os.getpid(), resources.pop_all())

@@ -7,6 +7,7 @@ from tosa_deploy.compiler.abi import KERNEL_ABI
 from tosa_deploy.compiler.program import PROGRAM_VERSION
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.spec.cores import BACKENDS, BackendName
+from tosa_deploy.spec.npus import NPUS, Npu
 
 TickUnit = Literal["instructions", "cycles", "nanoseconds"]
 
@@ -31,6 +32,9 @@ class Backend:
     """The program version and kernel ABI."""
     kernel_core: BackendName
     kernel_mask: int
+    npu: str | None = None
+    """Such as `ethos-u55-128`."""
+    npu_fast_bytes: int = 0
 
     @property
     def is_usable(self) -> bool:
@@ -85,6 +89,7 @@ def parse_description(data: bytes) -> Description:
 def _backend(index: int, section: _Section) -> Backend:
     code = _number(section, "kernel_core")
     custom = (line.partition("\t") for line in section.get("custom", []))
+    npu = Npu(_number(section, "npu_product"), _number(section, "npu_macs"))
     return Backend(
         index=index,
         name=section["backend"][0],
@@ -98,6 +103,8 @@ def _backend(index: int, section: _Section) -> Backend:
         program_format=(_number(section, "program_version"), _number(section, "kernel_abi")),
         kernel_core=BACKENDS[code] if code < len(BACKENDS) else "portable",
         kernel_mask=_number(section, "kernels", base=16),
+        npu=next((name for name, known in NPUS.items() if known == npu), None),
+        npu_fast_bytes=_number(section, "npu_fast"),
     )
 
 

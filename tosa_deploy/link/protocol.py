@@ -66,6 +66,8 @@ class Status(IntEnum):
     CUSTOM_FAILED = 14
     NOT_LOADED = 15
     NO_VARIABLE = 16
+    WRONG_NPU = 17
+    NPU_FAILED = 18
     BUSY = 64
     NO_SESSION = 65
     FAULT = 66

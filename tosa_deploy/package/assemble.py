@@ -6,21 +6,23 @@ from dataclasses import replace
 from tosa_deploy.checker import check_runnable
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.comparator.vectors import Vectors
-from tosa_deploy.compiler import compile_graph, dump_to
+from tosa_deploy.compiler import Program, compile_graph, dump_to
 from tosa_deploy.errors import CheckError
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
 from tosa_deploy.formats.tensors import Invocations, state_bytes, tensor_bytes
 from tosa_deploy.graph import Graph
+from tosa_deploy.npu.placement import Plan, plan_for_npu
+from tosa_deploy.npu.vela import accelerator_in
 from tosa_deploy.package import manifest
 from tosa_deploy.package.container import Manifest, seal
 from tosa_deploy.package.contents import Golden
 from tosa_deploy.package.goldens import make_goldens
-from tosa_deploy.package.npu import build_for_npu
+from tosa_deploy.package.npu_parts import describe_parts
 from tosa_deploy.records import Record
 from tosa_deploy.spec.cores import Optimize
-from tosa_deploy.spec.target import Target, backend_for
+from tosa_deploy.spec.target import Target, backend_for, retargeted
 
 
 def pack(
@@ -37,6 +39,8 @@ def pack(
 
     The goldens are made from `vectors`, or else from `seed`. Empty vectors give a package without any.
     """
+    if target.npu and (named := accelerator_in(vela_options)):
+        target = retargeted(target, named)
     _refuse(check_runnable(graph, cpu_side(target)).findings)
     content = tosa_bytes(graph)
     description: Manifest = {
@@ -49,24 +53,46 @@ def pack(
     # All else is made from the stored file, which is what a reader of the package has.
     stored = read_tosa(content, graph.source or manifest.MODEL_FILE)
     manifest.restore_ports(stored, Record(description, stored.source or "the graph"))
-    program = compile_graph(stored, backend_for(target), optimize, watch=dump_to(dump_passes))
+    program, plan = compile_for_target(stored, target, optimize, vela_options, dump_passes)
     description["program"] = manifest.describe_program(program, manifest.PROGRAM_FILE)
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: program.data}
-    memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
+    memory = memory_needs(program, plan)
+    _refuse(budget_findings(target, Location(graph.source), **memory))
 
     golden, outputs_from = make_goldens(stored, vectors, seed, optimize)
-    if target.npu:
+    if plan:
         proof = golden.inputs or random_inputs(stored, DEFAULT_RANDOM)
-        build = build_for_npu(stored, target, program.backend, optimize, proof, vela_options)
-        description["npu"], memory = build.description, build.memory
-        files |= build.files
-    _refuse(budget_findings(target, Location(graph.source), **memory))
+        description["npu"] = describe_parts(plan, backend_for(target), optimize, proof, files)
     description["memory"] = memory
     description["golden"] = {
         "invocations": len(golden.inputs),
         "outputs_from": outputs_from,
     }
     return seal(description, files | _golden_files(stored, golden))
+
+
+def compile_for_target(
+    graph: Graph,
+    target: Target,
+    optimize: Optimize = "speed",
+    vela_options: Sequence[str] = (),
+    dump_passes: PathLike | None = None,
+) -> tuple[Program, Plan | None]:
+    """Raises CheckError if the target has an NPU that can run no part of the graph."""
+    backend, watch = backend_for(target), dump_to(dump_passes)
+    if not target.npu:
+        return compile_graph(graph, backend, optimize, watch=watch), None
+    plan = plan_for_npu(graph, target, optimize, vela_options)
+    if not any(plan.compiled):
+        _refuse(plan.obstacles)
+    return plan.deployment.compile(backend, optimize, watch=watch), plan
+
+
+def memory_needs(program: Program, plan: Plan | None) -> dict[str, int]:
+    needs = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
+    if plan:
+        needs["fast_bytes"] = max((one.stream.fast_bytes for one in plan.compiled if one), default=0)
+    return needs
 
 
 def cpu_side(target: Target) -> Target:
@@ -84,8 +110,10 @@ def cpu_side(target: Target) -> Target:
 
 
 def budget_findings(
-    target: Target, location: Location, program_bytes: int, arena_bytes: int
+    target: Target, location: Location, program_bytes: int, arena_bytes: int, fast_bytes: int = 0
 ) -> list[Finding]:
+    """An NPU's fast memory is apart from the arena, so the budget bounds each, and not their sum."""
+    arena_bytes = max(arena_bytes, fast_bytes)
     budgets = (
         ("program", program_bytes, target.program_bytes, "use a smaller model, or raise program_bytes"),
         ("arena", arena_bytes, target.arena_bytes, "try --optimize memory, or raise arena_bytes"),

@@ -11,6 +11,7 @@ from tosa_deploy.formats.limits import MAX_INVOCATIONS
 from tosa_deploy.formats.tensors import parse_tensors
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import Role
+from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.package.container import Manifest, unseal
 from tosa_deploy.package.manifest import (
     GOLDEN_FILES,
@@ -20,6 +21,7 @@ from tosa_deploy.package.manifest import (
     read_target,
     restore_ports,
 )
+from tosa_deploy.package.npu_parts import read_deployment
 from tosa_deploy.records import Record
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.target import Target
@@ -46,8 +48,18 @@ class Package:
 
     @property
     def program(self) -> bytes:
-        """The whole graph, compiled for the target's core."""
+        """The whole graph, compiled for the target's core and any NPU."""
         return self.files[PROGRAM_FILE]
+
+    def deployment(self, graph: Graph) -> Deployment | None:
+        """For an NPU: `graph`, which is the package's made runnable, with its parts' command streams."""
+        npu = self.manifest.get("npu")
+        return read_deployment(graph, npu, self.files) if npu else None
+
+    @property
+    def calls_npu(self) -> bool:
+        """Whether `program` does. In a package from 0.1.0 it is for the CPU alone."""
+        return "npu" in self.manifest["program"].get("kernels", ())
 
 
 def read_package(content: bytes | mmap, source: str) -> Package:

@@ -88,6 +88,7 @@ def check_programs(manifest: Record, files: Collection[str]) -> None:
     """After this, reports and C export may take these keys as they are."""
     program = manifest.require_record("program")
     program.require("core", str)
+    program.get("kernels", list)
     _require_counts(program, "version", "kernel_abi", "arena_bytes")
     _require_counts(manifest.require_record("memory"), "program_bytes", "arena_bytes")
     if "npu" in manifest.content:
@@ -111,6 +112,8 @@ def _check_npu(npu: Record, files: Collection[str]) -> None:
 
 def _check_part(part: Record, files: Collection[str]) -> None:
     _require_counts(part, "operators", "program_bytes", "arena_bytes")
+    for run in part.records("steps", "run of steps") if "steps" in part.content else ():
+        _require_counts(run, "first", "count")
     on_npu = part.require("unit", str) == "npu"
     _require_files(part, files, *(("command_stream", "weights") if on_npu else ("file",)))
     if on_npu or "estimated_cycles" in part.content:

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from tosa_deploy.device.base import Device
-from tosa_deploy.device.registry import BUILT_IN, canonical_name
+from tosa_deploy.device.registry import canonical_name, is_built_in
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import write_file
 from tosa_deploy.firmware.cache import cache_folder, digest
@@ -89,7 +89,7 @@ class BoardPool:
         raise DeviceError("\n".join(str(self._failure_of(name)) for name in names))
 
     def _try_to_hold(self, name: str) -> bool:
-        lock = None if name in BUILT_IN else FileLock(cache_folder() / f"board-{_identity(name)}.lock")
+        lock = None if is_built_in(name) else FileLock(cache_folder() / f"board-{_identity(name)}.lock")
         try:
             if lock:
                 lock.acquire(blocking=False)

@@ -3,12 +3,7 @@
 from typing import Any
 
 from tosa_deploy.spec.cores import CORES
-
-NPUS = (
-    *(f"ethos-u55-{macs}" for macs in (32, 64, 128, 256)),
-    *(f"ethos-u65-{macs}" for macs in (256, 512)),
-    *(f"ethos-u85-{macs}" for macs in (128, 256, 512, 1024, 2048)),
-)
+from tosa_deploy.spec.npus import NPUS
 
 _EVERYTHING = {"spec": "1.0", "level": "8k", "profiles": "all", "extensions": "all"}
 _INTEGER = {"spec": "1.0", "level": "8k", "profiles": "pro-int", "extensions": "none"}
@@ -40,3 +35,4 @@ PRESETS: dict[str, dict[str, Any]] = {
     "ethos-u65": {**_ETHOS, "npu": "ethos-u65-256", "dropped_operators": _NOT_ON_U55_OR_U65},
     "ethos-u85": {**_ETHOS, "npu": "ethos-u85-256", "extensions": (*_ETHOS["extensions"], "controlflow")},
 }
+PRESETS |= {name: {**PRESETS[npu.family], "npu": name} for name, npu in NPUS.items()}

@@ -1,7 +1,7 @@
 """What a graph is checked against, and the presets and files that describe it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from tosa_deploy.files import PathLike
 from tosa_deploy.spec.cores import CORES, BackendName, Core
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.features import EXTENSIONS, LEVELS, LIMITS, MX_EXTENSIONS, PROFILES, VERSIONS, Need
+from tosa_deploy.spec.npus import MEMORY_MODES, NPUS
 from tosa_deploy.spec.operators import OPERATORS
-from tosa_deploy.spec.presets import NPUS, PRESETS
+from tosa_deploy.spec.presets import PRESETS
 
 _ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
     "version": {
@@ -49,6 +50,8 @@ class Target:
     core: str | None = None
     npu: str | None = None
     name: str | None = field(default=None, compare=False)
+    memory_mode: str | None = None
+    """The NPU's. Without one, a U55 has `shared-sram`, and a U65 or U85 `dedicated-sram`."""
 
     def __post_init__(self) -> None:
         normal = {
@@ -60,11 +63,14 @@ class Target:
             "dropped_operators": _operator_names(self.dropped_operators),
             "core": self.core and _one("core", self.core, CORES),
             "npu": self.npu and _one("NPU", self.npu, NPUS),
+            "memory_mode": self.memory_mode and _one("memory mode", self.memory_mode, MEMORY_MODES),
         }
         for name, setting in normal.items():
             object.__setattr__(self, name, setting)
         if not self.profiles:
             raise UsageError(f"a target needs a profile; choose from {', '.join(PROFILES)}")
+        if self.memory_mode == "dedicated-sram" and self.npu and NPUS[self.npu].family == "ethos-u55":
+            raise UsageError("an Ethos-U55 cannot write to its second port, so it has no mode dedicated-sram")
         for name, value in self.limits.items():
             if type(value) is not int or not 0 <= value <= LEVELS[self.level][name]:
                 most = LEVELS[self.level][name]
@@ -108,6 +114,20 @@ def backend_for(target: Target) -> BackendName:
     return CORES[target.core].backend if target.core else "portable"
 
 
+def retargeted(target: Target, npu: str) -> Target:
+    """For another NPU. What its old family lacked is forgotten, and the user's own limits stay."""
+    changed = replace(target, npu=npu)
+    if changed.npu == target.npu:
+        return target
+    old, new = (Target(**PRESETS[str(one.npu)]) for one in (target, changed))
+    return replace(
+        changed,
+        name=changed.npu if target.name in PRESETS else target.name,
+        extensions=new.extensions if target.extensions == old.extensions else target.extensions,
+        dropped_operators={*target.dropped_operators} - {*old.dropped_operators} | {*new.dropped_operators},
+    )
+
+
 def load_target(source: PathLike) -> Target:
     """A preset by name, or a target file."""
     return Target(**target_settings(source))
@@ -118,6 +138,9 @@ def target_settings(source: PathLike) -> dict[str, Any]:
     name = _key(str(source))
     if name in PRESETS:
         return {"name": name, **PRESETS[name]}
+    preset, _, memory_mode = name.partition(":")
+    if "npu" in PRESETS.get(preset, ()):
+        return {"name": name, **PRESETS[preset], "memory_mode": memory_mode}
     if not Path(source).suffix and not Path(source).exists():
         raise UsageError(f"the target '{source}' is neither a file nor one of {', '.join(PRESETS)}")
     # Most runs read no TOML, and its parser is slow to import.

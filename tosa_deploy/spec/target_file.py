@@ -9,7 +9,7 @@ FORMAT = 1
 LARGEST_FILE = 1 << 16
 
 _KINDS: dict[str, type] = {
-    **dict.fromkeys(("name", "level", "core", "npu", "spec"), str),
+    **dict.fromkeys(("name", "level", "core", "npu", "memory_mode", "spec"), str),
     **dict.fromkeys(("profiles", "extensions", "dropped_operators"), list),
     **dict.fromkeys(
         ("strict", "validate_function_signature", "allow_invalid_op_datatype_combinations"), bool

@@ -10,6 +10,7 @@ from tosa_deploy.compiler.backends.binary_params import binary_call, pack_narrow
 from tosa_deploy.compiler.backends.generic.movement import copy, crop, shift, transpose
 from tosa_deploy.compiler.backends.generic.products import float_layer
 from tosa_deploy.compiler.backends.generic.windows import fourier
+from tosa_deploy.compiler.backends.npu import npu_calls
 from tosa_deploy.compiler.calls import Call, Lowerings, Overlap
 from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Tensor
@@ -135,6 +136,7 @@ _EVERY_NODE: Lowerings = {
     ir.Softmax: lambda node, _: [_softmax(node)],
     ir.Quantize: lambda node, _: [_quantize(node)],
     ir.Dequantize: lambda node, _: [_dequantize(node)],
+    ir.Npu: lambda node, _: npu_calls(node),
     ir.Copy: lambda node, _: [copy(node.input, node.output)],
     ir.Transpose: lambda node, _: [transpose(node.input, node.output, node.shape, node.perms)],
     ir.Crop: lambda node, _: [crop(node.input, node.output, node.shape, node.start, node.size)],

@@ -78,7 +78,12 @@ def serialize(listing: Listing, arena: Arena, backend: BackendName) -> bytes:
         head = (call.kernel.id, index in step_starts, len(call.inputs), len(outputs), len(operands))
         params = abi.JUMP.pack(target=listing.labels[call.target]) if call.target else call.params
         calls.append(_CALL_HEAD.pack(*head) + table.constant(params))
-        operands += map(table.encode, (*call.inputs, *outputs))
+        operands += (
+            table.constant(one, _DATA_ALIGNMENT)
+            if call.places and isinstance(one, bytes)
+            else table.encode(one)
+            for one in (*call.inputs, *outputs)
+        )
     vectors = (
         [table.encode(tensor) for tensor in listing.inputs],
         [table.encode(tensor) for tensor in listing.outputs],

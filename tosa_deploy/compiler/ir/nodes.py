@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.graph import Block, Operator, Tensor, Variable
+from tosa_deploy.graph.npu_operator import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +150,23 @@ class Generic(Node):
     @property
     def has_effects(self) -> bool:
         return self.operator.name == "CUSTOM"
+
+
+@dataclass(frozen=True, eq=False)
+class Npu(Node):
+    """A command stream, which an Ethos-U runs."""
+
+    stream: Stream
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+    @property
+    def reads(self) -> Sequence[Tensor]:
+        return self.inputs
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return self.outputs
 
 
 class View(Unary):

@@ -65,6 +65,8 @@ class Printer:
             return f"@{printable(value.name)}"
         if isinstance(value, np.ndarray):
             return str(value.ravel().tolist()) if value.size <= _SHOWN_VALUES else f"<{_extents(value)}>"
+        if isinstance(value, bytes):
+            return f"<{len(value)} bytes>"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self.text, value))}]"
         return self._record(value) if is_dataclass(value) else printable(str(value))

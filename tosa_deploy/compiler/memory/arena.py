@@ -11,7 +11,10 @@ from tosa_deploy.compiler.memory.liveness import Lifetime, find_lifetimes
 from tosa_deploy.compiler.memory.planner import Request, plan
 from tosa_deploy.compiler.program import OPERAND_ALIGNMENT, byte_size
 from tosa_deploy.graph import Tensor
+from tosa_deploy.spec import npus
 from tosa_deploy.spec.elements import Element
+
+_SCRATCH_UNIT = 16
 
 
 class Home(NamedTuple):
@@ -45,14 +48,20 @@ def lay_out(listing: Listing) -> Arena:
         top += -top % alignment(tensor)
         homes[tensor] = Home(top, -1, len(listing.calls))
         top += byte_size(tensor)
+    if listing.pins and top % npus.ALIGNMENT >= _SCRATCH_UNIT:
+        # Scratch that is kept apart starts at the state's last whole unit, which must start a cache line.
+        homes = {tensor: home._replace(offset=home.offset + _SCRATCH_UNIT) for tensor, home in homes.items()}
+        top += _SCRATCH_UNIT
 
     scratch = {
         index: Tensor(f"{call.kernel.name} (scratch)", (call.scratch,), Element.INT8)
         for index, call in enumerate(listing.calls)
         if call.scratch
     }
-    lifetimes = {tensor: span for tensor, span in _lifetimes(listing, scratch).items() if tensor not in homes}
+    lifetimes = {one: span for one, span in call_lifetimes(listing, scratch).items() if one not in homes}
     requests = _requests(listing, lifetimes)
+    if listing.pins:
+        _pin(listing, dict(zip(lifetimes, requests, strict=True)), scratch)
     top += -top % max((request.alignment for request in requests), default=1)
     for (tensor, (first, last)), offset in zip(lifetimes.items(), plan(requests), strict=True):
         homes[tensor] = Home(top + offset, first, last)
@@ -60,7 +69,20 @@ def lay_out(listing: Listing) -> Arena:
     return Arena(size, homes, scratch)
 
 
-def _lifetimes(listing: Listing, scratch: dict[int, Tensor]) -> dict[Tensor, Lifetime]:
+def _pin(listing: Listing, requests: dict[Tensor, Request], scratch: dict[int, Tensor]) -> None:
+    """An NPU's workspace lies at the bottom, and holds the call's operands."""
+    numbers = {tensor: number for number, tensor in enumerate(requests)}
+    for tensor, offset in listing.pins.items():
+        requests[tensor].offset = offset
+    for index, call in enumerate(listing.calls):
+        if call.places:
+            workspace = requests[scratch[index]]
+            workspace.offset, workspace.alignment = 0, npus.ALIGNMENT
+            held = (one for one in (*call.inputs, *call.outputs) if isinstance(one, Tensor))
+            workspace.leads = {numbers[tensor]: -byte_size(tensor) for tensor in held}
+
+
+def call_lifetimes(listing: Listing, scratch: dict[int, Tensor]) -> dict[Tensor, Lifetime]:
     uses = [
         [
             whole(item)

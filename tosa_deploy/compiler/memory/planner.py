@@ -27,6 +27,8 @@ class Request:
     alignment: int = _WORD
     leads: dict[int, int] = field(default_factory=dict)
     """The requests that this one may overlap, each with how many bytes earlier it must then start."""
+    offset: int | None = None
+    """Where it must lie. Whoever sets this answers for the overlaps among such blocks."""
 
 
 _Conflict = tuple[int, int, int]
@@ -121,11 +123,12 @@ class _Packing:
         self.conflicts = conflicts
         self.floor = floor
         self.work = 0
+        self.fixed = {index for index, request in enumerate(requests) if request.offset is not None}
         order = sorted(range(len(requests)), key=keys.__getitem__)
         self.ranks = [0.0] * len(requests)
         for rank, index in enumerate(order):
             self.ranks[index] = rank
-        self.offsets = [0] * len(requests)
+        self.offsets = [request.offset or 0 for request in requests]
         self.excess: dict[int, int] = {}
         """How far each block that ends above the lower bound does so."""
         for index in order:
@@ -166,9 +169,11 @@ class _Packing:
     def _lowest_offset(self, index: int) -> int:
         ranks, offsets, rank, conflicts = self.ranks, self.offsets, self.ranks[index], self.conflicts[index]
         self.work += len(conflicts)
-        barred = []
+        barred, fixed = [], self.fixed
+        if index in fixed:
+            return offsets[index]
         for other, low, high in conflicts:
-            if ranks[other] < rank or (ranks[other] == rank and other < index):
+            if ranks[other] < rank or (ranks[other] == rank and other < index) or other in fixed:
                 barred.append((offsets[other] + low, offsets[other] + high))
         barred.sort()
         offset = 0
@@ -215,10 +220,15 @@ def _plan_in_time_order(requests: Sequence[Request]) -> list[int]:
     """Like a heap's allocator, with no overlaps: for graphs that keep thousands of tensors at once."""
     alignment = max(request.alignment for request in requests)
     sizes = [_align(request.size, alignment) for request in requests]
-    offsets = [0] * len(requests)
-    gaps = _Gaps(sum(sizes))
+    offsets = [request.offset or 0 for request in requests]
+    reserved = max((one.offset + one.size for one in requests if one.offset is not None), default=0)
+    gaps = _Gaps(sum(sizes) + _align(reserved, alignment))
+    if reserved:
+        gaps.take(_align(reserved, alignment))
     live: list[tuple[int, int]] = []
     for index in _in_time_order(requests):
+        if requests[index].offset is not None:
+            continue
         while live and live[0][0] < requests[index].first:
             ended = heapq.heappop(live)[1]
             gaps.give(offsets[ended], offsets[ended] + sizes[ended])

@@ -152,7 +152,12 @@ class _Proof:
         for stretch in (*reads.values(), *writes[: call.updates]):
             if not memory.holds(stretch):
                 raise _unsound(index, call, f"reads '{stretch.content.name}' from bytes that do not hold it")
-        if call.scratch:
+        if call.places:
+            workspace = self._stretch(self.arena.scratch[index])
+            _check_places(index, call, [*reads.values(), *writes], workspace, self.arena.size)
+            memory.write(workspace, is_known=False)
+            reads = {}
+        elif call.scratch:
             writes.append(self._stretch(self.arena.scratch[index]))
         _check_overlaps(index, call, reads, writes, self.arena.size)
         is_whole = self._completes(index, call)
@@ -175,6 +180,14 @@ class _Proof:
 
 def _unsound(index: int, call: Call, fault: str) -> UnsoundError:
     return UnsoundError(f"call {index} ({call.kernel.name}) {fault}")
+
+
+def _check_places(index: int, call: Call, operands: list[_Stretch], workspace: _Stretch, size: int) -> None:
+    if workspace.start < 0 or workspace.end > size:
+        raise _unsound(index, call, "has its workspace outside the arena")
+    for operand, offset in zip(operands, call.places, strict=True):
+        if operand.start != workspace.start + offset:
+            raise _unsound(index, call, f"does not have '{operand.content.name}' where its stream expects it")
 
 
 def _check_overlaps(

@@ -1,14 +1,16 @@
 """Decides which steps the NPU runs. The target says what it lacks, and Vela has the last word."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from tosa_deploy.checker import check
 from tosa_deploy.findings import Finding
-from tosa_deploy.graph import Operator
-from tosa_deploy.package.parts import Pipeline
-from tosa_deploy.package.vela import CommandStream, Refused, Vela
+from tosa_deploy.graph import Graph, Operator
+from tosa_deploy.npu.deployment import Deployment, Part
+from tosa_deploy.npu.parts import Pipeline
+from tosa_deploy.npu.vela import Compiled, Refused, Vela
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.target import Target
 
@@ -25,33 +27,44 @@ _WORTH_A_PART = (
 
 
 @dataclass(frozen=True)
-class Placement:
-    span: range
-    stream: CommandStream | None
-    """None for a CPU part."""
+class Plan:
+    deployment: Deployment
+    compiled: Sequence[Compiled | None]
+    """For each part: what Vela made of it, or None if the CPU runs it."""
+    obstacles: list[Finding]
+    """Why the NPU cannot run the whole graph."""
+    vela: Vela
 
 
-class Placer:
+def plan_for_npu(graph: Graph, target: Target, optimize: Optimize, vela_options: Sequence[str] = ()) -> Plan:
+    vela, pipeline = Vela(target, optimize, vela_options), Pipeline(graph)
+    placer = _Placer(pipeline, target, vela)
+    placed = placer.place()
+    parts = [Part(steps, compiled.stream if compiled else None) for steps, compiled in placed]
+    return Plan(Deployment(pipeline, parts), [compiled for _, compiled in placed], placer.obstacles, vela)
+
+
+class _Placer:
     def __init__(self, pipeline: Pipeline, target: Target, vela: Vela) -> None:
         self.obstacles: list[Finding] = []
-        """Why the NPU cannot run the whole graph."""
         self._pipeline = pipeline
         self._steps = pipeline.steps
         self._target = replace(target, validate_function_signature=False)
         self._vela = vela
 
-    def place(self) -> list[Placement]:
+    def place(self) -> list[tuple[range, Compiled | None]]:
         """Parts that cover every step, in order."""
-        on_npu = []
+        on_npu: list[tuple[range, Compiled | None]] = []
         for fits, units in groupby(self._units(), self._fits):
             stretch = list(units)
             on_npu += self._compile(stretch) if fits else []
-        placements, start = [], 0
-        for placement in [*on_npu, Placement(range(len(self._steps), 0), None)]:
-            if start < placement.span.start:
-                placements.append(Placement(range(start, placement.span.start), None))
-            placements.append(placement)
-            start = placement.span.stop
+        placements: list[tuple[range, Compiled | None]] = []
+        start = 0
+        for span, compiled in [*on_npu, (range(len(self._steps), 0), None)]:
+            if start < span.start:
+                placements.append((range(start, span.start), None))
+            placements.append((span, compiled))
+            start = span.stop
         return placements[:-1]
 
     def _units(self) -> Iterator[range]:
@@ -73,12 +86,12 @@ class Placer:
         self.obstacles += findings
         return not findings
 
-    def _compile(self, units: list[range]) -> list[Placement]:
+    def _compile(self, units: list[range]) -> list[tuple[range, Compiled]]:
         placements = []
         while self._is_worthwhile(units):
             count, stream = self._longest_start(units)
             if stream and self._is_worthwhile(units[:count]):
-                placements.append(Placement(_joined(units[:count]), stream))
+                placements.append((_joined(units[:count]), stream))
             units = units[count + 1 :]
         return placements
 
@@ -88,7 +101,7 @@ class Placer:
             len(span) == len(self._steps) or any(self._steps[index].name in _WORTH_A_PART for index in span)
         )
 
-    def _longest_start(self, units: list[range]) -> tuple[int, CommandStream | None]:
+    def _longest_start(self, units: list[range]) -> tuple[int, Compiled | None]:
         """How many units Vela takes. It does not say where it stopped, so the rest is bisection."""
         good, bad, count = 0, len(units) + 1, len(units)
         stream, reason = None, ""

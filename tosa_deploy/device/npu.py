@@ -1,0 +1,56 @@
+"""The host's firmware with the shipped adapter, over a stand-in for Arm's driver and our model of the NPU."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from tosa_deploy.device.board_device import Result
+from tosa_deploy.device.board_model import BoardModel
+from tosa_deploy.device.emulated import EmulatedDevice
+from tosa_deploy.device.npu_server import NpuServer
+from tosa_deploy.errors import Error, RunError
+from tosa_deploy.files import data_directory
+from tosa_deploy.firmware.boards import find_board
+from tosa_deploy.firmware.build import BuildOptions, Firmware
+from tosa_deploy.firmware.machine import Machine
+from tosa_deploy.link.client import Client, Progress
+from tosa_deploy.spec.npus import Npu
+
+_SOURCES = ("ports/ethos_u/td_ethos_u.c", "ports/npu_model/td_npu_model.c")
+
+
+class NpuDevice(EmulatedDevice):
+    def __init__(
+        self,
+        npu: Npu,
+        options: BuildOptions,
+        timeout: float,
+        backend: str | None = None,
+        progress: Progress | None = None,
+        log: Callable[[str], None] | None = None,
+    ) -> None:
+        self._server = NpuServer(npu)
+        self._stop_server = weakref.finalize(self, self._server.close)
+        root = Path(options.root or data_directory("firmware_stubs"))
+        options = replace(options, sources=[*options.sources, *(root / name for name in _SOURCES)])
+        super().__init__(find_board("host"), options, timeout, backend, progress, log)
+        self.name = f"npu:{npu.name}"
+
+    def close(self) -> None:
+        super().close()
+        self._stop_server()
+
+    def _start_machine(self, firmware: Firmware) -> Machine:
+        return Machine(firmware, peripheral=self._server.peripheral)
+
+    def _with_model(self, model: BoardModel, action: Callable[[Client], Result]) -> Result:
+        self._server.fault = None
+        try:
+            return super()._with_model(model, action)
+        except RunError as error:
+            if (fault := self._server.fault) is None:
+                raise
+            if not isinstance(fault, Error):
+                raise fault from None
+            raise RunError(f"{error}: {fault}") from None

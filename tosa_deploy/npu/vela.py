@@ -1,0 +1,132 @@
+"""Runs Vela, Arm's compiler for Ethos-U NPUs, on one graph."""
+
+import argparse
+import csv
+import importlib.metadata
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosa_deploy.compiler.program import byte_size
+from tosa_deploy.errors import UsageError
+from tosa_deploy.files import scratch_folder, write_file
+from tosa_deploy.formats.flatbuffer import tosa_bytes
+from tosa_deploy.graph import Graph, Tensor
+from tosa_deploy.graph.npu_operator import Stream
+from tosa_deploy.spec.cores import Optimize
+from tosa_deploy.spec.npus import MEMORY_MODES, REGIONS, npu_of_payload
+from tosa_deploy.spec.target import Target
+
+_TIMEOUT = 1800
+_BAD_USAGE = 2
+
+
+class Refused(Exception):
+    """Vela cannot put the whole graph on the NPU."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    stream: Stream
+    system_config: str
+    memory_mode: str
+    cycles: int
+    """Vela's estimate."""
+
+
+def accelerator_in(options: Sequence[str]) -> str | None:
+    """The NPU that a user's options for Vela name, spelled in any way that Vela takes."""
+    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
+    parser.add_argument("--accelerator-config")
+    try:
+        named: str | None = parser.parse_known_args(options)[0].accelerator_config
+    except argparse.ArgumentError as error:
+        raise UsageError(f"Vela does not take its options: {error}") from None
+    return named
+
+
+class Vela:
+    def __init__(self, target: Target, optimize: Optimize, options: Sequence[str] = ()) -> None:
+        self.accelerator = str(target.npu)
+        try:
+            self.version = importlib.metadata.version("ethos-u-vela")
+        except importlib.metadata.PackageNotFoundError:
+            raise UsageError(
+                f"compiling for {self.accelerator} needs Vela: pip install 'tosa-deploy[vela]'"
+            ) from None
+        self._options = ["--accelerator-config", self.accelerator]
+        if target.memory_mode:
+            self._options += ["--memory-mode", MEMORY_MODES[target.memory_mode]]
+        if optimize == "memory":
+            self._options += ["--optimise", "Size"]
+        elif target.arena_bytes is not None:
+            self._options += ["--arena-cache-size", str(target.arena_bytes)]
+        self._options += [*options, "--output-format", "raw"]
+
+    def compile(self, graph: Graph) -> Compiled:
+        with scratch_folder() as folder:
+            write_file(folder / "part.tosa", tosa_bytes(graph))
+            self._run(folder)
+            (summary,) = csv.DictReader(next(folder.glob("part_summary_*.csv")).read_text().splitlines())
+            with np.load(folder / "part_vela.npz") as raw:
+                stream = _stream(graph, raw)
+        cycles = round(float(summary["cycles_total"]))
+        return Compiled(stream, summary["system_config"], summary["memory_mode"], cycles)
+
+    def _run(self, folder: Path) -> None:
+        """In a process of its own: Vela prints freely, and may abort on what it does not support."""
+        command = [sys.executable, "-P", "-m", "ethosu.vela", *self._options]
+        command += ["--output-dir", str(folder), str(folder / "part.tosa")]
+        try:
+            result = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_TIMEOUT,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise UsageError(f"Vela gave no result: {error}") from error
+        said = (result.stderr.strip() or result.stdout.strip() or f"status {result.returncode}").splitlines()[
+            -1
+        ]
+        # The compiler proper raises RuntimeError; only the code that reads options has errors of its own.
+        if result.returncode == _BAD_USAGE or said.startswith("ethosu.vela.errors."):
+            raise UsageError(f"Vela does not take its options: {said}")
+        if result.returncode or not (folder / "part_vela.npz").exists():
+            raise Refused(said.removeprefix("RuntimeError: "))
+
+
+def _stream(graph: Graph, raw: Any) -> Stream:
+    payload = _bytes(raw["cmd_data"])
+    regions = {*raw["input_region"].tolist(), *raw["output_region"].tolist()}
+    if npu_of_payload(payload) is None or not regions <= {REGIONS["scratch"]}:
+        raise UsageError("Arm's core driver takes only Vela's format COP1, without --separate-io-regions")
+    return Stream(
+        payload,
+        _bytes(raw["weight_data"]),
+        int(raw["scratch_size"]),
+        int(raw["scratch_fast_size"]),
+        _offsets(raw, "input", graph.inputs),
+        _offsets(raw, "output", graph.outputs),
+    )
+
+
+def _offsets(raw: Any, side: str, tensors: Sequence[Tensor]) -> tuple[int, ...]:
+    shapes, widths = raw[f"{side}_shape"].tolist(), raw[f"{side}_elem_size"].tolist()
+    sizes = [prod(shape) * width for shape, width in zip(shapes, widths, strict=True)]
+    if sizes != list(map(byte_size, tensors)):
+        raise Refused(f"Vela's {side}s, of {sizes} bytes, are not those of the graph")
+    return tuple(raw[f"{side}_offset"].tolist())
+
+
+def _bytes(array: Any) -> bytes:
+    """Vela saves bytes as a NumPy string, whose `item()` would lose the zeros at its end."""
+    return bytes(array.tobytes())

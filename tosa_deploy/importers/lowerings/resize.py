@@ -14,19 +14,19 @@ _LARGEST_UNIT, _LARGEST_SHRINK, _LARGEST_GROWTH, _LARGEST_SIDE = 2048, 16, 256, 
 
 
 class Grid(NamedTuple):
-    """Along one axis, output `i` of `count` lies at the input's (i * step + offset) / unit."""
+    """Along one axis, output `i` of `size` lies at the input's (i * step + offset) / unit."""
 
-    count: int
+    size: int
     unit: int
     step: int
     offset: int
 
     def reduced(self) -> "Grid":
         common = gcd(self.unit, self.step, self.offset)
-        return Grid(self.count, self.unit // common, self.step // common, self.offset // common)
+        return Grid(self.size, self.unit // common, self.step // common, self.offset // common)
 
     def border(self, extent: int) -> int:
-        return (self.count - 1) * self.step + self.offset - (extent - 1) * self.unit
+        return (self.size - 1) * self.step + self.offset - (extent - 1) * self.unit
 
     def fits_resize(self, extent: int) -> bool:
         """Whether RESIZE allows it at level 8k."""
@@ -36,12 +36,12 @@ class Grid(NamedTuple):
             and self.step < reach
             and -self.unit <= self.offset < reach
             and -reach <= self.border(extent) < self.unit
-            and max(extent, self.count) <= _LARGEST_SIDE
+            and max(extent, self.size) <= _LARGEST_SIDE
         )
 
     def neighbours(self, extent: int) -> tuple[Array, Array, Array]:
         """For each output, the inputs on either side, and the upper one's weight in units."""
-        whole, part = np.divmod(np.arange(self.count) * self.step + self.offset, self.unit)
+        whole, part = np.divmod(np.arange(self.size) * self.step + self.offset, self.unit)
         return whole.clip(0, extent - 1), (whole + 1).clip(0, extent - 1), part
 
 

@@ -97,10 +97,11 @@ def widen(builder: Builder, x: Tensor, zero_point: int = 0, left: int = 0) -> Wo
 
 def narrow(x: Words, result: Element, zero_point: int = 0) -> Tensor:
     """x + zero_point, saturated. x must lie within 2**29 of zero."""
-    assert x.builder
+    builder = x.builder
+    assert builder
     if result is not Element.INT8:
         x, zero_point = x + zero_point, 0
-    return x.tensor if result is Element.INT32 else rescale(x.builder, x.tensor, ONE, result, 0, zero_point)
+    return x.tensor if result is Element.INT32 else rescale(builder, x.tensor, ONE, result, 0, zero_point)
 
 
 def clamp(builder: Builder, x: Tensor, low: int, high: int) -> Tensor:

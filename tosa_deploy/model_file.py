@@ -146,6 +146,10 @@ def _import(kind: FileKind, content: bytes | mmap, source: str, options: ModelOp
     """None unless it is a framework's own file."""
     if kind is FileKind.TFLITE:
         return _convert_tflite(content, source, import_options(options))
+    if kind is FileKind.ONNX:
+        from tosa_deploy.importers.onnx import import_onnx
+
+        return import_onnx(content, source, import_options(options))
     return None
 
 

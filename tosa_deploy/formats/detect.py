@@ -32,12 +32,12 @@ class FileKind(Enum):
     EXECUTORCH = "an ExecuTorch program; pass the .tosa file from its TOSA back end instead"
     COMPRESSED = "a compressed file; unpack it first"
     HDF5 = "an HDF5 (Keras) file; convert it to .tflite first"
-    ONNX = "a protocol buffer, perhaps an ONNX model; convert it to .tflite or TOSA first"
+    ONNX = "an ONNX model"
     PICKLE = "a Python pickle, which is never loaded"
     ELF = "an ELF executable, not a model"
     WEB_PAGE = "a web page or XML; download the raw file instead"
     JSON = "JSON, not a model; `flatc --binary tosa.fbs FILE` makes a .tosa file of a graph in JSON"
-    BINARY = "not text (it holds NUL bytes), a .tosa file, a .tflite file or a package"
+    BINARY = "not text (it holds NUL bytes), a .tosa, .tflite or ONNX file or a package"
 
 
 _IDENTIFIERS = {b"TOSA": FileKind.TOSA, b"TFL3": FileKind.TFLITE, b"ET12": FileKind.EXECUTORCH}

@@ -1,0 +1,238 @@
+"""The model's inputs and outputs: their shapes, and their types at the edge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+
+from tosa_deploy.errors import UsageError
+from tosa_deploy.findings import Finding, Location
+from tosa_deploy.graph import Quantization, Tensor
+from tosa_deploy.graph.ports import fixed_value
+from tosa_deploy.importers.imported import ImportOptions
+from tosa_deploy.importers.lowerings.arrays.dtypes import (
+    DType,
+    Unsupported,
+    checked_shape,
+    element_of,
+    is_float,
+    offset_of,
+)
+from tosa_deploy.importers.lowerings.arrays.value import Value
+from tosa_deploy.importers.onnx.model import dtype_of
+from tosa_deploy.importers.onnx.walker import UNKNOWN, Refusals, Walker
+
+Dimensions = list[int | str]
+"""A number, or a name. One that has neither is ''."""
+
+_T = TypeVar("_T")
+_UNIT_SCALE = (1 << 30, 30)
+
+
+class Ports:
+    def __init__(self, graph: onnx.GraphProto, walker: Walker) -> None:
+        self.refusals: list[Finding] = []
+        self._graph, self._walker, self._emitter = graph, walker, walker.emitter
+        defaults = {one.name for one in graph.initializer} | {
+            one.values.name for one in graph.sparse_initializer
+        }
+        self._ports = {port.name: port for port in graph.input if port.name not in defaults}
+        self._tensors: dict[str, Tensor] = {}
+        self._shifted: list[tuple[Tensor, Tensor]] = []
+
+    def inputs(self, options: ImportOptions) -> dict[str, Any]:
+        fixed = self._by_name(options.fixed)
+        ports = self._ports | {port.name: port for port in self._graph.input if port.name in fixed}
+        if unknown := fixed.keys() - ports.keys():
+            raise UsageError(f"--fix: the model has no input '{min(unknown)}', only {_listed(self._ports)}")
+        shapes = self._shapes(ports, self._by_name(options.shapes), fixed)
+        values = dict.fromkeys(ports, UNKNOWN)
+        for name, port in ports.items():
+            with self._port("input", name):
+                if not port.type.HasField("tensor_type"):
+                    raise Unsupported("a sequence, a map or an optional value is not supported here")
+                dtype, shape = dtype_of(port.type.tensor_type.elem_type), checked_shape(shapes[name])
+                if name in fixed and dtype.kind != "O":
+                    values[name] = Value.of(self._emitter, fixed_value(name, fixed[name], shape, dtype))
+                elif 0 in shape and element_of(dtype):
+                    raise Unsupported("it is empty, and TOSA has no empty tensors; --fix removes it")
+                else:
+                    values[name] = self._input(name, shape, dtype)
+        return values
+
+    def outputs(self, values: Sequence[Any]) -> None:
+        for port, value in zip(self._graph.output, values, strict=True):
+            if port.name in self._tensors:
+                self._emitter.output(self._tensors[port.name])
+            elif value is not UNKNOWN:
+                with self._port("output", port.name):
+                    self._tensors[port.name] = self._emitter.output(self._output(port.name, value), port.name)
+        for unsigned, signed in self._shifted:
+            if signed.quantization:
+                zero_point = signed.quantization.zero_point + offset_of(unsigned.dtype)
+                unsigned.quantization = replace(signed.quantization, zero_point=zero_point)
+
+    @contextmanager
+    def _port(self, role: str, name: str) -> Iterator[None]:
+        """A user's mistake in an option is not the model's fault."""
+        mistake = None
+        try:
+            with self._walker.blamed(Location(self._walker.source, item=f"{role} '{name}'")):
+                try:
+                    yield
+                except UsageError as error:
+                    mistake = error
+        except Refusals as refusals:
+            self.refusals += refusals.findings
+        if mistake:
+            raise UsageError(f"{self._walker.source}: {mistake}")
+
+    def _input(self, name: str, shape: Sequence[int], dtype: DType) -> Value:
+        emitter, element = self._emitter, element_of(dtype)
+        self._tensors[name] = tensor = emitter.input(name, shape, self._edge_type("input", name, dtype))
+        if offset_of(dtype):
+            zero_point = np.array([offset_of(dtype)], dtype).view(element.dtype)
+            signed = emitter.op(
+                "RESCALE", tensor, *_UNIT_SCALE, zero_point, result=element, input_unsigned=True
+            )
+            self._shifted.append((tensor, signed))
+            tensor = signed
+        elif tensor.element is not element:
+            tensor = emitter.emit("CAST", tensor, result=element)
+        return Value.of(emitter, tensor, dtype)
+
+    def _output(self, name: str, value: Any) -> Tensor:
+        if not isinstance(value, Value):
+            raise Unsupported("a sequence or an optional value is not supported here")
+        if not value.size:
+            raise Unsupported("it is empty, and TOSA has no empty tensors")
+        emitter, dtype, tensor = self._emitter, self._edge_type("output", name, value.dtype), value.tensor()
+        tensor.quantization = self._quantization(tensor)
+        if offset_of(dtype):
+            zero_point = np.array([offset_of(dtype)], dtype).view(tensor.element.dtype)
+            unsigned = emitter.op(
+                "RESCALE", tensor, *_UNIT_SCALE, 0, zero_point, result=dtype, output_unsigned=True
+            )
+            unsigned.unsigned = True
+            self._shifted.append((unsigned, tensor))
+            return unsigned
+        if is_float(dtype) and dtype.itemsize == 2:
+            return emitter.op("CAST", tensor, result=dtype)
+        return tensor if tensor.data is None else emitter.op("IDENTITY", tensor)
+
+    def _quantization(self, tensor: Tensor) -> Quantization | None:
+        movers = ("RESHAPE", "TRANSPOSE", "SLICE", "MAX_POOL2D")
+        while not tensor.quantization and (move := self._emitter.producer(tensor, *movers)):
+            tensor = move.inputs[0]
+        return tensor.quantization
+
+    def _edge_type(self, role: str, name: str, dtype: DType) -> DType:
+        element_of(dtype)
+        if dtype == np.float64:
+            raise Unsupported("TOSA has no float64; export the model in float32")
+        if dtype == np.int64:
+            self._walker.note(f"{role} '{name}' is int32, since TOSA 1.0 has no int64")
+            return np.dtype(np.int32)
+        return dtype
+
+    def _by_name(self, given: Mapping[str, _T]) -> dict[str, _T]:
+        aliases = {f"TosaInput_{index}": name for index, name in enumerate(self._ports)}
+        return {key if key in self._ports else aliases.get(key, key): value for key, value in given.items()}
+
+    def _shapes(
+        self,
+        ports: Mapping[str, onnx.ValueInfoProto],
+        given: Mapping[str, Sequence[int]],
+        fixed: Mapping[str, Any],
+    ) -> dict[str, list[int]]:
+        declared = {
+            name: _dimensions(port) for name, port in ports.items() if port.type.HasField("tensor_type")
+        }
+        names = {
+            one: None for shape in declared.values() for one in shape or () if one and isinstance(one, str)
+        }
+        sizes: dict[str, int] = {}
+        shapes: dict[str, list[int]] = {}
+        for key, extents in given.items():
+            shape = _as_shape(key, extents)
+            if key in declared:
+                if not _fits(declared[key], shape):
+                    raise UsageError(
+                        f"input '{key}' is {_text(declared[key])}, so it cannot have the shape {shape}"
+                    )
+                shapes[key] = shape
+                pairs = zip(declared[key] or (), shape, strict=False)
+                sizes = {one: extent for one, extent in pairs if one and isinstance(one, str)} | sizes
+            elif key in names and len(shape) == 1:
+                sizes[key] = shape[0]
+            elif key in names:
+                raise UsageError(f"'{key}' is one dimension, so it takes one number, as in --shape {key}=1")
+            else:
+                others = f", and its named dimensions are: {_listed(names)}" if names else ""
+                raise UsageError(
+                    f"a shape is given for '{key}', but the model's inputs are: {_listed(ports)}{others}"
+                )
+        for name, value in fixed.items():
+            if name in declared and name not in shapes and _fits(declared[name], np.shape(value)):
+                shapes[name] = list(np.shape(value))
+        open_shapes = {name: shape for name, shape in declared.items() if name not in shapes}
+        return shapes | self._with_batch_of_one(open_shapes, sizes)
+
+    def _with_batch_of_one(
+        self, declared: Mapping[str, Dimensions | None], sizes: Mapping[str, int]
+    ) -> dict[str, list[int]]:
+        batches = {shape[0] for shape in declared.values() if shape} - {""}
+        shapes, lacking = {}, []
+        for name, dimensions in declared.items():
+            known = [sizes.get(one, one) if isinstance(one, str) else one for one in dimensions or ()]
+            shapes[name] = [1 if isinstance(one, str) else one for one in known]
+            text = "x".join(map(str, shapes[name]))
+            if dimensions is None or any(isinstance(one, str) and one not in batches for one in known[1:]):
+                lacking.append(
+                    f"input '{name}' is {_text(dimensions)}:"
+                    f" give its shape, as in --shape {name}={text or '1x8'}"
+                )
+            elif known != shapes[name]:
+                self._walker.note(
+                    f"input '{name}' has a dynamic batch, now set to 1: {text}; --shape sets another"
+                )
+        if lacking:
+            raise UsageError(f"{self._walker.source}: {'; '.join(lacking)}")
+        return shapes
+
+
+def _dimensions(port: onnx.ValueInfoProto) -> Dimensions | None:
+    declared = port.type.tensor_type
+    if not declared.HasField("shape"):
+        return None
+    return [
+        one.dim_value if one.HasField("dim_value") and one.dim_value >= 0 else str(one.dim_param).strip("?")
+        for one in declared.shape.dim
+    ]
+
+
+def _as_shape(name: str, extents: Any) -> list[int]:
+    shape = np.atleast_1d(np.asarray(extents, object)).tolist()
+    if not all(isinstance(one, int | np.integer) and one > 0 for one in shape):
+        raise UsageError(f"the shape for '{name}' must be a list of positive numbers, not {extents!r}")
+    return [int(one) for one in shape]
+
+
+def _fits(declared: Dimensions | None, shape: Sequence[int]) -> bool:
+    if declared is None:
+        return True
+    pairs = zip(declared, shape, strict=False)
+    return len(declared) == len(shape) and all(isinstance(one, str) or one == extent for one, extent in pairs)
+
+
+def _text(dimensions: Dimensions | None) -> str:
+    return (
+        "of unknown rank" if dimensions is None else f"[{', '.join(str(one) or '?' for one in dimensions)}]"
+    )
+
+
+def _listed(names: Mapping[str, object]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"

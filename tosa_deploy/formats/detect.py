@@ -37,7 +37,7 @@ class FileKind(Enum):
     ELF = "an ELF executable, not a model"
     WEB_PAGE = "a web page or XML; download the raw file instead"
     JSON = "JSON, not a model; `flatc --binary tosa.fbs FILE` makes a .tosa file of a graph in JSON"
-    BINARY = "not text (it holds NUL bytes), a .tosa, .tflite or ONNX file or a package"
+    BINARY = "not text (it holds NUL bytes), a .tosa file, a .tflite or ONNX file, or a package"
 
 
 _IDENTIFIERS = {b"TOSA": FileKind.TOSA, b"TFL3": FileKind.TFLITE, b"ET12": FileKind.EXECUTORCH}

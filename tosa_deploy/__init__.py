@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tosa_deploy.findings import Finding, Report
     from tosa_deploy.graph import Graph, Tensor, Variable
     from tosa_deploy.graph.builder import Builder
+    from tosa_deploy.jobs.evaluate import EvaluateResult, evaluate
     from tosa_deploy.jobs.on_device import compare, profile
     from tosa_deploy.jobs.pack import pack
     from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult, ProfileResult, SuiteResult
@@ -39,6 +40,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "EvaluateResult",
     "Finding",
     "Graph",
     "InputError",
@@ -58,6 +60,7 @@ __all__ = [
     "__version__",
     "check",
     "compare",
+    "evaluate",
     "load",
     "load_target",
     "open_device",
@@ -78,6 +81,7 @@ _HOMES = {
     "findings": "Finding Report",
     "graph": "Graph Tensor Variable",
     "graph.builder": "Builder",
+    "jobs.evaluate": "EvaluateResult evaluate",
     "jobs.on_device": "compare profile",
     "jobs.pack": "pack",
     "jobs.results": "CompareResult MismatchError PackResult ProfileResult SuiteResult",

@@ -14,7 +14,7 @@ from tosa_deploy.files import PathLike, same_file
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import prepare, resolve_shapes
-from tosa_deploy.model_options import ModelOptions, check_options, fixed_values, import_options
+from tosa_deploy.model_options import ModelOptions, check_options, fixed_values, import_options, in_own_names
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.target import Target
 
@@ -54,22 +54,20 @@ class ModelFile:
     def choose(self, **options: Unpack[ModelOptions]) -> "ModelFile":
         """With another entry function, shapes for its dynamic inputs, or fewer ports."""
         check_options(options)
+        options = in_own_names(options)
         entry, shapes = options.get("entry"), options.get("shapes")
-        fixed, pairs = fixed_values(options), options.get("state_pairs")
-        if entry is None and not (shapes or fixed or pairs):
+        changes_ports = any(options.get(key) for key in ("fix", "state_pairs", "scales", "rename"))
+        if entry is None and not (shapes or changes_ports):
             return self
         graph = self.graph if entry is None else replace(self.graph, entry=entry)
         _ = graph.main  # raises if there is no such function
-        if not (fixed or pairs):
-            return replace(self, graph=resolve_shapes(graph, shapes) if shapes else graph)
-        from tosa_deploy.graph.ports import find_pairs, fix_inputs, pair_state
+        graph = resolve_shapes(graph, shapes) if shapes or changes_ports else graph
+        if not changes_ports:
+            return replace(self, graph=graph)
+        from tosa_deploy.model_ports import change_ports
 
-        graph = resolve_shapes(graph, shapes)
-        # Found first, so that TosaInput_2 means the same input in both options.
-        found = {pair.input.name: pair.output.name for pair in find_pairs(graph, pairs or {})}
-        graph = fix_inputs(graph, fixed) if fixed else graph
-        graph = pair_state(graph, find_pairs(graph, found))
-        return replace(self, graph=graph, package=None, former_package=self.package or self.former_package)
+        package = self.package or self.former_package
+        return replace(self, graph=change_ports(graph, options), package=None, former_package=package)
 
     def target(self, source: Target | PathLike | None, to_pack: bool = False, **flags: Any) -> Target:
         """A package's own target stands where a module's `tosa.target_env` would."""
@@ -124,6 +122,11 @@ def model_name(path: PathLike) -> str:
     return file.absolute().parent.name if file.stem == "model" else file.stem
 
 
+def is_package(path: PathLike) -> bool:
+    """A pipe can be read only once, so it is not looked into."""
+    return Path(path).is_file() and kind_of(file_content(path)) is FileKind.ZIP
+
+
 def open_model(path: PathLike, **options: Unpack[ModelOptions]) -> ModelFile:
     check_options(options)
     source, content = os.fspath(path), file_content(path)
@@ -133,13 +136,19 @@ def open_model(path: PathLike, **options: Unpack[ModelOptions]) -> ModelFile:
 
         package = read_package(content, source)
         return ModelFile(source, package.graph, package).choose(**options)
-    if imported := _import(kind, content, source, options):
-        for note in imported.notes:
-            log.info("%s: %s", source, note)
-        # The importer has dealt with the other options.
-        file = ModelFile(source, imported.graph, imported=imported)
-        return file.choose(entry=options.get("entry"), state_pairs=options.get("state_pairs"))
+    if imported := _import(kind, content, source, in_own_names(options)):
+        return _from_import(imported, source, in_own_names(options))
     return ModelFile(source, read_model(path, content)).choose(**options)
+
+
+def _from_import(imported: "Imported", source: str, options: ModelOptions) -> ModelFile:
+    from tosa_deploy.importers.source_link import SourceLink
+
+    for note in imported.notes:
+        log.info("%s: %s", source, note)
+    graph = replace(imported.graph, origin=SourceLink.of(imported, fixed_values(options)))
+    left: ModelOptions = {**options, "shapes": None, "fix": None}
+    return ModelFile(source, graph, imported=imported).choose(**left)
 
 
 def _import(kind: FileKind, content: bytes | mmap, source: str, options: ModelOptions) -> "Imported | None":

@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of
+from tosa_deploy.graph import Graph
 from tosa_deploy.spec.elements import Array
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from tosa_deploy.graph.port_names import Scale
     from tosa_deploy.importers.imported import ImportOptions
     from tosa_deploy.records import Record
 
@@ -32,6 +34,10 @@ class LaterOptions(TypedDict, total=False):
     """The inputs that become constants, each with a number, an array or an .npy file."""
     state_pairs: Mapping[str, str] | None
     """The inputs that become variables, each with the output that gives its next value."""
+    scales: "Mapping[str, Scale] | None"
+    """For integer inputs and outputs: a scale, or a scale and a zero point."""
+    rename: Mapping[str, str] | None
+    """New names for inputs, outputs and variables."""
 
 
 class ModelOptions(LaterOptions, total=False):
@@ -41,7 +47,14 @@ class ModelOptions(LaterOptions, total=False):
     shapes: Shapes | None
 
 
-SUITE_KEYS = ("entry", "shape", "fix", "state_pairs")
+SUITE_KEYS = ("entry", "shape", "fix", "state_pairs", "scales", "rename")
+_BY_NAME = {
+    "shapes": "shapes",
+    "fix": "values",
+    "state_pairs": "output names",
+    "scales": "scales",
+    "rename": "names",
+}
 
 
 def read_options(record: "Record", resolve: "Callable[[str], PathLike]") -> ModelOptions:
@@ -51,12 +64,14 @@ def read_options(record: "Record", resolve: "Callable[[str], PathLike]") -> Mode
         isinstance(shape, list) and all(type(extent) is int for extent in shape) for shape in shapes.values()
     ):
         record.fail("`shape` must be like { input = [1, 49, 10] }")
-    fixed = record.get_record("fix").content
+    fixed, names = record.get_record("fix").content, record.get_record("rename")
     return {
         "entry": record.get("entry", str),
         "shapes": shapes,
         "fix": {name: resolve(one) if isinstance(one, str) else one for name, one in fixed.items()},
         "state_pairs": {name: pairs.require(name, str) for name in pairs.content},
+        "scales": record.get("scales", dict),
+        "rename": {name: names.require(name, str) for name in names.content},
     }
 
 
@@ -69,7 +84,7 @@ def split_options(keywords: Mapping[str, Any]) -> tuple[ModelOptions, Any]:
 def check_options(options: ModelOptions) -> None:
     if unknown := split_options(options)[1]:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    for key, holds in (("shapes", "shapes"), ("fix", "values"), ("state_pairs", "output names")):
+    for key, holds in _BY_NAME.items():
         if not isinstance(given := options.get(key), Mapping | None):
             raise UsageError(f"`{key}` must be a dict of {holds} by input name, not {type(given).__name__}")
     pairs = options.get("state_pairs") or {}
@@ -77,6 +92,29 @@ def check_options(options: ModelOptions) -> None:
         raise UsageError("`state_pairs` must be like {'state_in': 'state_out'}")
     if both := pairs.keys() & (options.get("fix") or {}).keys():
         raise UsageError(f"input '{min(both)}' cannot be both fixed and a state")
+
+
+def in_own_names(options: ModelOptions) -> ModelOptions:
+    """The other options may call a tensor by its new name, though it is renamed last."""
+    renames = options.get("rename") or {}
+    old = {new: name for name, new in renames.items() if isinstance(new, str) and new not in renames}
+    changed: Any = dict(options)
+    for key in _BY_NAME.keys() - {"rename"}:
+        changed[key] = {old.get(name, name): value for name, value in (changed.get(key) or {}).items()}
+    changed["state_pairs"] = {
+        name: old.get(output, output) for name, output in changed["state_pairs"].items()
+    }
+    return cast(ModelOptions, changed)
+
+
+def for_ports(options: ModelOptions, graph: Graph) -> ModelOptions:
+    """Only those that name an input or an output of the graph."""
+    names = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
+    given: Any = options
+    kept = {
+        key: {name: one for name, one in (given.get(key) or {}).items() if name in names} for key in _BY_NAME
+    }
+    return cast(ModelOptions, kept)
 
 
 def import_options(options: ModelOptions) -> "ImportOptions":

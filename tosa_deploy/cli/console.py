@@ -84,17 +84,19 @@ class Progress(threading.local):
     _QUIET_SECONDS = 1.0
 
     def __init__(self) -> None:
-        self._due: float | None = None
-        self._shown = False
+        self._due: dict[str, float] = {}
+        """By label, since each of a job's samples may have an upload of its own."""
+        self._shown: set[str] = set()
 
     def __call__(self, label: str, done: int, total: int) -> None:
         now, live, finished = time.monotonic(), sys.stderr.isatty(), done >= total
-        self._due = self._due or now + self._QUIET_SECONDS
-        if (self._shown if finished else now >= self._due) and logging.getLogger(__name__).isEnabledFor(
-            logging.INFO
-        ):
+        due = self._due.setdefault(label, now + self._QUIET_SECONDS)
+        is_wanted = logging.getLogger(__name__).isEnabledFor(logging.INFO)
+        if is_wanted and (label in self._shown if finished else now >= due):
             line = f"{printable(label)}: {done:,} of {total:,} ({done / max(total, 1):.0%})"
             sys.stderr.write((f"\r{line}" if live else line) + ("\n" if finished or not live else ""))
-            self._due, self._shown = now + (0.1 if live else 5), True
+            self._due[label] = now + (0.1 if live else 5)
+            self._shown.add(label)
         if finished:
-            self._due, self._shown = None, False
+            del self._due[label]
+            self._shown.discard(label)

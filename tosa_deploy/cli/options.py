@@ -102,6 +102,21 @@ def add_model(parser: ArgumentParser, many: bool = False) -> None:
         metavar="IN=OUT",
         help="make a variable of an input and the output that gives its next value; may be repeated",
     )
+    parser.add_argument(
+        "--scale",
+        dest="scales",
+        type=_named_value,
+        action=ByName,
+        metavar="NAME=SCALE[,ZERO]",
+        help="what an integer input or output stands for, where the model does not say; may be repeated",
+    )
+    parser.add_argument(
+        "--rename",
+        type=named_text,
+        action=ByName,
+        metavar="OLD=NEW",
+        help="another name for an input, an output or a variable; may be repeated",
+    )
 
 
 def add_target(parser: ArgumentParser, many: bool = False) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAction
 from typing import TypeAlias
 
-from tosa_deploy.cli import options
+from tosa_deploy.cli import data_parsers, options
 from tosa_deploy.version import __version__
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
@@ -31,6 +31,7 @@ def build_parser(command: str | None = None) -> ArgumentParser:
     groups = {
         _add_model_commands: ("check", "convert", "inspect"),
         _add_device_commands: ("run", "compare", "profile"),
+        _add_data_commands: ("evaluate", "quantize"),
         _add_pack_command: ("pack",),
         _add_regression_commands: ("test", "conformance"),
         _add_firmware_commands: ("firmware",),
@@ -93,6 +94,16 @@ def _add_model_commands(commands: Commands) -> None:
     )
     options.add_model(inspect)
     options.add_report(inspect)
+
+
+def _add_data_commands(commands: Commands) -> None:
+    evaluate = _command(
+        commands,
+        "evaluation:evaluate",
+        "score a model on labelled data, or compare two models",
+        "evaluate model.onnx model.tdpkg --inputs test.npy --labels labels.npy",
+    )
+    data_parsers.add_evaluate(evaluate)
 
 
 def _add_pack_command(commands: Commands) -> None:

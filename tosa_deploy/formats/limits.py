@@ -36,3 +36,6 @@ MAX_INVOCATIONS = 1_000_000
 
 MAX_ARCHIVE_ENTRIES = 100_000
 """In one .npz file or package."""
+
+MAX_CSV_BYTES = 1 << 26
+"""One file of samples or labels as text."""

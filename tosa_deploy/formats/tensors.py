@@ -57,7 +57,7 @@ Source = PathLike | Arrays
 
 
 @dataclass(frozen=True)
-class _Given:
+class Given:
     """One array from a file. It has no key if its place among the arguments says what it is."""
 
     source: str
@@ -73,7 +73,7 @@ def read_tensors(
 
     With `quantize`, an integer tensor may be given as real values.
     """
-    given = [one for file in files for one in _read_argument(file)]
+    given = [one for file in files for one in read_arrays(file)]
     bound = _bind(given, ", ".join(map(str, files)), tensors, role, quantize)
     counts = [file.invocations for file in files if isinstance(file, Arrays) and file.invocations]
     return Invocations(bound.values * counts[0]) if counts and not given else bound
@@ -81,7 +81,7 @@ def read_tensors(
 
 def parse_tensors(content: bytes, source: str, tensors: Sequence[Tensor], role: Role) -> Invocations:
     """The same, from the bytes of an .npz file."""
-    given = [_Given(source, key, array) for key, array in npy.read_npz(content, source).items()]
+    given = [Given(source, key, array) for key, array in npy.read_npz(content, source).items()]
     return _bind(given, source, tensors, role, quantize=False)
 
 
@@ -92,9 +92,9 @@ def read_state(files: Sequence[Source], variables: Sequence[Variable]) -> Invoca
     for index, variable in enumerate(variables):
         known.setdefault(str(variable.uid), index)
         known.setdefault(variable_tensor_name(variable.name, variable.uid), index)
-    given = [one for file in files for one in _read_argument(file)]
-    with _blaming(", ".join(map(str, files))):
-        assigned = _assign(given, tensors, known, "variable")
+    given = [one for file in files for one in read_arrays(file)]
+    with blaming(", ".join(map(str, files))):
+        assigned = assign_arrays(given, tensors, known, "variable")
     return _split(tensors, assigned, "variable", quantize=False)
 
 
@@ -147,29 +147,29 @@ def _stored_arrays(tensors: Sequence[Tensor], invocations: Invocations, dequanti
 
 
 @contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def blaming(source: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}" if source else str(error)) from None
 
 
-def _read_argument(argument: Source) -> list[_Given]:
+def read_arrays(argument: Source) -> list[Given]:
     if isinstance(argument, Arrays):
         try:
-            return [_Given(argument.label, key, np.asarray(value)) for key, value in argument.by_key.items()]
+            return [Given(argument.label, key, np.asarray(value)) for key, value in argument.by_key.items()]
         except ValueError as error:
             raise InputError(f"{argument}: a value is not an array: {error}") from error
     name, path = split_argument(argument)
     content = file_content(path)
     kind, suffix = kind_of(content), Path(path).suffix.lower()
     if kind is FileKind.NPY:
-        return [_Given(path, name, npy.read_npy(content, path))]
+        return [Given(path, name, npy.read_npy(content, path))]
     if kind is FileKind.ZIP:
         arrays = npy.read_npz(content, path)
         if name is not None and len(arrays) != 1:
             raise InputError(f"{path}: NAME=FILE needs one array, but this holds {len(arrays)}")
-        return [_Given(path, key if name is None else name, array) for key, array in arrays.items()]
+        return [Given(path, key if name is None else name, array) for key, array in arrays.items()]
     if (
         not content
         or kind is FileKind.LFS_POINTER
@@ -179,7 +179,7 @@ def _read_argument(argument: Source) -> list[_Given]:
     if suffix not in RAW_SUFFIXES:
         raise ReadError(f"{path}: this is not an .npz or .npy file; raw data needs the suffix .bin")
     require_raw(content, path)
-    return [_Given(path, name, np.frombuffer(content, np.uint8), raw=True)]
+    return [Given(path, name, np.frombuffer(content, np.uint8), raw=True)]
 
 
 def split_argument(argument: PathLike) -> tuple[str | None, str]:
@@ -192,19 +192,19 @@ def split_argument(argument: PathLike) -> tuple[str | None, str]:
 
 
 def _bind(
-    given: list[_Given], source: str, tensors: Sequence[Tensor], role: Role, quantize: bool
+    given: list[Given], source: str, tensors: Sequence[Tensor], role: Role, quantize: bool
 ) -> Invocations:
     wanted = slots(tensors)
-    with _blaming(source):
-        assigned = _assign(given, wanted, slot_keys(tensors, role), role)
+    with blaming(source):
+        assigned = assign_arrays(given, wanted, slot_keys(tensors, role), role)
         if role != "variable":
             require_all(wanted, assigned, role)
     return _split(wanted, assigned, role, quantize)
 
 
-def _assign(
-    given: list[_Given], wanted: Sequence[Tensor], known: Mapping[str, int], role: Role
-) -> dict[int, _Given]:
+def assign_arrays(
+    given: list[Given], wanted: Sequence[Tensor], known: Mapping[str, int], role: Role
+) -> dict[int, Given]:
     """Arrays with no key fill the remaining slots in order."""
     match_keys(wanted, known, [one.key for one in given if one.key is not None], role)
     assigned = {known[one.key]: one for one in given if one.key is not None}
@@ -216,13 +216,13 @@ def _assign(
 
 
 def _split(
-    wanted: Sequence[Tensor], assigned: Mapping[int, _Given], role: Role, quantize: bool
+    wanted: Sequence[Tensor], assigned: Mapping[int, Given], role: Role, quantize: bool
 ) -> Invocations:
     arrays = {}
     counts: dict[int | None, str] = {}
     for index, given in sorted(assigned.items()):
         tensor = wanted[index]
-        with _blaming(given.source):
+        with blaming(given.source):
             arrays[tensor.name] = array = _checked(tensor, given, role, quantize)
         counts.setdefault(len(array) if array.ndim > len(tensor.shape) else None, tensor.name)
     if set(counts) <= {None}:
@@ -239,7 +239,7 @@ def _split(
     return Invocations([{name: stack[step, ...] for name, stack in stacks.items()} for step in range(count)])
 
 
-def _checked(tensor: Tensor, given: _Given, role: Role, quantize: bool) -> Array:
+def _checked(tensor: Tensor, given: Given, role: Role, quantize: bool) -> Array:
     """The tensor's values, with or without a leading axis."""
     quantize = quantize and tensor.element.is_integer
     array = given.array

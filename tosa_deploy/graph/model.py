@@ -1,7 +1,7 @@
 """The one in-memory form that every format is read into and written from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -166,6 +166,10 @@ class TargetEnvironment:
     extensions: tuple[str, ...]
 
 
+class Origin:
+    """What an importer's `SourceLink` is to the parts that only carry it along."""
+
+
 @dataclass(eq=False, slots=True)
 class Graph:
     functions: list[Block]
@@ -181,6 +185,8 @@ class Graph:
     """What was found illegal while the graph was made, and that it cannot hold. The checker reports these."""
     nonstandard: list[Finding] = field(default_factory=list)
     """The forms that its reader rewrote into TOSA. The checker reports these for a strict target."""
+    origin: Origin | None = field(default=None, repr=False)
+    """For a graph that was imported: what its own runtime needs to run the same model."""
     needs: Target | None = field(default=None, init=False, repr=False)
     """The smallest target, once the graph has been made runnable with no finding. A copy does not have it."""
 
@@ -196,6 +202,10 @@ class Graph:
         raise UsageError(
             f"{self.source or 'the graph'} has no function '{wanted}'; choose with --entry from: {names}"
         )
+
+    def with_entry(self, function: Block) -> "Graph":
+        entry = self.main
+        return replace(self, functions=[function if one is entry else one for one in self.functions])
 
     @property
     def inputs(self) -> list[Tensor]:

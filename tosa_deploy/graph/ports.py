@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from tosa_deploy.errors import InputError, UsageError
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.graph.expansion import expand
-from tosa_deploy.graph.model import Block, Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.model import Graph, Operator, Tensor, Variable
 from tosa_deploy.graph.rewrite import Rewriter, constant_operator
 from tosa_deploy.graph.uids import assign_uids
-from tosa_deploy.graph.values import Role, describe, match_keys, slot_keys, slots
+from tosa_deploy.graph.values import Role, describe, fills, match_keys, slot_keys, slots
 from tosa_deploy.spec.elements import Array, Element
 
 log = logging.getLogger(__name__)
@@ -34,17 +34,11 @@ def fixed_value(name: str, value: ArrayLike, shape: Sequence[int], dtype: np.dty
     if is_lost.any():
         raise UsageError(f"input '{name}' is {wanted}, so it cannot be fixed to {given[is_lost].flat[0]}")
     try:
-        return np.broadcast_to(cast.reshape(shape) if _fills(cast.shape, shape) else cast, shape)
+        return np.broadcast_to(cast.reshape(shape) if fills(cast.shape, shape) else cast, shape)
     except ValueError:
         raise UsageError(
             f"input '{name}' is {wanted}, so it cannot be fixed to values of the shape {list(cast.shape)}"
         ) from None
-
-
-def _fills(given: Sequence[int], shape: Sequence[int]) -> bool:
-    """A flat list of all its values, or an array that differs only in axes of 1."""
-    squeezed = [[extent for extent in one if extent != 1] for one in (given, shape)]
-    return squeezed[0] in (squeezed[1], [math.prod(shape)])
 
 
 def fix_inputs(graph: Graph, values: Mapping[str, ArrayLike]) -> Graph:
@@ -58,7 +52,7 @@ def fix_inputs(graph: Graph, values: Mapping[str, ArrayLike]) -> Graph:
     function = rewriter.block(entry)
     function.inputs = [tensor for index, tensor in enumerate(function.inputs) if index not in constants]
     function.operators[:0] = map(constant_operator, constants.values())
-    return _with_entry(graph, function)
+    return graph.with_entry(function)
 
 
 @dataclass(frozen=True)
@@ -140,7 +134,7 @@ def pair_state(graph: Graph, pairs: Sequence[StatePair]) -> Graph:
     inputs = [one for one in entry.inputs if all(one is not pair.input for pair in pairs)]
     outputs = [one for one in entry.outputs if all(one is not pair.output for pair in pairs)]
     function = replace(entry, inputs=inputs, operators=[*reads, *entry.operators, *writes], outputs=outputs)
-    return replace(_with_entry(graph, function), variables=variables)
+    return replace(graph.with_entry(function), variables=variables)
 
 
 def _write(pair: StatePair) -> list[Operator]:
@@ -186,7 +180,3 @@ def _positions(tensors: Sequence[Tensor], keys: Sequence[str], role: Role, flag:
         return dict(sorted(match_keys(slots(tensors), slot_keys(tensors, role), keys, role).items()))
     except InputError as error:
         raise UsageError(f"{flag}: {error}") from None
-
-
-def _with_entry(graph: Graph, function: Block) -> Graph:
-    return replace(graph, functions=[function if one is graph.main else one for one in graph.functions])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
@@ -83,6 +84,12 @@ def require_all(wanted: Sequence[Tensor], given: Mapping[int, object], role: Rol
 def describe(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
     """For example `int8[1, 49, 10]`."""
     return f"{dtype.name}[{', '.join(map(str, shape))}]"
+
+
+def fills(given: Sequence[int], shape: Sequence[int]) -> bool:
+    """Whether `given` is flat with as many values as `shape`, or differs from it only in axes of 1."""
+    squeezed = [[extent for extent in one if extent != 1] for one in (given, shape)]
+    return squeezed[0] in (squeezed[1], [prod(shape)])
 
 
 def _listed(tensors: Sequence[Tensor]) -> str:

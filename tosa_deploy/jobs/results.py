@@ -183,6 +183,7 @@ class CaseResult:
     comparison: CompareResult | None
     costs: dict[str, float]
     """Those that the device measures."""
+    accuracy: float | None = None
 
 
 class SuiteResult(Result):
@@ -201,6 +202,7 @@ class SuiteResult(Result):
                 one.error,
                 CompareResult(one.model, one.comparison, one.explanation) if one.comparison else None,
                 one.measured,
+                one.accuracy,
             )
             for one in outcomes
         ]

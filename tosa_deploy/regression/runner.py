@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
+from typing import cast
 
 from tosa_deploy.comparator.caveats import Caveat
 from tosa_deploy.comparator.comparison import Comparison
@@ -19,12 +20,22 @@ from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import DeviceError, Error, UsageError
+from tosa_deploy.evaluation.assessment import Trial
+from tosa_deploy.evaluation.scores import Classification, Errors
 from tosa_deploy.files import PathLike, same_file
-from tosa_deploy.formats.tensors import Invocations, split_argument, write_state, write_tensors
+from tosa_deploy.formats.tensors import (
+    Arrays,
+    Invocations,
+    Source,
+    split_argument,
+    write_state,
+    write_tensors,
+)
 from tosa_deploy.model_file import ModelFile, open_model
 from tosa_deploy.regression.costs import TIME, Baseline, Cost, judge_costs, read_baseline
 from tosa_deploy.regression.failures import Explanation, explain, failure_folder
 from tosa_deploy.regression.pool import BoardPool, Opener
+from tosa_deploy.regression.stimulus import Stimulus
 from tosa_deploy.regression.suite import Entry, Suite
 
 log = logging.getLogger(__name__)
@@ -43,6 +54,16 @@ class Outcome:
     error: Error | None = None
     seconds: float = 0
     cost_caveats: Sequence[Caveat] = ()
+    score: Classification | Errors | None = None
+    min_accuracy: float | None = None
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.score.accuracy if isinstance(self.score, Classification) else None
+
+    @property
+    def is_inaccurate(self) -> bool:
+        return self.accuracy is not None and self.accuracy < (self.min_accuracy or 0)
 
     @property
     def caveats(self) -> list[Caveat]:
@@ -62,7 +83,7 @@ class Outcome:
             return self.error.exit_status
         wrong = self.comparison is not None and not self.comparison.agrees
         is_empty = any(caveat.effect == "failure" for caveat in self.caveats)
-        return int(wrong or is_empty or any(cost.problem for cost in self.costs))
+        return int(wrong or is_empty or self.is_inaccurate or any(cost.problem for cost in self.costs))
 
 
 @dataclass(frozen=True)
@@ -72,11 +93,19 @@ class Job:
     entry: Entry
     file: ModelFile
     vectors: Vectors
+    trial: Trial | None = None
 
     @classmethod
     def read(cls, entry: Entry) -> "Job":
         file = open_model(entry.path, **entry.options)
-        return cls(entry, file, entry.stimulus.gather(file, DEFAULT_RANDOM))
+        if entry.data is None:
+            return cls(entry, file, entry.stimulus.gather(file, DEFAULT_RANDOM))
+        trial = entry.data.bind([file])
+        if entry.min_accuracy is not None:
+            trial.require_classes()
+        samples = Arrays(trial.samples.source, dict(trial.feeds[0].consecutive().items()))
+        stimulus = replace(cast(Stimulus[Source], entry.stimulus), inputs=[samples])
+        return cls(entry, file, stimulus.gather(file, DEFAULT_RANDOM), trial)
 
 
 class SuiteRunner:
@@ -163,6 +192,9 @@ class SuiteRunner:
         baseline = self._saved_costs(entry, device.name)
         costs = judge_costs(profile, entry.budget(device.name), baseline, self._suite.max_growth_percent)
         outcome = Outcome(entry.name, device.name, comparison, explanation, profile, costs)
+        if job.trial:
+            score = job.trial.score_run(model, comparison.results.outputs).score
+            outcome = replace(outcome, score=score, min_accuracy=entry.min_accuracy)
         return replace(outcome, cost_caveats=list(self._cost_caveats(device.name, costs)))
 
     def _saved_costs(self, entry: Entry, device: str) -> dict[str, int]:
@@ -231,6 +263,9 @@ def _require_recordable(suite: Suite, entry: Entry) -> None:
     kept += [(f"the model {other.name}", other.path) for other in suite.entries]
     for other in suite.entries[: suite.entries.index(entry) + 1]:
         kept += [(f"the inputs of {other.name}", split_argument(file)[1]) for file in other.stimulus.inputs]
+        labels = other.data and other.data.labels
+        if isinstance(labels, str | Path):
+            kept.append((f"the labels of {other.name}", split_argument(labels)[1]))
         kept.append((f"the state that {other.name} starts from", other.stimulus.state))
     written = {"expected": next(iter(named.expected), None), "expected_state": named.expected_state}
     for key, path in written.items():

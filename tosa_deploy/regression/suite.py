@@ -7,6 +7,8 @@ from pathlib import Path
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.device.estimates import Conditions
 from tosa_deploy.device.registry import canonical_name
+from tosa_deploy.evaluation.assessment import DataSet, require_share
+from tosa_deploy.evaluation.feeding import Reading
 from tosa_deploy.files import PathLike, file_name
 from tosa_deploy.model_file import model_name
 from tosa_deploy.model_options import SUITE_KEYS, ModelOptions, read_options
@@ -32,6 +34,11 @@ _MODEL_KEYS = (
     "state",
     "expected",
     "expected_state",
+    "labels",
+    "classes",
+    "raw_type",
+    "stream",
+    "min_accuracy",
     "atol",
     "rtol",
     "budget",
@@ -54,6 +61,9 @@ class Entry:
     budgets: Mapping[str | None, Mapping[str, float]]
     """By device; those under None hold for all."""
     conditions: Conditions
+    data: DataSet | None = None
+    """How to read the inputs, if they are labelled."""
+    min_accuracy: float | None = None
 
     def budget(self, device: str) -> dict[str, float]:
         return {**self.budgets.get(None, {}), **self.budgets.get(device, {})}
@@ -113,7 +123,23 @@ def _read_entry(record: Record, folder: Path, devices: Sequence[str], conditions
         Tolerance(record.get_amount("atol", float), record.get_amount("rtol", float)),
         budgets,
         conditions,
+        _read_data_set(record, folder, stimulus),
+        record.get("min_accuracy", float),
     )
+
+
+def _read_data_set(record: Record, folder: Path, stimulus: Stimulus[PathLike]) -> DataSet | None:
+    labels, least = _tensor_files(record, "labels", folder), record.get_amount("min_accuracy", float)
+    if not labels and least is None:
+        if lone := record.content.keys() & {"classes", "raw_type", "stream"}:
+            record.fail(f"`{min(lone)}` needs `labels` or `min_accuracy`")
+        return None
+    record.parsed(require_share, least)
+    if not stimulus.inputs or len(labels) > 1 or stimulus.state:
+        record.fail("a labelled model needs `inputs`, at most one file of `labels`, and no `state`")
+    reading = record.parsed(Reading, stimulus.quantize, record.get("raw_type", str))
+    classes, stream = record.strings("classes"), record.get("stream", bool)
+    return DataSet(stimulus.inputs, next(iter(labels), None), reading, None, classes, stream)
 
 
 def _conditions(record: Record, inherited: Conditions) -> Conditions:

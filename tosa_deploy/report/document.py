@@ -50,8 +50,12 @@ class Facts:
 class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    right_from: int | None = None
+    """From this column on, text stands for numbers and is aligned as they are."""
 
     def is_numeric(self, column: int) -> bool:
+        if self.right_from is not None and column >= self.right_from:
+            return True
         return any(isinstance(row[column], int | Bar) for row in self.rows)
 
 

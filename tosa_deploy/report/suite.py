@@ -28,6 +28,7 @@ from tosa_deploy.report.document import (
     counted,
     verdict_mark,
 )
+from tosa_deploy.report.evaluation import score_data, score_text
 from tosa_deploy.report.profile import profile_parts
 from tosa_deploy.report.terminal import render_text
 
@@ -68,6 +69,8 @@ def _causes(outcome: Outcome) -> Iterator[Part]:
         yield Note(str(outcome.error))
     if outcome.comparison:
         yield from mismatch_parts(outcome.comparison, outcome.explanation)
+    if outcome.is_inaccurate:
+        yield Note(f"{score_text(outcome.score)}, below its min_accuracy of {outcome.min_accuracy:.2%}")
     yield from (Note(cost.problem) for cost in outcome.costs if cost.problem)
     yield from (Note(caveat.message) for caveat in outcome.caveats if caveat.effect == "failure")
 
@@ -75,6 +78,7 @@ def _causes(outcome: Outcome) -> Iterator[Part]:
 def _overview(outcomes: Sequence[Outcome]) -> Table:
     names = list(dict.fromkeys(cost.name for one in outcomes for cost in one.costs if cost.value is not None))
     rows: list[list[Cell]] = []
+    is_scored = any(outcome.score for outcome in outcomes)
     for outcome in outcomes:
         costs = {cost.name: _cost_cell(cost) for cost in outcome.costs}
         verdict = (
@@ -83,10 +87,16 @@ def _overview(outcomes: Sequence[Outcome]) -> Table:
             else verdict_mark(not outcome.exit_status, outcome.proven)
         )
         invocations = len(outcome.comparison.vectors.inputs) if outcome.comparison else ""
-        rows.append(
-            [outcome.model, outcome.device, verdict, invocations, *(costs.get(name, "") for name in names)]
-        )
-    return Table(("model", "device", "", "invocations", *names), rows)
+        row: list[Cell] = [
+            outcome.model,
+            outcome.device,
+            verdict,
+            invocations,
+            *(costs.get(name, "") for name in names),
+        ]
+        score = score_text(outcome.score)
+        rows.append([*row, *[Mark(score, "bad") if outcome.is_inaccurate else score] * is_scored])
+    return Table(("model", "device", "", "invocations", *names, *["score"] * is_scored), rows)
 
 
 def _cost_cell(cost: Cost) -> Cell:
@@ -133,6 +143,8 @@ def _data(outcome: Outcome) -> Json:
         "error": outcome.error and str(outcome.error),
         "comparison": outcome.comparison and comparison_data(outcome.comparison, outcome.explanation),
         "costs": list(map(asdict, outcome.costs)),
+        "accuracy": outcome.accuracy,
+        "score": outcome.score and score_data(outcome.score),
         "seconds": round(outcome.seconds, 3),
     }
 

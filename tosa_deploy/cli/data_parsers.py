@@ -1,0 +1,74 @@
+"""The options of the commands that take a data set."""
+
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+
+from tosa_deploy.cli import options
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"'{text}' is not a share such as 0.9 or 90%") from None
+
+
+def add_data_set(parser: ArgumentParser, what: str) -> None:
+    group = parser.add_argument_group(
+        "data", "The samples are along the first axis, or one to a row or a file."
+    )
+    options.add_path(
+        group,
+        "--inputs",
+        metavar="[NAME=]FILE",
+        action="append",
+        required=True,
+        help=f"{what}: .npy, .npz, .bin, CSV or a folder; may be repeated, once for each input",
+    )
+    options.add_path(
+        group,
+        "--labels",
+        metavar="[OUTPUT=]FILE",
+        help="classes or right values: .npy, .npz, CSV or a column's title (default: any among the inputs)",
+    )
+    group.add_argument(
+        "--task",
+        type=str.lower,
+        choices=("classification", "regression"),
+        help="(default: as the labels suggest)",
+    )
+    group.add_argument(
+        "--classes", default=(), metavar="A,B,..", help="their names, in the order of the model's output"
+    )
+    group.add_argument(
+        "--raw-type",
+        type=str.lower,
+        metavar="TYPE",
+        help="of .bin files, such as uint8 or float32 (default: the input's)",
+    )
+    group.add_argument(
+        "--stream",
+        action=BooleanOptionalAction,
+        help="keep the model's state from sample to sample (default: only where they are frames of a signal)",
+    )
+    group.add_argument(
+        "--min-accuracy",
+        type=_share,
+        metavar="SHARE",
+        help="exit with 1 below this, such as 0.9; of two models, the second must reach it",
+    )
+
+
+def add_evaluate(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_path(
+        parser, "other", metavar="OTHER", nargs="?", help="a second model, to compare with the first"
+    )
+    add_data_set(parser, "the samples")
+    parser.add_argument("--quantize", action="store_true", help="take integer samples as real values too")
+    parser.add_argument(
+        "--top-k", type=options.positive_number, metavar="K", help="besides the top 1, 3 and 5"
+    )
+    options.add_path(parser, "--target", metavar="PRESET|FILE", help="for which two models' sizes are given")
+    options.add_optimize(parser)
+    options.add_device(parser, "sim")
+    options.add_report(parser, "html")

@@ -1,0 +1,1 @@
+"""How well a model does on data, and how two models differ."""

@@ -1,0 +1,160 @@
+"""One or two models on one data set: the work, and what it found."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+
+from tosa_deploy.comparator.vectors import Values, set_state
+from tosa_deploy.device.base import Device, Model
+from tosa_deploy.device.board_device import BoardDevice
+from tosa_deploy.errors import Error, UsageError
+from tosa_deploy.evaluation import changes
+from tosa_deploy.evaluation.changes import Agreement, InterfaceChange
+from tosa_deploy.evaluation.feeding import Feed, Reading, feed_models
+from tosa_deploy.evaluation.layer_errors import LayerError, layer_errors
+from tosa_deploy.evaluation.running import by_sample, run_samples
+from tosa_deploy.evaluation.samples import Samples, read_samples
+from tosa_deploy.evaluation.scores import Classification, Errors, Truth, find_truth
+from tosa_deploy.formats.tensors import Source
+from tosa_deploy.model_file import ModelFile
+from tosa_deploy.spec.cores import Optimize
+from tosa_deploy.spec.target import Target
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[str, int, int], None]
+
+
+def require_share(min_accuracy: object) -> None:
+    if min_accuracy is not None and not (isinstance(min_accuracy, Real) and 0 <= float(min_accuracy) <= 1):
+        raise UsageError(f"the least accuracy must be from 0 to 1, such as 0.9, not {min_accuracy!r}")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """As the user describes it."""
+
+    inputs: Sequence[Source]
+    labels: Source | None = None
+    reading: Reading = field(default_factory=Reading)
+    task: str | None = None
+    classes: Sequence[str] = ()
+    stream: bool | None = None
+    """Whether the state lasts from sample to sample. By default it does, but for classes or sequences."""
+
+    def bind(self, files: Sequence[ModelFile]) -> "Trial":
+        """Reads it, so that bad data is refused before a device is opened."""
+        graphs = [file.runnable for file in files]
+        samples = read_samples(
+            self.inputs, self.labels, {one.name for graph in graphs for one in graph.inputs}
+        )
+        feeds = feed_models(samples, graphs, self.reading)
+        truths = [
+            find_truth(samples.labels, graph, feed.samples, feed.batch, self.task, self.classes)
+            for graph, feed in zip(graphs, feeds, strict=True)
+            if samples.labels
+        ]
+        task = truths[0].task if truths else self.task
+        is_separate = task == "classification" or feeds[0].frames > 1
+        return Trial(
+            files, samples, feeds, truths, task, not is_separate if self.stream is None else self.stream
+        )
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One model's part of an assessment."""
+
+    file: ModelFile
+    outputs: Values
+    """As stored, with a leading axis for the samples."""
+    truth: Truth | None
+    score: Classification | Errors | None
+    costs: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    trial: "Trial"
+    device: str
+    models: Sequence[Scored]
+    agreements: Sequence[Agreement] = ()
+    interface: Sequence[InterfaceChange] = ()
+    layers: Sequence[LayerError] = ()
+    cost_device: str | None = None
+    """Where the instructions, cycles or nanoseconds were counted."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    files: Sequence[ModelFile]
+    samples: Samples
+    feeds: Sequence[Feed]
+    truths: Sequence[Truth]
+    """Empty without labels."""
+    task: str | None
+    stream: bool
+
+    def require_classes(self) -> None:
+        if self.task != "classification" or not self.truths:
+            found = "these labels are the values of a regression" if self.truths else "there are no labels"
+            raise UsageError(f"a least accuracy needs classes, but {found}")
+
+    def score(self, index: int, outputs: Values) -> Scored:
+        truth = self.truths[index] if self.truths else None
+        return Scored(
+            self.files[index], outputs, truth, truth.score(outputs[truth.output.name]) if truth else None
+        )
+
+    def run(self, index: int, model: Model, progress: Progress | None = None) -> Scored:
+        feed, label = self.feeds[index], f"samples through {Path(self.files[index].path).name}"
+        outputs = run_samples(
+            model, feed, self.stream, lambda done: progress and progress(label, done, feed.samples)
+        )
+        return self.score(index, outputs)
+
+    def score_run(self, model: Model, consecutive: Sequence[Values]) -> Scored:
+        """For one model that has just run every invocation in a row, which may be all that is needed."""
+        if model.graph.variables and not self.stream:
+            return self.run(0, model)
+        feed = self.feeds[0]
+        return self.score(0, by_sample(list(consecutive[feed.frames - 1 :: feed.frames]), feed))
+
+    def measure(self, index: int, model: Model) -> dict[str, int]:
+        set_state(model, {})
+        profile = model.profile(next(self.feeds[index].invocations(0)))
+        estimate = {"estimated_cycles": profile.estimated_cycles} if profile.estimated_cycles else {}
+        return {profile.unit: profile.total, **estimate}
+
+    def assess(
+        self, device: Device, target: Target, optimize: Optimize | None, progress: Progress | None
+    ) -> Assessment:
+        models, is_pair = [], len(self.files) > 1
+        for index, file in enumerate(self.files):
+            model = file.load_on(device, optimize)
+            models.append(scored := self.run(index, model, progress))
+            if is_pair:
+                scored.costs.update(changes.footprint(file, target, file.optimize(optimize)))
+            if is_pair and isinstance(device, BoardDevice):
+                scored.costs.update(self.measure(index, model))
+        if not is_pair:
+            return Assessment(self, device.name, models)
+        graphs, outputs = [file.runnable for file in self.files], [one.outputs for one in models]
+        return Assessment(
+            self,
+            device.name,
+            models,
+            list(changes.agreements(graphs, outputs, has_classes=self.task != "regression")),
+            list(changes.interface_changes(*graphs)),
+            self._layers(),
+            device.name if isinstance(device, BoardDevice) else None,
+        )
+
+    def _layers(self) -> list[LayerError]:
+        try:
+            return layer_errors([file.runnable for file in self.files], self.feeds, self.stream)
+        except Error as error:  # such as a CUSTOM operator, which only the device has
+            log.warning("cannot follow the layers: %s", error)
+            return []

@@ -27,6 +27,13 @@
 #define TD_MAY_ALIAS
 #endif
 
+/* Whether a word can be loaded from any address. Elsewhere that takes four loads, or a call. */
+#if defined(__ARM_FEATURE_UNALIGNED) || !(defined(__arm__) || defined(__riscv) || defined(__XTENSA__))
+#define TD_UNALIGNED_WORDS 1
+#else
+#define TD_UNALIGNED_WORDS 0
+#endif
+
 /* A freestanding toolchain may lack string.h, and would not inline what it declares. */
 #if defined(__GNUC__)
 #define td_memcpy __builtin_memcpy

@@ -19,13 +19,13 @@ pytestmark = pytest.mark.usefixtures("scratch")
 FAULTS = {
     "portable/td_map_int.c": ("a.i > b.i ? a.i : b.i", "a.i > b.i ? b.i : a.i"),
     "portable/td_map_float.c": ("result.f = a.f - b.f", "result.f = (a.f - b.f) * 1.01f"),
-    "fused/td_fused_depthwise.c": ("(x[i] - zero_point) * weights[i]", "(x[i] - zero_point) * weights[0]"),
+    "fused/td_scalar_depthwise.c": ("[channel] * (w)[1]", "[channel] * -127"),
 }
 
 
 @pytest.fixture(scope="module")
 def broken(tmp_path_factory):
-    """MAXIMUM of integers, SUB of floats, and the fused depthwise convolution of many channels."""
+    """MAXIMUM of integers, SUB of floats, and the int8 depthwise convolution."""
     root = shutil.copytree(ROOT / "firmware_stubs", tmp_path_factory.mktemp("broken") / "firmware")
     for name, (right, wrong) in FAULTS.items():
         source = root / "kernels" / name

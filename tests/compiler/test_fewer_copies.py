@@ -115,7 +115,7 @@ def test_depthwise_layers_on_groups_of_channels_become_one():
         weights = network.values((rows, 1, 32, 1), "int8")
         results.append(network.focus(part, zero_point).plain_layer("DEPTHWISE_CONV2D", weights, 32, 5).tensor)
     network.tensor = network.op("CONCAT", *results, axis=3)
-    assert kernels(checked(network.graph())) == ["fused_depthwise"]
+    assert kernels(checked(network.graph())) == ["scalar_depthwise"]
 
 
 def test_branches_run_one_after_another_where_that_lowers_the_peak():

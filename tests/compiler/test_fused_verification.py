@@ -24,6 +24,8 @@ def _graphs():
     yield Network(0, (1, 1, 3, 8)).convolution(4, **ORDINARY).graph()
     yield Network(0, (1, 4, 4, 8)).convolution(16, **ORDINARY, edit=_mostly_zero).graph()
     yield Network(0, (1, 6, 6, 6)).depthwise(2, **ORDINARY).graph()
+    yield Network(0, (1, 6, 6, 6)).depthwise(1, **ORDINARY).graph()
+    yield Network(0, (1, 6, 6, 3), "int16").convolution(5, **ORDINARY).graph()
     yield Network(0, (1, 7, 7, 6)).pool("MAX_POOL2D", (3, 3), (2, 2)).graph()
     yield Network(0, (2, 3, 3, 6)).matmul().graph()
 
@@ -50,7 +52,7 @@ def _damaged(call):
 @pytest.mark.parametrize(
     ("name", "core", "kernels"),
     [
-        ("host", "portable", range(128, 133)),
+        ("host", "portable", range(128, 135)),
         pytest.param(
             "qemu:cortex-m4",
             "dsp",

@@ -92,7 +92,7 @@ def test_a_product_with_a_constant_and_a_bias_is_a_fully_connected_layer():
     builder.output(rescale(builder, builder.op("ADD", [[[900, 0, -900, 50, 7]]], sums)))
     program = checked(builder.build())
     assert groups(program) == [["MATMUL", "ADD", "RESCALE"]]
-    assert program.steps[0].kernel == "fused_convolution"
+    assert program.steps[0].kernel == "scalar_convolution"
 
 
 def test_operators_on_constants_are_folded_unless_optimization_is_off():
@@ -162,7 +162,7 @@ def test_constant_channels_stay_where_padding_makes_them_vary():
 
 def test_constant_channels_of_an_output_are_not_computed():
     program = checked(Network(3, (1, 4, 4, 16)).convolution(32, **ORDINARY, edit=zero_outputs).graph())
-    assert program.steps[0].kernel == "fused_convolution+fused_spread"
+    assert program.steps[0].kernel == "scalar_convolution+fused_spread"
     assert len(program.data) < 32 * 9 * 16 // 3
 
 

@@ -16,7 +16,8 @@ from tosa_deploy.device.registry import open_device
 
 COMMON = "fused_softmax fused_sum fused_quantize fused_dequantize fused_spread jump"
 KERNELS = {
-    "host": "fused_convolution fused_depthwise fused_pool fused_matmul fused_binary fused_linear_add",
+    "host": "fused_convolution fused_depthwise fused_pool fused_matmul fused_binary fused_linear_add "
+    "scalar_convolution scalar_depthwise",
     "qemu:cortex-m4": "dsp_convolution dsp_depthwise dsp_pool dsp_matmul fused_binary fused_linear_add",
     "qemu:cortex-m55": "helium_convolve helium_convolve_wide helium_dense helium_depthwise helium_matmul "
     "helium_depthwise_small helium_depthwise_direct helium_average_pool helium_max_pool helium_binary "
@@ -34,7 +35,10 @@ def programs_go_straight_to_ram(monkeypatch):
 
 
 def runs():
-    text = os.environ.get("TOSA_DEPLOY_GRAPHS", f"host=400,qemu:cortex-m4={ENOUGH},qemu:cortex-m55={ENOUGH}")
+    text = os.environ.get(
+        "TOSA_DEPLOY_GRAPHS",
+        f"host=400,qemu:cortex-m4={ENOUGH},qemu:cortex-m55={ENOUGH},qemu:cortex-m0plus=40,qemu:rv32=40",
+    )
     for name, numbers in (run.split("=") for run in text.split(",")):
         yield pytest.param(name, range(*map(int, numbers.split(":"))), marks=needs_board(name), id=name)
 

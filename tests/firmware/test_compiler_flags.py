@@ -10,10 +10,13 @@ from itertools import product
 
 import pytest
 
+from tests.support.new_programs import new_programs
 from tests.support.shared import ROOT
 from tests.support.stored_programs import programs_for, wrong_programs
 from tests.support.tools import needs_programs
 from tests.support.user_builds import COMPILERS, GCC, NO_C_LIBRARY, build_as_a_user, run
+from tosa_deploy.compiler.emit.kernel_table import kernels_for
+from tosa_deploy.spec.cores import BACKENDS
 
 pytestmark = needs_programs(GCC, "clang-19", "ld.lld-19", "qemu-system-arm")
 
@@ -49,6 +52,8 @@ COVERING = [
     f"m55 helium clang -O2 {HARD} -flto",
     f"m55 helium clang -O3 {SOFTFP} -fsigned-char -mexecute-only",
     f"m55 dsp clang -Oz {SOFT} -flto=thin -mbranch-protection=bti",
+    f"m0plus portable gcc -Og {SOFT} {FEW_REGISTERS} {PROTECTED}",
+    f"m0plus portable clang -Os {SOFT} -flto",
 ]
 
 
@@ -70,7 +75,19 @@ def whole_product():
 def test_the_stored_programs_give_their_outputs(build, tmp_path):
     cpu, core, compiler, *flags = build.split()
     firmware = build_as_a_user(tmp_path, f"cortex-{cpu}", core, compiler, flags)
-    assert wrong_programs(firmware, programs_for(core)) == []
+    assert wrong_programs(firmware, every_program(core)) == []
+
+
+def every_program(backend):
+    return [*programs_for(backend), *(one for each in {"portable", backend} for one in new_programs(each))]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_those_programs_hold_every_kernel(backend):
+    """But for two that have tests of their own: one needs an NPU, and the other rounds as it likes."""
+    held = {kernel for program in every_program(backend) for kernel in program.kernel_ids}
+    missing = {kernel.name for kernel in kernels_for(backend) if kernel.id not in held}
+    assert missing <= {"npu", "dft"}
 
 
 @pytest.mark.parametrize(

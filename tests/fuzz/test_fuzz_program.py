@@ -9,6 +9,7 @@ import numpy as np
 
 from tests.support.cases import cases
 from tests.support.layers import RECIPES
+from tests.support.new_programs import integer_graphs
 from tests.support.random_models import random_model
 from tests.support.runtime import build
 from tests.support.shared import MODELS, ROOT, conformance_operators, needs_shared
@@ -61,6 +62,7 @@ def seed_programs():
     paths += MODELS.glob("seanet_*/model.tosa")
     graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
     graphs += [
+        *integer_graphs(),
         with_float_ends(),
         with_a_local_bound(),
         *(RECIPES["strips"](seed, "int8").graph() for seed in range(6)),

@@ -16,7 +16,7 @@ NO_C_LIBRARY = ["-ffreestanding", "-fbuiltin"]
 
 _PORTS = ROOT / "firmware_stubs/ports"
 _STACK_BYTES = 4096  # what the page promises to be enough; an overflow faults
-_SCRIPTS = {"cortex-m4": "an386.ld", "cortex-m55": "an547.ld"}
+_SCRIPTS = {"cortex-m0plus": "an386.ld", "cortex-m4": "an386.ld", "cortex-m55": "an547.ld"}
 _PORT_SOURCES = ("common/td_board.c", "common/td_main.c", "cortex_m/td_cortex_m.c", "mps/td_mps.c")
 
 

@@ -276,6 +276,8 @@ _TABLE = (
     Kernel(130, "fused_pool", LAYER, _POOLS),
     Kernel(131, "fused_matmul", MATMUL, "MATMUL"),
     Kernel(132, "fused_spread", SPREAD, _LAYERS),
+    Kernel(133, "scalar_convolution", LAYER, _LAYERS),
+    Kernel(134, "scalar_depthwise", LAYER, "DEPTHWISE_CONV2D"),
     Kernel(136, "dsp_convolution", LAYER, _LAYERS, _DSP),
     Kernel(137, "dsp_depthwise", LAYER, "DEPTHWISE_CONV2D", _DSP),
     Kernel(138, "dsp_pool", LAYER, _POOLS, _DSP),

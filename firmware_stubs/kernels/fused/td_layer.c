@@ -47,7 +47,10 @@ uint32_t td_count_inside(const td_window *window, const td_cursor *cursor)
 void td_fill_bytes(int8_t *to, int32_t value, uint32_t count)
 {
     uint32_t word = (uint8_t)value * UINT32_C(0x01010101);
-    for (; count >= 4; count -= 4, to += 4) td_store_word(to, word);
+    for (; count >= 4; count -= 4, to += 4) {
+        if (TD_UNALIGNED_WORDS) td_store_word(to, word);
+        else to[0] = to[1] = to[2] = to[3] = (int8_t)value;
+    }
     if (count & 1) to[count - 1] = (int8_t)value;
     if (count & 2) to[0] = to[1] = (int8_t)value;
 }

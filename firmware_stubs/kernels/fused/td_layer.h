@@ -150,7 +150,10 @@ void td_fill_bytes(int8_t *to, int32_t value, uint32_t count);
 
 static inline void td_copy_bytes(int8_t *to, const int8_t *from, uint32_t count)
 {
-    for (; count >= 4; count -= 4, to += 4, from += 4) td_store_word(to, td_load_word(from));
+    for (; count >= 4; count -= 4, to += 4, from += 4) {
+        if (TD_UNALIGNED_WORDS) td_store_word(to, td_load_word(from));
+        else to[0] = from[0], to[1] = from[1], to[2] = from[2], to[3] = from[3];
+    }
     if (count & 1) to[count - 1] = from[count - 1];
     if (count & 2) to[0] = from[0], to[1] = from[1];
 }
@@ -181,12 +184,26 @@ static inline int32_t td_offset_and_clamp(const td_requantizer *requantizer, int
     return td_limit(value, requantizer->minimum, requantizer->maximum);
 }
 
+/* The high word of a * b + addend, where the addend is a multiple of 2^16 and at most 2^30 in magnitude. */
+static TD_INLINE int32_t td_high_word(int32_t a, int32_t b, int32_t addend)
+{
+#if defined(__thumb__) && !defined(__thumb2__) /* which has no long multiplication */
+    uint32_t a_low = (uint16_t)a, a_high = (uint32_t)(a >> 16);
+    uint32_t b_low = (uint16_t)b, b_high = (uint32_t)(b >> 16);
+    int32_t first = (int32_t)(a_high * b_low + (a_low * b_low >> 16) + (uint32_t)(addend >> 16));
+    int32_t second = (int32_t)(a_low * b_high + (uint16_t)first);
+    return (int32_t)(a_high * b_high) + (first >> 16) + (second >> 16);
+#else
+    return (int32_t)(((int64_t)a * b + addend) >> 32);
+#endif
+}
+
 static inline int32_t td_requantize(const td_requantizer *requantizer, const td_factor *factor, int32_t sum)
 {
     uint32_t shift = (uint32_t)factor->shift - 1;
     if (shift > 30) return td_offset_and_clamp(requantizer, td_scale_any(sum, factor, requantizer->nudge));
-    int64_t nudge = sum < 0 ? -(int64_t)requantizer->nudge : requantizer->nudge;
-    int32_t high = (int32_t)(((int64_t)sum * factor->multiplier + nudge) >> 32);
+    uint32_t nudge = (uint32_t)requantizer->nudge;
+    int32_t high = td_high_word(sum, factor->multiplier, (int32_t)(sum < 0 ? 0 - nudge : nudge));
     return td_offset_and_clamp(requantizer, ((high >> shift) + 1) >> 1);
 }
 

@@ -39,16 +39,23 @@ static bool verify_copy(const td_call *call)
            stays_inside(p, 1, call->outputs[0].size);
 }
 
+/* Where words must be aligned, these are used only for those that are. */
+#if TD_UNALIGNED_WORDS || !defined(__GNUC__)
+#define MOVED_WORD(bytes) (bytes)
+#else
+#define MOVED_WORD(bytes) __builtin_assume_aligned(bytes, 4)
+#endif
+
 static uint32_t load_word(const uint8_t *bytes)
 {
     uint32_t word;
-    td_memcpy(&word, bytes, 4);
+    td_memcpy(&word, MOVED_WORD(bytes), 4);
     return word;
 }
 
 static void store_word(uint8_t *bytes, uint32_t word)
 {
-    td_memcpy(bytes, &word, 4);
+    td_memcpy(MOVED_WORD(bytes), &word, 4);
 }
 
 /* All four loads come first, so that a compiler may make them one. */
@@ -81,8 +88,15 @@ static void copy_backward(uint8_t *output, const uint8_t *input, uint32_t size)
 
 void td_move(uint8_t *output, const uint8_t *input, uint32_t size)
 {
-    if ((uintptr_t)output - (uintptr_t)input < size) copy_backward(output, input, size);
-    else copy_forward(output, input, size);
+    bool is_backward = (uintptr_t)output - (uintptr_t)input < size;
+    if (TD_UNALIGNED_WORDS || !(((uintptr_t)output | (uintptr_t)input | (is_backward ? size : 0)) & 3)) {
+        if (is_backward) copy_backward(output, input, size);
+        else copy_forward(output, input, size);
+    } else if (is_backward) {
+        while (size--) output[size] = input[size];
+    } else {
+        for (uint32_t i = 0; i < size; i++) output[i] = input[i];
+    }
 }
 
 static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const uint8_t *input, uint32_t from)
@@ -92,13 +106,13 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     uint32_t left = p->axes[0].extent;
     if (run == 1) {
         for (; left; left--, from += from_step, to += to_step) output[to] = input[from];
-    } else if (run == 2) {
+    } else if (run == 2 && TD_UNALIGNED_WORDS) {
         for (; left; left--, from += from_step, to += to_step) {
             uint16_t half;
             td_memcpy(&half, input + from, 2);
             td_memcpy(output + to, &half, 2);
         }
-    } else if (run == 4) {
+    } else if (run == 4 && TD_UNALIGNED_WORDS) {
         for (; left; left--, from += from_step, to += to_step) {
             store_word(output + to, load_word(input + from));
         }

@@ -27,8 +27,8 @@ void __aeabi_unwind_cpp_pr1(void) {}
 /* Like any real hook, these overwrite the registers that a call may. */
 static void overwrite_registers(void)
 {
-    __asm__ volatile(".irp each, r0, r1, r2, r3, r12\n mov \\each, #-1\n .endr"
-                     ::: "r0", "r1", "r2", "r3", "r12");
+    __asm__ volatile(".syntax unified\n movs r0, #255\n .irp each, r1, r2, r3, r12\n mov \\each, r0\n .endr"
+                     ::: "r0", "r1", "r2", "r3", "r12", "cc");
 }
 
 void __cyg_profile_func_enter(void *function, void *caller)

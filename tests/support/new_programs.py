@@ -1,0 +1,46 @@
+"""Programs for the kernels that no stored program holds: compiled today, with the simulator's outputs.
+
+A new kernel needs a graph here that reaches it. A float graph must be exact in any order of its sums.
+"""
+
+from functools import cache
+
+from tests.support.layers import Network, layer_inputs
+from tests.support.stored_programs import StoredProgram, stored_programs
+from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.program import encode_array
+from tosa_deploy.device.simulator import SimulatorDevice
+
+PLAIN = {"stride": (1, 1), "style": "usual"}
+
+
+def integer_graphs():
+    for seed in range(3):
+        yield Network(seed, (1, 5, 7, 5)).convolution(19, (3, 3), **PLAIN).graph()
+        yield Network(seed, (1, 1, 3, 20)).convolution(18, (1, 1), **PLAIN).graph()
+        yield Network(seed, (1, 6, 5, 19)).depthwise(1, (3, 3), **PLAIN).graph()
+        yield Network(seed, (1, 6, 5, 8)).depthwise(1, (5, 2), **PLAIN).graph()
+
+
+def graphs_and_inputs():
+    for graph in integer_graphs():
+        yield graph, layer_inputs(graph, 0)
+
+
+@cache
+def new_programs(backend):
+    stored = {kernel for program in stored_programs() for kernel in program.kernel_ids}
+    programs = {}
+    for number, (graph, invocations) in enumerate(graphs_and_inputs()):
+        for optimize in ("speed", "memory"):
+            program = compile_graph(graph, backend, optimize)
+            if any(kernel.id not in stored for kernel in program.kernels):
+                model = SimulatorDevice().load(graph)
+                runs = [[_bytes(inputs), _bytes(model.run(inputs))] for inputs in invocations]
+                name = f"{backend}: new graph {number} for {optimize}"
+                programs[program.data] = StoredProgram(name, backend, program.data, runs)
+    return list(programs.values())
+
+
+def _bytes(values):
+    return [encode_array(array) for array in values.values()]

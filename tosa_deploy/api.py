@@ -1,5 +1,6 @@
 """The public functions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -73,15 +74,20 @@ def open_device(
     timeout: float | None = None,
     reset: str = "none",
     backend: str | None = None,
+    target: Target | PathLike | None = None,
+    ram: str | Sequence[str] | None = None,
 ) -> "Device":
-    """`sim`, `ref`, `host`, `qemu:BOARD`, or a pyserial port or URL. Raises DeviceError.
+    """`sim`, `ref`, `host`, `qemu:BOARD`, `gdb://HOST:PORT`, or a pyserial port or URL. Raises DeviceError.
 
     `timeout` is the longest silence in seconds; a device that is computing is not silent. `reset` pulses
-    "dtr" or "rts" first. `backend` chooses among the firmware's back ends.
+    "dtr" or "rts" first. `backend` chooses among the firmware's back ends. For `gdb://`, `target` names the
+    core, and `ram` the regions that may be used, each as "0x20000000:192K".
     """
     from tosa_deploy.device import registry
 
-    return registry.open_device(name, baud=baud, timeout=timeout, reset=reset, backend=backend)
+    return registry.open_device(
+        name, baud=baud, timeout=timeout, reset=reset, backend=backend, core=target, ram=ram
+    )
 
 
 def audit(graph: Graph, target: Target) -> checker.Audit:

@@ -41,6 +41,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tosa-reset", default="none", metavar="none|dtr|rts", help="pulse this line before each test"
     )
+    group.addoption(
+        "--tosa-target", metavar="CORE", help="the core of a gdb:// device (default: ask the chip)"
+    )
+    group.addoption(
+        "--tosa-ram", action="append", metavar="ADDRESS:SIZE", help="RAM for gdb://; may be repeated"
+    )
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -125,7 +131,12 @@ def _pool(config: pytest.Config) -> "BoardPool":
     if _POOL not in config.stash:
         option, worker = config.option, getattr(config, "workerinput", {})
         opener = partial(
-            open_device, baud=option.tosa_baud, timeout=option.tosa_timeout, reset=option.tosa_reset
+            open_device,
+            baud=option.tosa_baud,
+            timeout=option.tosa_timeout,
+            reset=option.tosa_reset,
+            target=option.tosa_target,
+            ram=option.tosa_ram,
         )
         shared_folder = Path(worker["tosa_shared_folder"]) if worker else None
         config.stash[_POOL] = BoardPool(opener, shared_folder, first_choice=os.getpid())

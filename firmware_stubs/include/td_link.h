@@ -75,6 +75,9 @@ typedef struct {
     /* In order of preference. NULL means td_program_backend alone. */
     const td_backend *const *backends;
     uint32_t backend_count;
+    /* For flash that faults if it is read while erased, as an LPC55's does: whether all of these bytes have
+     * been programmed. The link then reads no others. */
+    bool (*flash_is_programmed)(uint32_t offset, uint32_t size);
 } td_port;
 
 /* `port` must outlive the link. Returns false if `ram` cannot hold a frame, or a size breaks its rule. */
@@ -89,6 +92,7 @@ typedef struct {
     void (*reset)(void *context);
     uint32_t (*flash_erase)(void *context, uint32_t offset);
     bool (*flash_write)(void *context, uint32_t offset, const uint8_t *data, uint32_t size);
+    bool (*flash_is_programmed)(void *context, uint32_t offset, uint32_t size);
 } td_callbacks;
 
 /* As td_link_init, but each callback that is not NULL is called in place of the port's. Both are copied. */
@@ -96,6 +100,9 @@ bool td_link_init_with(const td_port *port, const td_callbacks *callbacks);
 
 /* Serves requests until `read` gives nothing. */
 void td_link_poll(void);
+
+/* Starts DWT->CYCCNT, which a Cortex-M's reset leaves off. False if the core has none that counts. */
+bool td_start_cycle_counter(void);
 
 /* For a fault handler: reports the fault to the host until the board is reset, and never returns.
  * `read` and `write` must work there. `cause` is shown to the user: CFSR on Cortex-M, mcause on RISC-V. */

@@ -34,6 +34,11 @@ static bool pass_flash_write(uint32_t offset, const uint8_t *data, uint32_t size
     return user.flash_write(user.context, offset, data, size);
 }
 
+static bool pass_flash_is_programmed(uint32_t offset, uint32_t size)
+{
+    return user.flash_is_programmed(user.context, offset, size);
+}
+
 bool td_link_init_with(const td_port *port, const td_callbacks *callbacks)
 {
     adapted_port = *port;
@@ -44,6 +49,7 @@ bool td_link_init_with(const td_port *port, const td_callbacks *callbacks)
     if (user.reset) adapted_port.reset = pass_reset;
     if (user.flash_erase) adapted_port.flash.erase = pass_flash_erase;
     if (user.flash_write) adapted_port.flash.write = pass_flash_write;
+    if (user.flash_is_programmed) adapted_port.flash_is_programmed = pass_flash_is_programmed;
     if (!td_link_init(&adapted_port)) return false;
     td_device.context = user.context;
     return true;

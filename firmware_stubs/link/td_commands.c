@@ -90,6 +90,13 @@ static uint8_t read_memory(td_exchange *exchange)
     return TD_OK;
 }
 
+static bool flash_is_readable(uint32_t offset, uint32_t size)
+{
+    const td_port *port = td_device.port;
+    if (!size || !within(offset, size, port->flash.bytes)) return false;
+    return !port->flash_is_programmed || port->flash_is_programmed(offset, size);
+}
+
 static uint8_t write_flash(uint32_t offset, const uint8_t *data, uint32_t size)
 {
     const td_flash *flash = &td_device.port->flash;
@@ -97,7 +104,7 @@ static uint8_t write_flash(uint32_t offset, const uint8_t *data, uint32_t size)
         return TD_BAD_REQUEST;
     const uint8_t *stored = (const uint8_t *)flash->start + offset;
     /* The host sends data again when our reply is lost, and flash must not be programmed twice. */
-    if (same(stored, data, size)) return TD_OK;
+    if (flash_is_readable(offset, size) && same(stored, data, size)) return TD_OK;
     return flash->write(offset, data, size) && same(stored, data, size) ? TD_OK : TD_FLASH_FAILED;
 }
 
@@ -160,7 +167,7 @@ static bool find_payload(const fingerprint *wanted, td_load_request *request)
     uint32_t ram_used = 0;
     if (holds(port->linked_program, port->linked_program_bytes, wanted)) {
         request->payload = port->linked_program;
-    } else if (holds(port->flash.start, port->flash.bytes, wanted)) {
+    } else if (flash_is_readable(0, wanted->size) && holds(port->flash.start, port->flash.bytes, wanted)) {
         request->payload = port->flash.start;
     } else if (holds(td_device.ram, td_device.ram_bytes, wanted)) {
         request->payload = td_device.ram;

@@ -1,5 +1,6 @@
 /* Joins the sessions to the commands. */
 #include "td_commands.h"
+#include "td_core_setup.h"
 #include "td_session.h"
 
 static bool fits_frame(uint32_t flash_unit, uint32_t frame_bytes)
@@ -14,6 +15,7 @@ bool td_link_init(const td_port *port)
     uint32_t padding = (uint32_t)(-(uintptr_t)port->ram % TD_ALIGNMENT);
     if (frame_bytes < TD_MIN_FRAME_BYTES || port->ram_bytes < padding + frame_bytes) return false;
     if (port->flash.bytes && !fits_frame(port->flash.write_bytes, frame_bytes)) return false;
+    td_allow_unaligned_access(port);
     td_device.port = port;
     td_device.context = NULL;
     td_device.default_backend = &td_program_backend;

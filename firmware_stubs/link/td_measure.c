@@ -3,7 +3,9 @@
 
 #include "td_session.h"
 
-#define STACK_PAINT 0xA5C3961Eu
+/* FreeRTOS's own fill, so that its high-water mark stays right. */
+#define STACK_PAINT 0xA5A5A5A5u
+#define STACK_GUARD 64 /* at the low end, where an RTOS keeps a canary, a watchpoint or a guard region */
 #define STACK_MARGIN 192 /* below a local variable: the rest of its frame, and x86-64's red zone */
 
 static struct {
@@ -77,6 +79,7 @@ void td_paint_stack(void)
     volatile uint32_t *volatile word = td_device.port->stack;
     uintptr_t here = (uintptr_t)&word;
     if (here - (uintptr_t)word >= td_device.port->stack_bytes) return;
+    word += STACK_GUARD / sizeof *word;
     while ((uintptr_t)word + STACK_MARGIN < here) *word++ = STACK_PAINT;
 }
 
@@ -84,6 +87,7 @@ uint32_t td_stack_used(void)
 {
     const volatile uint32_t *word = td_device.port->stack;
     uint32_t used = td_device.port->stack_bytes;
-    while (used >= sizeof *word && *word++ == STACK_PAINT) used -= sizeof *word;
+    if (used < STACK_GUARD + sizeof *word || *(word += STACK_GUARD / sizeof *word) != STACK_PAINT) return used;
+    for (used -= STACK_GUARD; used >= sizeof *word && *word++ == STACK_PAINT;) used -= sizeof *word;
     return used;
 }

@@ -3,6 +3,7 @@
 
 #define INPUT_BYTES 64
 #define BUSY_REPORTS_PER_SECOND 4
+#define CALLS_PER_REPORT_WITHOUT_CLOCK 32 /* about a million multiplies */
 
 td_link_device td_device;
 
@@ -14,6 +15,7 @@ static struct {
     uint32_t session;                  /* 0 until a host says hello */
     uint16_t sequence;
     uint32_t last_report;
+    uint32_t calls_without_tick; /* since then */
 } link;
 
 void td_open_sessions(uint8_t *frame, uint32_t frame_bytes)
@@ -81,6 +83,7 @@ static void serve(uint32_t size, td_command_runner *run, void (*forget)(void))
     if ((uint16_t)(link.sequence - sequence) < 0x8000) return;
     link.sequence = sequence;
     link.last_report = td_device.port->ticks();
+    link.calls_without_tick = 0;
 
     td_exchange exchange = {body + TD_REQUEST_HEADER, size - TD_REQUEST_HEADER, body + TD_REPLY_HEADER,
                             link.decoder.capacity - TD_REPLY_HEADER - TD_CRC_BYTES, 0};
@@ -97,7 +100,12 @@ void td_serve_sessions(td_command_runner *run, void (*forget)(void))
 bool td_link_report_busy(void)
 {
     const td_port *port = td_device.port;
-    if (port->ticks() - link.last_report >= port->ticks_per_second / BUSY_REPORTS_PER_SECOND) {
+    uint32_t elapsed = port->ticks() - link.last_report;
+    /* A counter that was never started must not silence the device. */
+    if (!elapsed) link.calls_without_tick++;
+    if (elapsed >= port->ticks_per_second / BUSY_REPORTS_PER_SECOND ||
+        link.calls_without_tick >= CALLS_PER_REPORT_WITHOUT_CLOCK) {
+        link.calls_without_tick = 0;
         uint8_t body[TD_REPLY_HEADER + TD_CRC_BYTES];
         reply(body, TD_BUSY, 0);
         /* The host only pings meanwhile. A new one repeats its hello until it is answered. */

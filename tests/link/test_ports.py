@@ -31,7 +31,7 @@ def test_our_names_take_any_letter_case(name):
     assert adds(open_device(name))
 
 
-@pytest.mark.parametrize("name", ["qemu:cortex-m7", "hots", ""])
+@pytest.mark.parametrize("name", ["qemu:cortex-m3", "hots", ""])
 def test_a_mistyped_name_lists_the_valid_ones(name):
     with pytest.raises(UsageError, match=", ".join(BUILT_IN)):
         open_device(name)
@@ -163,7 +163,7 @@ def test_a_remote_port_with_a_reset_pulse(reset, pulse):
         assert adds(open_device(f"rfc2217://127.0.0.1:{listener.getsockname()[1]}", reset=reset))
         server.join()
     assert pulse in signals
-    assert signals[-1] == (False, False)
+    assert signals[-1] == (True, False)
 
 
 def test_a_reset_on_a_port_without_modem_lines():

@@ -53,5 +53,6 @@ def device_options(options: Namespace) -> "DeviceOptions":
         "timeout": options.timeout,
         "reset": options.reset,
         "backend": options.backend,
+        "ram": options.ram,
         "progress": console.Progress(),
     }

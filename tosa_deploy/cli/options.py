@@ -180,7 +180,7 @@ def add_device(parser: ArgumentParser, default: str | None) -> None:
         metavar="D",
         default=default,
         action="store" if default else "append",
-        help="sim, ref, host, qemu:BOARD, a serial port or a pyserial URL "
+        help="sim, ref, host, qemu:BOARD, gdb://HOST:PORT, a serial port or a pyserial URL "
         + (f"(default: {default})" if default else "(may be repeated; default: the suite's own)"),
     )
     group.add_argument("--baud", type=positive_number, default=115200, help="(default: 115200)")
@@ -198,6 +198,19 @@ def add_device(parser: ArgumentParser, default: str | None) -> None:
         help="pulse this line first, to reset the board",
     )
     group.add_argument("--backend", metavar="NAME", help="which of the firmware's back ends runs the graph")
+    group.add_argument(
+        "--ram",
+        action="append",
+        metavar="ADDRESS:SIZE",
+        help="RAM for gdb://, as 0x20000000:192K; may be repeated (default: from the server's memory map)",
+    )
+
+
+def add_core(parser: ArgumentParser) -> None:
+    """For a command that has no other use for a target."""
+    parser.add_argument(
+        "--target", metavar="CORE", help="the core of a gdb:// device (default: ask the chip)"
+    )
 
 
 def add_inputs(parser: ArgumentParser, default: str) -> None:

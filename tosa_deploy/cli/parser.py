@@ -204,6 +204,7 @@ def _add_regression_commands(commands: Commands) -> None:
     options.add_path(test, "--baseline", help="fail where a cost has grown since this was saved")
     options.add_path(test, "--save-baseline", help="save this run's costs, if it passes")
     options.add_device(test, None)
+    options.add_core(test)
 
     conformance = _command(
         commands,
@@ -213,6 +214,7 @@ def _add_regression_commands(commands: Commands) -> None:
     )
     options.add_path(conformance, "folder", metavar="DIR", help="searched for desc.json and case.json files")
     options.add_device(conformance, "host")
+    options.add_core(conformance)
     options.add_failures(test)
     for parser in (test, conformance):
         options.add_report(parser, "junit", "html")

@@ -20,6 +20,7 @@ def test(options: Namespace) -> int:
         baseline=options.baseline,
         save_baseline=options.save_baseline,
         failures=options.failures,
+        target=options.target,
         **device_options(options),
     )
     output.show(result.document())
@@ -28,6 +29,8 @@ def test(options: Namespace) -> int:
 
 def conformance(options: Namespace) -> int:
     output, tests = Output(options), find_tests(options.folder)
-    results = run_tests(tests, options.device, opener(device_options(options)), console.Progress())
+    results = run_tests(
+        tests, options.device, opener(device_options(options), options.target), console.Progress()
+    )
     output.show(conformance_document(options.folder, options.device, results))
     return max(result.exit_status for result in results)

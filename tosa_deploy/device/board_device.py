@@ -16,9 +16,10 @@ from tosa_deploy.findings import Location
 from tosa_deploy.graph import Graph
 from tosa_deploy.link.client import Client, Loaded, Progress
 from tosa_deploy.link.description import Backend, Description
-from tosa_deploy.link.line import Line
+from tosa_deploy.link.failures import SessionLostError
 from tosa_deploy.link.protocol import Region, Span, Status, status_text
-from tosa_deploy.link.session import Session, SessionLostError
+from tosa_deploy.link.session import Session
+from tosa_deploy.link.transport import Transport
 from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.spec.cores import Optimize
 
@@ -31,6 +32,10 @@ _ERASED = b"\xff"
 Result = TypeVar("Result")
 
 
+def default_log(name: str) -> Callable[[str], None]:
+    return lambda text: _device_log.info("%s says: %s", name, text)
+
+
 class BoardDevice(Device):
     """It holds one model at a time. Using another swaps that one in, with its state."""
 
@@ -41,18 +46,18 @@ class BoardDevice(Device):
     def __init__(
         self,
         name: str,
-        line: Line,
+        line: Transport,
         timeout: float,
         backend: str | None = None,
         progress: Progress | None = None,
         log: Callable[[str], None] | None = None,
     ) -> None:
         self.name = name
-        self._line: Line | None = line
+        self._line: Transport | None = line
         self._timeout = timeout
         self._backend_name = backend
         self._progress = progress
-        self._log = log or (lambda text: _device_log.info("%s says: %s", name, text))
+        self._log = log or default_log(name)
         self._client: Client | None = None
         self._resident: weakref.ref[BoardModel] | None = None
         try:
@@ -152,10 +157,10 @@ class BoardDevice(Device):
 
     def _swap_in(self, model: BoardModel) -> None:
         client, payload, location = self._connected(), model.payload, Location(model.graph.source)
-        fit.require_arena(payload.arena_bytes, fit.arena_room(self.description), location)
         if self._resident and (previous := self._resident()):
             previous.save_state(client)
         self._resident = None
+        self._make_room(payload, location)
         loaded = self._install(payload, location)
         if loaded.status == Status.ARENA_TOO_SMALL:
             fit.require_arena(loaded.arena_needed, loaded.arena_available, location)
@@ -166,6 +171,9 @@ class BoardDevice(Device):
             raise DeviceError(f"the firmware refused the model: {status_text(loaded.status)}{place}")
         model.restore_state(self._connected(), loaded)
         self._resident = weakref.ref(model)
+
+    def _make_room(self, payload: Payload, location: Location) -> None:
+        fit.require_arena(payload.arena_bytes, fit.arena_room(self.description), location)
 
     def _install(self, payload: Payload, location: Location) -> Loaded:
         client, size = self._connected(), len(payload.data)

@@ -31,6 +31,16 @@ _FAILURES: dict[int, tuple[type[RunError], str]] = {
 }
 
 
+class StoppedCounterError(DeviceError):
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(
+            "the device counted 0 cycles, so its counter is stopped;"
+            " if the port reads DWT->CYCCNT, call td_start_cycle_counter() before td_link_init"
+        )
+        self.profile = profile
+        """Right in all but its counts."""
+
+
 class _Access(Protocol):
     """Runs an action with the model in the device."""
 
@@ -130,6 +140,8 @@ class BoardModel(Model):
 
         state = self._use(self._state_on, changes_state=False) if self._tracer else {}
         measured = self._use(profile, changes_state=True)
+        if measured.unit == "cycles" and measured.steps and not measured.total:
+            raise StoppedCounterError(measured)
         try:
             return replace(measured, trace=self._tracer(self, state, inputs) if self._tracer else None)
         except DeviceError as error:

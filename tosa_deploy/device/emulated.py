@@ -19,9 +19,9 @@ from tosa_deploy.firmware.machine import NOMINAL_BAUD, Machine
 from tosa_deploy.firmware.toolchain import find_emulator
 from tosa_deploy.graph import Variable
 from tosa_deploy.link.client import Loaded, Progress
+from tosa_deploy.link.failures import FaultError
 from tosa_deploy.link.line import Line
 from tosa_deploy.link.protocol import Region
-from tosa_deploy.link.session import FaultError
 from tosa_deploy.spec.elements import Array
 
 logger = logging.getLogger(__name__)

@@ -111,19 +111,24 @@ class _MismatchError(Exception):
     pass
 
 
+def kernel_ids(program: bytes) -> frozenset[int]:
+    table = Table(program, struct.unpack_from("<I", program)[0])
+    field = table.Offset(4 + 2 * _CALLS_FIELD)
+    calls = table.Vector(field)
+    return frozenset(program[calls : calls + _CALL_BYTES * table.VectorLen(field) : _CALL_BYTES])
+
+
 def _stored_arena_bytes(data: bytes, backend: Backend) -> int:
     """Reads the head of schema/program.fbs. The device verifies the rest."""
     try:
         table = Table(data, struct.unpack_from("<I", data)[0])
-        fields = [table.Offset(4 + 2 * index) for index in range(_CALLS_FIELD + 1)]
+        fields = [table.Offset(4 + 2 * index) for index in range(4)]
         version, abi, code, arena_bytes = (
-            int(struct.unpack_from("<I", data, table.Pos + offset)[0]) if offset else 0
-            for offset in fields[:4]
+            int(struct.unpack_from("<I", data, table.Pos + offset)[0]) if offset else 0 for offset in fields
         )
         if (version, abi) != backend.program_format:
             raise _MismatchError(f"has version {version} and kernel ABI {abi}, unlike the firmware")
-        calls = table.Vector(fields[_CALLS_FIELD])
-        kernels = data[calls : calls + _CALL_BYTES * table.VectorLen(fields[_CALLS_FIELD]) : _CALL_BYTES]
+        kernels = kernel_ids(data)
         is_for_any_core = BACKENDS[code] == "portable" and KERNELS["npu"].id in kernels
         if BACKENDS[code] != backend.kernel_core and not is_for_any_core:
             raise _MismatchError(

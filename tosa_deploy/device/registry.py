@@ -1,19 +1,22 @@
 """Opens a device by name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import UsageError
 from tosa_deploy.firmware.boards import BOARDS, advice_on_core
-from tosa_deploy.link.line import Line, Reset
+from tosa_deploy.link.line import Line
+from tosa_deploy.link.modem_lines import Reset
 from tosa_deploy.spec.npus import MODELLED, NPUS
 from tosa_deploy.spec.presets import PRESETS
 
 if TYPE_CHECKING:
+    from tosa_deploy.files import PathLike
     from tosa_deploy.firmware.build import BuildOptions
     from tosa_deploy.link.client import Progress
+    from tosa_deploy.spec.target import Target
 
 DEFAULT_BAUD = 115200
 DEFAULT_TIMEOUT = 10.0
@@ -46,7 +49,8 @@ def canonical_name(name: str) -> str:
     if not _PORT.search(name.strip()):
         raise UsageError(
             f"unknown device '{name}'; choose from {', '.join(BUILT_IN)}, "
-            f"or give a serial port or URL, such as /dev/ttyACM0, COM3 or socket://HOST:PORT{advice_on_core(name)}"
+            f"or give a port or URL, such as /dev/ttyACM0, COM3, socket://HOST:PORT or gdb://HOST:PORT"
+            f"{advice_on_core(name)}"
         )
     return name.strip()
 
@@ -67,14 +71,17 @@ def open_device(
     timeout: float | None = None,
     reset: str = "none",
     backend: str | None = None,
+    core: "Target | PathLike | None" = None,
+    ram: str | Sequence[str] | None = None,
     firmware: "BuildOptions | None" = None,
     progress: "Progress | None" = None,
     log: Callable[[str], None] | None = None,
 ) -> Device:
-    """One of BUILT_IN, in any letter case, or a pyserial port or URL.
+    """One of BUILT_IN, in any letter case, a pyserial port or URL, or gdb://HOST:PORT.
 
     `timeout` is the longest silence in seconds; a busy device is never silent. `reset` pulses "dtr" or "rts"
     first. `firmware` says how to build `host` or a QEMU board. `log` gets each line that the device prints.
+    `core` and `ram` are for gdb:// alone.
     """
     signal = _check_options(baud, timeout, reset)
     key = canonical_name(name)
@@ -94,6 +101,13 @@ def open_device(
 
         npu = NPUS[key.removeprefix("npu:")]
         return NpuDevice(npu, firmware or BuildOptions(), timeout, backend, progress, log)
+    if key.lower().startswith("gdb://"):
+        from tosa_deploy.device.gdb.address import parse_address
+        from tosa_deploy.device.gdb.device import GdbDevice
+        from tosa_deploy.firmware.build import BuildOptions
+
+        address = parse_address(key, core, ram)
+        return GdbDevice(key, address, firmware or BuildOptions(), timeout, backend, progress, log)
     for board in BOARDS:
         if key == board.name:
             from tosa_deploy.device.emulated import EmulatedDevice

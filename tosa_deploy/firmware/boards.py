@@ -33,6 +33,12 @@ class Board:
     emulator: Emulator | None = None
     spare_flash_bytes: int = 0
     """Room for a linked-in program beside a full build."""
+    link_flags: tuple[str, ...] = ()
+
+    @property
+    def is_native(self) -> bool:
+        """Whether its firmware is a program for this machine."""
+        return self.linker_script is None
 
 
 def _qemu_arm(machine: str, shift: int, shared_ram: SharedRam | None = None) -> Emulator:

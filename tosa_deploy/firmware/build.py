@@ -123,7 +123,7 @@ class _Build:
         if source.name == "td_bare_metal.c":
             return [*flags, "-O2", "-fno-builtin"]
         is_link = source.parent == self._root / "link" or self._root / "ports" in source.parents
-        return [*flags, "-Os" if is_link and self._board.emulator else "-O2"]
+        return [*flags, "-Os" if is_link and not self._board.is_native else "-O2"]
 
     def _object_path(self, source: Path, hashes: SourceHashes) -> Path:
         key = digest(self._identity, *self._flags(source), hashes.of(source))
@@ -141,20 +141,21 @@ class _Build:
 
     def _link(self, objects: list[Path]) -> Path:
         flags = [
-            "-Wl,-dead_strip"
-            if sys.platform == "darwin" and not self._board.emulator
-            else "-Wl,--gc-sections"
+            "-Wl,-dead_strip" if sys.platform == "darwin" and self._board.is_native else "-Wl,--gc-sections"
         ]
         scripts = []
         if self._board.linker_script:
             scripts = [
                 self._root / "ports" / name for name in (self._board.linker_script, "common/sections.ld")
             ]
-            flags += [f"-L{scripts[1].parent}", f"-T{scripts[0]}", "-lgcc"]
+            flags += [f"-L{scripts[1].parent}", *self._board.link_flags, f"-T{scripts[0]}", "-lgcc"]
         elif sys.platform == "linux":
             flags += ["-no-pie", "-lm"]  # a fault's PC is then an address in the file
         key = digest(
-            *self._toolchain.link, *(path.name for path in objects), *(path.read_bytes() for path in scripts)
+            *self._toolchain.link,
+            *self._board.link_flags,
+            *(path.name for path in objects),
+            *(path.read_bytes() for path in scripts),
         )
         command = [*self._toolchain.link, *map(str, objects), *flags]
         name = self._board.name.removeprefix("qemu:")

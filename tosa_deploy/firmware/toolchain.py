@@ -54,7 +54,7 @@ def find_toolchain(board: Board, compiler: str | None = None) -> Toolchain:
     if compiler and not chosen:
         raise UsageError(f"cannot find the compiler '{compiler}'")
     flags = (*core_flags, *_COMMON_FLAGS, *_EXACT_ARITHMETIC)
-    if board.emulator is None:
+    if board.is_native:
         program = chosen or _find_program(architecture.gcc, architecture.package, _HOST_COMPILERS)
         return Toolchain((program, *flags, "-Dmain=td_firmware_main"), (program, "-pthread"))
 

@@ -38,6 +38,7 @@ class DeviceOptions(TypedDict, total=False):
     timeout: float | None
     reset: str
     backend: str | None
+    ram: str | Sequence[str] | None
     progress: Callable[[str, int, int], None] | None
 
 
@@ -69,10 +70,11 @@ def model_to_run(model: ModelLike, target: TargetLike | None, options: ModelOpti
     return file
 
 
-def opener(options: DeviceOptions) -> Callable[[str], Device]:
+def opener(options: DeviceOptions, target: TargetLike | None = None) -> Callable[[str], Device]:
+    """The target tells a gdb:// device its core."""
     if unknown := options.keys() - DeviceOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return partial(open_device, **options)
+    return partial(open_device, core=target, **options)
 
 
 def _as_device(device: object) -> str | Device:
@@ -90,9 +92,11 @@ def device_list(devices: str | Device | Iterable[str | Device] | None) -> list[s
     return [] if devices is None else [_as_device(devices)]
 
 
-def using(device: str | Device, options: DeviceOptions) -> AbstractContextManager[Device]:
+def using(
+    device: str | Device, options: DeviceOptions, target: TargetLike | None = None
+) -> AbstractContextManager[Device]:
     """A device that the caller opened stays open."""
-    open_named = opener(options)
+    open_named = opener(options, target)
     if isinstance(device := _as_device(device), str):
         return open_named(device)
     if options:

@@ -59,7 +59,7 @@ def compare(
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)
     file.protect(save_state)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, DEFAULT_RANDOM)
-    with using(device, for_device) as opened:
+    with using(device, for_device, target) as opened:
         loaded = file.load_on(opened, mode)
         comparison = file.compare(loaded, opened.name, vectors, tolerance, mode)
         _save_state(save_state, file.runnable, comparison.results)
@@ -94,7 +94,7 @@ def profile(
     for_model, for_device = split_options(options)
     stimulus, file = as_stimulus(inputs, random, seed, quantize), model_to_run(model, target, for_model)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, default_random=1)
-    with using(device, for_device) as opened:
+    with using(device, for_device, target) as opened:
         if dump_passes is not None:
             opened.dump_passes(dump_passes, file.runnable, mode)
         measured = file.load_on(opened, mode).profile(vectors.inputs[0]).under(conditions)
@@ -138,7 +138,7 @@ def run(
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)
     file.protect(output, save_state)
     graph, mode, vectors = file.runnable, file.optimize(optimize), stimulus.gather(file, default_random=None)
-    with using(device, for_device) as opened:
+    with using(device, for_device, target) as opened:
         results = execute(file.load_on(opened, mode), vectors)
     if output:
         write_tensors(

@@ -9,7 +9,7 @@ from typing import Unpack
 
 from tosa_deploy.device.base import Device
 from tosa_deploy.files import PathLike
-from tosa_deploy.jobs.arguments import DeviceOptions, device_list, opener
+from tosa_deploy.jobs.arguments import DeviceOptions, TargetLike, device_list, opener
 from tosa_deploy.jobs.results import SuiteResult
 from tosa_deploy.regression.costs import read_baseline, write_baseline
 from tosa_deploy.regression.runner import SuiteRunner, as_baseline, record_goldens
@@ -26,10 +26,11 @@ def run_suite(
     baseline: PathLike | None = None,
     save_baseline: PathLike | None = None,
     failures: PathLike | None = None,
+    target: TargetLike | None = None,
     **options: Unpack[DeviceOptions],
 ) -> SuiteResult:
     """Run a suite file's models on its devices, or on `devices`. A case's error is part of the result."""
-    open_named, cases = opener(options), read_suite(suite)
+    open_named, cases = opener(options, target), read_suite(suite)
     previous = read_baseline(save_baseline) if save_baseline and Path(save_baseline).exists() else {}
     # Saving a baseline accepts today's costs, so the suite's own does not judge them.
     cases = replace(cases, baseline=Path(baseline) if baseline else None if save_baseline else cases.baseline)

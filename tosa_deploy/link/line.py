@@ -2,25 +2,29 @@
 
 import errno
 import io
+import os
 import re
 import select
 import socket
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import cast
 from urllib.parse import urlsplit
 
 import serial
 from serial.urlhandler import protocol_socket
 
 from tosa_deploy.errors import DeviceError, UsageError
-
-Reset = Literal["none", "dtr", "rts"]
+from tosa_deploy.link.failures import SessionLostError
+from tosa_deploy.link.modem_lines import Reset, dtr_while_silent, pulse, set_rts
+from tosa_deploy.link.transport import Transport
 
 _READ_BYTES = 1 << 18
 _POLL_SECONDS = 0.005
-_RESET_PULSE_SECONDS = 0.1
+_RETURN_POLL_SECONDS = 0.1
+_LONGEST_ABSENCE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -62,28 +66,34 @@ class _SocketPort(protocol_socket.Serial):
             self._socket.close()
 
 
-class Line:
+class Line(Transport):
+    """A board with USB of its own vanishes when it resets, so a port that fails is looked for again."""
+
     def __init__(self, url: str, baud: int, write_timeout: float, reset: Reset = "none") -> None:
         self.url = url
         self.baud = baud
+        self._timeout = write_timeout
+        self._tries_both_levels = reset == "dtr"
         try:
             self._port = _open_port(url, baud, write_timeout)
         except (ValueError, OverflowError) as error:
             raise UsageError(f"cannot open {url}: {error}") from error
         except OSError as error:
             raise DeviceError(f"cannot open {url}: {_explain(error)}") from error
+        self._usb_place = (
+            None if "://" in url else _usb_places().get(os.path.realpath(url) if "/" in url else url.upper())
+        )
         if reset != "none":
             self._pulse(reset)
 
     def read(self, seconds: float) -> bytes:
-        """Whatever has arrived, after waiting at most about that long for the first byte."""
         try:
             if self._port.timeout:
                 return self._port.read(self._port.in_waiting or 1)
             select.select([self._port], [], [], max(seconds, 0))
             return self._port.read(_READ_BYTES)
         except OSError as error:
-            raise self._unplugged(error) from error
+            raise self._lost(error) from error
 
     def write(self, data: bytes) -> None:
         try:
@@ -91,24 +101,57 @@ class Line:
         except serial.SerialTimeoutException as error:
             raise DeviceError("the port takes no more bytes: the device has stopped reading") from error
         except OSError as error:
-            raise self._unplugged(error) from error
+            raise self._lost(error) from error
 
-    def _pulse(self, signal: Reset) -> None:
-        """Assert DTR or RTS for a moment, with the other one released."""
-        try:
-            self._port.dtr, self._port.rts = signal == "dtr", signal == "rts"
-            time.sleep(_RESET_PULSE_SECONDS)
-            self._port.dtr = self._port.rts = False
-        except OSError as error:
-            self.close()
-            raise DeviceError(f"cannot reset {self.url} through {signal.upper()}: {error}") from error
+    def coax(self, waited: float) -> None:
+        if self._tries_both_levels and self._port.dtr != (level := dtr_while_silent(waited, self._timeout)):
+            with suppress(OSError):  # the next write will say that the port has gone
+                self._port.dtr = level
 
     def close(self) -> None:
         with suppress(OSError):
             self._port.close()
 
-    def _unplugged(self, error: OSError) -> DeviceError:
+    def _pulse(self, signal: Reset) -> None:
+        try:
+            pulse(self._port, signal)
+        except OSError as error:
+            if error.errno in (errno.ENOTTY, errno.EINVAL) or not self._reopen():
+                self.close()
+                raise DeviceError(f"cannot reset {self.url} through {signal.upper()}: {error}") from error
+
+    def _lost(self, error: OSError) -> DeviceError:
+        if self._reopen():
+            return SessionLostError("the device was reset: its port went away and came back")
         return DeviceError(f"the device was unplugged, or its connection closed ({error})")
+
+    def _reopen(self) -> bool:
+        # The number of a pty goes to whoever opens the next one.
+        if "://" in self.url or self.url.startswith(("/dev/pts/", "/dev/ttys")):
+            return False
+        self.close()  # or the board would come back under another name
+        deadline = time.monotonic() + min(self._timeout, _LONGEST_ABSENCE_SECONDS)
+        while time.monotonic() < deadline:
+            time.sleep(_RETURN_POLL_SECONDS)
+            for name in self._names_now():
+                with suppress(OSError):  # also while udev has yet to set its permissions
+                    self._port = _open_port(name, self.baud, self._timeout)
+                    self._tries_both_levels = False
+                    return True
+        return False
+
+    def _names_now(self) -> list[str]:
+        """Never the name of another board that has taken this one's."""
+        if self._usb_place is None:
+            return [self.url]
+        return [name for name, place in _usb_places().items() if place == self._usb_place]
+
+
+def _usb_places() -> dict[str, tuple[object, ...]]:
+    """By port name, what stays the same when a USB device comes back."""
+    from serial.tools.list_ports import comports
+
+    return {one.device: (one.vid, one.pid, one.serial_number, one.location) for one in comports() if one.vid}
 
 
 def _open_port(url: str, baud: int, write_timeout: float) -> serial.Serial:
@@ -125,7 +168,14 @@ def _open_port(url: str, baud: int, write_timeout: float) -> serial.Serial:
     port.timeout = _POLL_SECONDS if type(port).fileno is io.RawIOBase.fileno else 0
     if scheme != "rfc2217":
         port.write_timeout = write_timeout
-    port.open()
+    if sys.platform == "win32" and "://" not in url:
+        # Windows can assert RTS before DTR as it opens a port, which resets an ESP32.
+        port.dtr = port.rts = False
+        port.open()
+        port.dtr = True
+        set_rts(port, True)
+    else:
+        port.open()
     return port
 
 

@@ -1,8 +1,8 @@
 """Learns how fast and how clean a line is: how much to send at once, and how long to wait."""
 
-from math import sqrt
+from math import inf, sqrt
 
-from tosa_deploy.link.protocol import Command, Request
+from tosa_deploy.link.protocol import Command, Region, Request
 
 _SMALLEST_CHUNK = 16
 _MOST_FRAMES = 8
@@ -15,6 +15,9 @@ _SMOOTHING = 0.25
 _FIRST_GUESS_BYTES = 2048
 _LONGEST_MEMORY_BYTES = 1 << 20
 _MEMORY_KEPT_AT_LOSS = 0.8
+_ROOM_FOR_PINGS = 128
+_MISSED_BUSY_SECONDS = 0.6
+_LONGEST_LATENCY_SECONDS = 0.5
 _WORK = (Command.ERASE, Command.LOAD, Command.INVOKE)
 
 
@@ -62,6 +65,24 @@ class Pacing:
     def patience(self, request: Request) -> float:
         """Seconds after which a reply is overdue."""
         return _SLACK_SECONDS + 2 * self._round_trip + 1.5 * self.line_seconds(request.line_bytes)
+
+    @property
+    def overruns(self) -> bool:
+        """Whether a few PINGs could be more than the device's UART holds. Some then stay deaf."""
+        return self.receive_buffer < _ROOM_FOR_PINGS
+
+    def peace(self, request: Request) -> float:
+        """Seconds of silence that must pass before a PING.
+
+        On a line that has lost nothing, silence most likely means work, such as erasing a sector.
+        """
+        if not self.overruns:
+            return 0
+        if request.command in _WORK:
+            return _MISSED_BUSY_SECONDS if self._losses else inf
+        if self._losses:
+            return 0
+        return inf if request.span and request.span.region is Region.FLASH else _LONGEST_LATENCY_SECONDS
 
     def answered(self, request: Request, seconds: float, overlapped: bool) -> None:
         """`seconds` count from the previous reply if the request overlapped it, and else from sending."""

@@ -2,9 +2,11 @@
 
 A device answers in order, so a reply proves that every earlier unanswered request, or its reply, was lost.
 Only those are sent again. When a reply is overdue, a short PING goes out to bring that proof.
+A device with no receive buffer is first left in peace for longer, since a PING could overrun its UART.
 """
 
 import logging
+import math
 import secrets
 import struct
 import time
@@ -13,8 +15,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from tosa_deploy.errors import DeviceError
+from tosa_deploy.link.failures import FaultError, SessionLostError
 from tosa_deploy.link.framing import FrameReader, encode_frame
-from tosa_deploy.link.line import Line
 from tosa_deploy.link.pacing import Pacing
 from tosa_deploy.link.protocol import (
     PROTOCOL_VERSION,
@@ -26,6 +28,7 @@ from tosa_deploy.link.protocol import (
     Request,
     Status,
 )
+from tosa_deploy.link.transport import Transport
 
 logger = logging.getLogger("tosa_deploy.device.session")  # a documented name
 
@@ -33,17 +36,6 @@ _FIRST_HELLO_SECONDS = 0.03
 _LONGEST_PROBE_SECONDS = 0.3
 _SMALLEST_FRAME = 64
 _HEX_BYTES = 64
-
-
-class SessionLostError(DeviceError):
-    """The device no longer knows this session, so its model and state are gone."""
-
-
-class FaultError(DeviceError):
-    def __init__(self, pc: int, cause: int) -> None:
-        place = f"at PC {pc:#010x}" if pc else "with PC 0: a null pointer was called, or the stack overflowed"
-        super().__init__(f"hard fault {place} (cause {cause:#x})")
-        self.pc = pc
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +61,7 @@ class Session:
     """Says hello when it is made. After any exception it is of no more use."""
 
     def __init__(
-        self, line: Line, timeout: float, log: Callable[[str], None], boot_seconds: float = 0
+        self, line: Transport, timeout: float, log: Callable[[str], None], boot_seconds: float = 0
     ) -> None:
         self._timeout = max(timeout, boot_seconds)
         self._line = line
@@ -81,6 +73,7 @@ class Session:
         self._replies: deque[Reply] = deque()
         self._heard = _Heard()
         self._last_reply_time = 0.0
+        self._last_byte_time = 0.0
 
         hello = self._say_hello()
         self._timeout = timeout
@@ -95,6 +88,8 @@ class Session:
                 f"the device's frames hold {frame_bytes} bytes, and {_SMALLEST_FRAME} are needed"
             )
         self._pacing.largest_chunk = frame_bytes - WRITE_OVERHEAD
+        if self._pacing.overruns:
+            self._await_last_hello()
 
     def exchange(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Reply]]:
         """Each request, or each piece of one with a span, and its reply. They may be served in any order."""
@@ -121,14 +116,25 @@ class Session:
 
     def _say_hello(self) -> bytes:
         request = Request(Command.HELLO, bytes([PROTOCOL_VERSION]))
-        deadline = time.monotonic() + self._timeout
+        start = time.monotonic()
+        deadline = start + self._timeout
         interval = _FIRST_HELLO_SECONDS + self._pacing.line_seconds(request.line_bytes)
+        if self._line.is_lossless:
+            interval = math.inf
         while time.monotonic() < deadline:
+            self._line.coax(time.monotonic() - start)
             self._send(request)
             if reply := self._receive(min(time.monotonic() + interval, deadline)):
+                self._last_hello_answered = reply.sequence
                 return reply.payload
             interval = min(2 * interval, _LONGEST_PROBE_SECONDS)
         raise self._timed_out(connecting=True)
+
+    def _await_last_hello(self) -> None:
+        """Or the next request would arrive while the device is still answering a repeat."""
+        answered, deadline = self._last_hello_answered, time.monotonic() + _LONGEST_PROBE_SECONDS
+        while answered < self._sequence and (reply := self._receive(deadline)):
+            answered = reply.sequence
 
     def _send_more(self, waiting: deque[Request], flight: deque[_Sent]) -> None:
         while waiting:
@@ -145,8 +151,12 @@ class Session:
         allowance = self._timeout + self._pacing.line_seconds(oldest.request.line_bytes)
         probe_time = time.monotonic() + self._pacing.patience(oldest.request)
         interval = self._pacing.patience(Request(Command.PING))
+        peace = min(self._pacing.peace(oldest.request), self._timeout / 2)
+        calm_time = time.monotonic() + peace
+        if self._line.is_lossless:
+            probe_time = math.inf
         while True:
-            reply = self._receive(min(probe_time, progress + allowance))
+            reply = self._receive(min(max(probe_time, calm_time), progress + allowance))
             now = time.monotonic()
             if reply and reply.sequence == oldest.sequence:
                 if reply.status != Status.BUSY:
@@ -156,9 +166,11 @@ class Session:
                 return reply, progress
             elif now >= progress + allowance and not self._replies:
                 raise self._timed_out(connecting=False)
-            if now >= probe_time:
+            if peace:  # but a device that prints without end must not put the PING off for ever
+                calm_time = max(calm_time, min(self._last_byte_time + peace, progress + self._timeout / 2))
+            if now >= max(probe_time, calm_time):
                 self._send(Request(Command.PING))
-                probe_time = now + interval
+                probe_time = now + max(interval, min(peace, _LONGEST_PROBE_SECONDS))
                 interval = max(interval, min(2 * interval, _LONGEST_PROBE_SECONDS))
 
     def _send(self, request: Request) -> int:
@@ -174,6 +186,8 @@ class Session:
             data = self._line.read(deadline - time.monotonic())
             _trace("<", data)
             self._heard.size += len(data)
+            if data:
+                self._last_byte_time = time.monotonic()
             for body in self._reader.feed(data):
                 self._sort(body)
             if not self._replies and time.monotonic() >= deadline:

@@ -47,6 +47,8 @@ def judge_costs(
         measured = {"arena_bytes": profile.arena_bytes, "program_bytes": profile.program_bytes}
         measured |= {"stack_bytes": profile.stack_bytes, profile.unit: profile.total}
         measured |= {"estimated_cycles": profile.estimated_cycles, TIME: profile.estimated_ms}
+        if profile.unit == "cycles" and profile.steps and not profile.total:
+            del measured["cycles"]  # the counter is stopped
     costs = []
     for name in COSTS:
         value, limit, before, problem = measured.get(name), budget.get(name), baseline.get(name), None

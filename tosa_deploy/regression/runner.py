@@ -17,6 +17,7 @@ from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
 from tosa_deploy.comparator.vectors import Vectors, execute, set_state
 from tosa_deploy.device.base import Device, Profile
 from tosa_deploy.device.board_device import BoardDevice
+from tosa_deploy.device.board_model import StoppedCounterError
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.errors import DeviceError, Error, UsageError
@@ -185,7 +186,14 @@ class SuiteRunner:
         profile, explanation = None, Explanation()
         if isinstance(device, BoardDevice):
             set_state(model, vectors.initial_state)
-            profile = model.profile(vectors.inputs[0]).under(entry.conditions)
+            try:
+                profile = model.profile(vectors.inputs[0]).under(entry.conditions)
+            except StoppedCounterError as error:
+                held = [*entry.budget(device.name), *self._saved_costs(entry, device.name)]
+                if "cycles" in held or TIME in held:
+                    raise
+                log.warning("%s: %s", device.name, error)
+                profile = error.profile
         if not comparison.agrees:
             folder = failure_folder(self._failures, entry.name, device.name)
             explanation = explain(comparison, device, model, job.file.optimize(entry.optimize), folder)

@@ -15,13 +15,17 @@
 #define USART_CR1 TD_REGISTER(0x4001100C)
 #define USART_INTERRUPT 37
 
-enum { SR_RXNE = 1 << 5, SR_TXE = 1 << 7 };
+enum { SR_ORE = 1 << 3, SR_RXNE = 1 << 5, SR_TXE = 1 << 7 };
 enum { CR1_RE = 1 << 2, CR1_TE = 1 << 3, CR1_RXNEIE = 1 << 5, CR1_UE = 1 << 13 };
 
 static size_t usart_read(uint8_t *data, size_t capacity)
 {
     size_t size = 0;
-    while (size < capacity && USART_SR & SR_RXNE) data[size++] = (uint8_t)USART_DR;
+    /* Reading SR and then DR clears an overrun, which can be left set with no byte waiting. */
+    for (uint32_t status; size < capacity && (status = USART_SR) & (SR_RXNE | SR_ORE);) {
+        uint8_t byte = (uint8_t)USART_DR;
+        if (status & SR_RXNE) data[size++] = byte;
+    }
     return size;
 }
 
@@ -67,5 +71,5 @@ void td_board_init(void)
 void td_board_wait(void)
 {
     td_clear_interrupt(USART_INTERRUPT);
-    if (!(USART_SR & SR_RXNE)) td_sleep();
+    if (!(USART_SR & (SR_RXNE | SR_ORE))) td_sleep();
 }

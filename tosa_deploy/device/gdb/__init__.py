@@ -1,0 +1,1 @@
+"""Any Cortex-M board behind a GDB server."""

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from tosa_deploy.checker import resolve_target
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, same_file
+from tosa_deploy.formats.c_array import holds_model_array, read_model_array
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
-from tosa_deploy.graph.prepare import prepare, resolve_shapes
+from tosa_deploy.graph.prepare import resolve_shapes
 from tosa_deploy.model_options import ModelOptions, check_options, fixed_values, import_options, in_own_names
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.target import Target
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from tosa_deploy.comparator.tolerance import Tolerance
     from tosa_deploy.comparator.vectors import Vectors
     from tosa_deploy.device.base import Device, Model
-    from tosa_deploy.importers.imported import Imported, ImportOptions
+    from tosa_deploy.importers.imported import Imported
     from tosa_deploy.package import Package
 
 log = logging.getLogger(__name__)
@@ -153,19 +154,14 @@ def _from_import(imported: "Imported", source: str, options: ModelOptions) -> Mo
 
 def _import(kind: FileKind, content: bytes | mmap, source: str, options: ModelOptions) -> "Imported | None":
     """None unless it is a framework's own file."""
+    if kind is FileKind.TEXT and holds_model_array(content):
+        kind, content = FileKind.TFLITE, read_model_array(content, source)
     if kind is FileKind.TFLITE:
-        return _convert_tflite(content, source, import_options(options))
+        from tosa_deploy.importers.tflite.importer import import_tflite
+
+        return import_tflite(content, source, import_options(options))
     if kind is FileKind.ONNX:
         from tosa_deploy.importers.onnx import import_onnx
 
         return import_onnx(content, source, import_options(options))
     return None
-
-
-def _convert_tflite(content: bytes | mmap, source: str, options: "ImportOptions") -> "Imported":
-    from tosa_deploy.graph.ports import fix_inputs
-    from tosa_deploy.importers.imported import Imported
-
-    # The open batch and the forms that need repair are the converter's doing, not the user's.
-    graph = prepare(read_model(source, content), options.shapes)
-    return Imported(fix_inputs(graph, options.fixed) if options.fixed else graph, "tflite", bytes(content))

@@ -5,7 +5,7 @@ and a line in `read_options`.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Shapes = Mapping[str, Sequence[int]]
 
+APPROXIMATIONS = ("quantize", "activations", "rounding")
+
 
 class LaterOptions(TypedDict, total=False):
     """All but the two that `load` has had as parameters since release 0.1.0."""
@@ -38,6 +40,8 @@ class LaterOptions(TypedDict, total=False):
     """For integer inputs and outputs: a scale, or a scale and a zero point."""
     rename: Mapping[str, str] | None
     """New names for inputs, outputs and variables."""
+    approximate: Collection[str] | None
+    """The cheaper, inexact forms that an importer may use: some of APPROXIMATIONS, or `all`."""
 
 
 class ModelOptions(LaterOptions, total=False):
@@ -47,7 +51,7 @@ class ModelOptions(LaterOptions, total=False):
     shapes: Shapes | None
 
 
-SUITE_KEYS = ("entry", "shape", "fix", "state_pairs", "scales", "rename")
+SUITE_KEYS = ("entry", "shape", "fix", "state_pairs", "scales", "rename", "approximate")
 _BY_NAME = {
     "shapes": "shapes",
     "fix": "values",
@@ -72,6 +76,7 @@ def read_options(record: "Record", resolve: "Callable[[str], PathLike]") -> Mode
         "state_pairs": {name: pairs.require(name, str) for name in pairs.content},
         "scales": record.get("scales", dict),
         "rename": {name: names.require(name, str) for name in names.content},
+        "approximate": record.get("approximate", list),
     }
 
 
@@ -92,6 +97,17 @@ def check_options(options: ModelOptions) -> None:
         raise UsageError("`state_pairs` must be like {'state_in': 'state_out'}")
     if both := pairs.keys() & (options.get("fix") or {}).keys():
         raise UsageError(f"input '{min(both)}' cannot be both fixed and a state")
+    _approximations(options)
+
+
+def _approximations(options: ModelOptions) -> Collection[str]:
+    given = options.get("approximate") or ()
+    names = list(given) if isinstance(given, Collection) and not isinstance(given, str) else [given]
+    if unknown := [name for name in names if name not in (*APPROXIMATIONS, "all")]:
+        raise UsageError(
+            f"{unknown[0]!r} cannot be approximated; choose from {', '.join(APPROXIMATIONS)} or all"
+        )
+    return APPROXIMATIONS if "all" in names else names
 
 
 def in_own_names(options: ModelOptions) -> ModelOptions:
@@ -120,7 +136,12 @@ def for_ports(options: ModelOptions, graph: Graph) -> ModelOptions:
 def import_options(options: ModelOptions) -> "ImportOptions":
     from tosa_deploy.importers.imported import ImportOptions
 
-    return ImportOptions(options.get("shapes") or {}, fixed_values(options))
+    return ImportOptions(
+        options.get("shapes") or {},
+        fixed_values(options),
+        entry=options.get("entry"),
+        approximate=_approximations(options),
+    )
 
 
 def fixed_values(options: ModelOptions) -> dict[str, Array]:

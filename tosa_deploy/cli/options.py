@@ -117,6 +117,13 @@ def add_model(parser: ArgumentParser, many: bool = False) -> None:
         metavar="OLD=NEW",
         help="another name for an input, an output or a variable; may be repeated",
     )
+    parser.add_argument(
+        "--approximate",
+        type=lambda text: text.split(","),
+        action="extend",
+        metavar="KIND,...",
+        help="import with cheaper, inexact forms: quantize, activations, rounding or all",
+    )
 
 
 def add_target(parser: ArgumentParser, many: bool = False) -> None:

@@ -130,10 +130,14 @@ SUM = Struct(
     "kernels/fused/td_fused_sum.c", "sum_params",
     outer=I32, count=I32, inner=I32, width=I32, input=WIDENING, output=NARROWING,
 )  # fmt: skip
+SIGMOID = Struct(
+    "kernels/fused/td_fused_sigmoid.c", "sigmoid_params", multiplier=U32, shift=U32, reach=U32, logistic=U32
+)
 SOFTMAX = Struct("kernels/fused/td_fused_softmax.c", "softmax_params", rows=I32, length=I32, zero_point=I32)
 
 _FILE = "kernels/fused/td_fused_quantize.c"
 QUANTIZE = Struct(_FILE, "quantize_params", width=U32, scale=F32, zero_point=I32, minimum=I32, maximum=I32)
+EXACT_QUANTIZE = Struct(_FILE, "exact_quantize_params", width=U32, scale=F32, zero_point=I32, to_even=U32)
 DEQUANTIZE = Struct(_FILE, "dequantize_params", width=U32, scale=F32, zero_point=F32)
 
 NPU = Struct("kernels/fused/td_npu.c", "npu_params", fast_bytes=U32, tensor_offsets=Repeated(U32))
@@ -270,6 +274,9 @@ _TABLE = (
     Kernel(74, "cast_to_int", MAP, "CAST"),
     Kernel(75, "cast_to_float", MAP, "CAST"),
     Kernel(76, "dft", FFT, "FFT2D RFFT2D"),
+    # Fused, as those from 128 are.
+    Kernel(94, "fused_exact_quantize", EXACT_QUANTIZE, ""),
+    Kernel(95, "fused_sigmoid", SIGMOID, ""),
     # 128-191: fused.
     Kernel(128, "fused_convolution", LAYER, _LAYERS),
     Kernel(129, "fused_depthwise", LAYER, "DEPTHWISE_CONV2D"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.compiler.backends import KERNEL_SETS
+from tosa_deploy.compiler.backends.portable import NEEDED_KERNELS
 from tosa_deploy.compiler.emit.listing_text import listing_text
 from tosa_deploy.compiler.emit.notes import describe
 from tosa_deploy.compiler.emit.serialize import serialize
@@ -90,7 +91,8 @@ def compile_graph(
     """
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
-    entry = run_passes(graph, Options(optimize), watch)
+    unusable = [kind for kind, kernel in NEEDED_KERNELS.items() if kernel in missing]
+    entry = run_passes(graph, Options(optimize, unusable), watch)
     listing = lower(entry, graph.variables, KERNEL_SETS[backend].without(missing), optimize)
     listing = pin_operands(listing)
     if listing.pins and all("portable" in kernel.backends for kernel in listing.kernels):

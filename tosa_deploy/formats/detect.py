@@ -92,18 +92,14 @@ def file_content(path: PathLike) -> bytes | mmap.mmap:
 
 
 def read_model(path: PathLike, content: bytes | mmap.mmap | None = None) -> Graph:
-    """The graph in a .tosa, MLIR or .tflite file. Pass `content` if you have it: a pipe can be read once."""
+    """The graph in a .tosa or MLIR file. Pass `content` if you have it: a pipe can be read once."""
     content = file_content(path) if content is None else content
     kind = kind_of(content)
     source = os.fspath(path)
-    # The other readers are imported only when they are needed, to keep start-up short.
     if kind is FileKind.TOSA:
         return read_tosa(content, source)
-    if kind is FileKind.TFLITE:
-        from tosa_deploy.formats.tflite import read_tflite
-
-        return read_tflite(path, content)
     if kind is FileKind.TEXT:
+        # Imported only when it is needed, to keep start-up short.
         from tosa_deploy.formats.mlir import read_mlir
 
         if len(content) > MAX_TEXT_BYTES:

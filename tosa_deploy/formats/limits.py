@@ -24,6 +24,12 @@ MAX_VALUE_MENTIONS = 8_000_000
 MAX_NESTING = 260
 """Regions within regions. Level 8k allows 6, and level none 256."""
 
+MAX_CALL_DEPTH = 32
+"""Subgraphs of a .tflite file that call one another."""
+
+MAX_ARRAY_TEXT_BYTES = 1 << 27
+"""A C file that holds a .tflite model as an array, at about six characters for each byte."""
+
 MAX_DIMENSIONS = 64
 """Of one tensor; NumPy holds no more. Level none allows 32."""
 

@@ -1,6 +1,6 @@
 """What every importer takes and gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +15,9 @@ class ImportOptions:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     fixed: Mapping[str, Array] = field(default_factory=dict)
     """The inputs that become constants. A value is cast and broadcast to its input's type and shape."""
+    entry: str | None = None
+    approximate: Collection[str] = ()
+    """The cheaper forms that the user chose, of `model_options.APPROXIMATIONS`."""
 
 
 @dataclass(frozen=True)

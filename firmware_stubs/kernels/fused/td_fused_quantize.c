@@ -67,6 +67,69 @@ static bool verify_quantize(const td_call *call)
 
 const td_kernel td_kernel_fused_quantize = {verify_quantize, run_quantize};
 
+/* ---- Divides, rounds, adds the zero point and saturates ---- */
+
+typedef struct {
+    uint32_t width; /* bytes of an output element */
+    float scale;
+    int32_t zero_point;
+    uint32_t to_even; /* or else halves round away from zero */
+} exact_quantize_params;
+
+#define BEYOND_INT16 (1 << 17)
+
+static int32_t round_quotient(const exact_quantize_params *p, float value)
+{
+    const float quotient = value / p->scale;
+    if (td_is_nan(quotient)) return -BEYOND_INT16;
+    if (td_abs(quotient) >= (float)BEYOND_INT16) return quotient < 0 ? -BEYOND_INT16 : BEYOND_INT16;
+    if (p->to_even) return (int32_t)td_round(quotient);
+    const int32_t halves = (int32_t)(quotient * 2);
+    return (halves + (halves >= 0)) >> 1;
+}
+
+/* Dividing is slow, so it multiplies by the reciprocal and keeps some bits of fraction. Below SMALL, that is
+ * off by less than half of the last of them, so only a result of exactly one half needs the division. */
+static TD_INLINE void quantize_exactly(const exact_quantize_params *p, const float *in, int8_t *out,
+                                       uint32_t count, uint32_t width)
+{
+    const uint32_t bits = width == 1 ? 8 : 5;
+    const int32_t zero_point = p->zero_point, most = width == 1 ? INT8_MAX : INT16_MAX;
+    const float inverse = (float)(1 << bits) / p->scale;
+    for (const float *end = in + count; in != end; in++, out += width) {
+        const float shifted = *in * inverse + ROUNDER;
+        const uint32_t raised = td_load_word(&shifted) - ROUNDER_BITS + SMALL + (UINT32_C(1) << (bits - 1));
+        const int32_t steps = raised < 2 * SMALL && raised << (32 - bits)
+                                  ? (int32_t)(raised >> bits) - (int32_t)(SMALL >> bits)
+                                  : round_quotient(p, *in);
+        td_write_element(out, width, td_limit(steps + zero_point, -most - 1, most));
+    }
+}
+
+static td_status run_exact_quantize(const td_call *call)
+{
+    const exact_quantize_params *p = call->params;
+    const float *in = td_in(call, 0);
+    int8_t *out = td_out(call, 0);
+    for (uint32_t left = call->inputs[0].size / sizeof *in, count; left; left -= count) {
+        count = td_smaller(left, RUN);
+        if (p->width == 1) quantize_exactly(p, in, out, count, 1);
+        else quantize_exactly(p, in, out, count, 2);
+        in += count, out += count * p->width;
+        if (!td_spend(call, count)) return TD_STOPPED;
+    }
+    return TD_OK;
+}
+
+static bool verify_exact_quantize(const td_call *call)
+{
+    const exact_quantize_params *p = call->params;
+    return td_has(call, 1, 1, sizeof *p) && p->zero_point >= INT16_MIN && p->zero_point <= INT16_MAX &&
+           holds_as_many(call->outputs, p->width, call->inputs);
+}
+
+const td_kernel td_kernel_fused_exact_quantize = {verify_exact_quantize, run_exact_quantize};
+
 /* ---- Subtracts the zero point, then multiplies ---- */
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* int8 softmax along the last axis, exactly as the TFLite converter spells it in some forty int32 operators.
+/* int8 softmax along the last axis, exactly as TFLite computes it and importers spell it in int32 operators.
  *
  * Inputs: the tensor, and the exponential of each distance below a row's maximum. The compiler's
  * patterns/softmax.py holds the pattern, with the same constants. */
@@ -46,7 +46,8 @@ static void softmax_row(const int8_t *in, int8_t *out, uint32_t length, const ui
     uint32_t zeros = 0;
     for (; zeros < 32 && !(sum << zeros >> 31); zeros++) {
     }
-    const uint32_t scale = reciprocal(sum << ((zeros - 1) & 31));
+    /* A sum so large that the shift would exceed 32 bits leaves no share above 0. */
+    const uint32_t scale = OUTPUT_SHIFT - zeros > 32 ? 0 : reciprocal(sum << ((zeros - 1) & 31));
     for (uint32_t i = 0; i < length; i++) {
         uint32_t share =
             shift_right(multiply(exponentials[(uint8_t)(maximum - in[i])], scale, 30), OUTPUT_SHIFT - zeros);

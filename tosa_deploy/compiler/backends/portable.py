@@ -109,6 +109,21 @@ def _quantize(node: ir.Quantize) -> Call:
     return Call(KERNELS["fused_quantize"], node.reads, node.writes, blob, overlaps=[Overlap(0)])
 
 
+def _exact_quantize(node: ir.ExactQuantize) -> Call:
+    blob = abi.EXACT_QUANTIZE.pack(
+        width=width(node.output), scale=node.scale, zero_point=node.zero_point, to_even=node.to_even
+    )
+    return Call(KERNELS["fused_exact_quantize"], node.reads, node.writes, blob, overlaps=[Overlap(0)])
+
+
+def _sigmoid(node: ir.Sigmoid) -> Call:
+    blob = abi.SIGMOID.pack(
+        multiplier=node.multiplier, shift=node.shift, reach=node.reach, logistic=node.is_logistic
+    )
+    inputs = node.input, node.knots.astype("<i2").tobytes()
+    return Call(KERNELS["fused_sigmoid"], inputs, node.writes, blob, overlaps=[Overlap(0)])
+
+
 def _dequantize(node: ir.Dequantize) -> Call:
     blob = abi.DEQUANTIZE.pack(width=width(node.input), scale=node.scale, zero_point=node.zero_point)
     lead = byte_size(node.output) - byte_size(node.input)
@@ -135,6 +150,8 @@ _EVERY_NODE: Lowerings = {
     ir.Table: lambda node, _: [_table(node)],
     ir.Softmax: lambda node, _: [_softmax(node)],
     ir.Quantize: lambda node, _: [_quantize(node)],
+    ir.ExactQuantize: lambda node, _: [_exact_quantize(node)],
+    ir.Sigmoid: lambda node, _: [_sigmoid(node)],
     ir.Dequantize: lambda node, _: [_dequantize(node)],
     ir.Npu: lambda node, _: npu_calls(node),
     ir.Copy: lambda node, _: [copy(node.input, node.output)],
@@ -145,4 +162,10 @@ _EVERY_NODE: Lowerings = {
 }
 
 TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, _EVERY_NODE)
-"""The best first. The last needs only kernels that every release has."""
+"""The best first. But for the nodes of NEEDED_KERNELS, the last needs only kernels that every release has."""
+
+NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
+    ir.ExactQuantize: KERNELS["fused_exact_quantize"],
+    ir.Sigmoid: KERNELS["fused_sigmoid"],
+}
+"""For a device that lacks one of these kernels, the operators of its node stay as they are."""

@@ -217,3 +217,24 @@ class Dequantize(Elementwise):
 
     scale: float
     zero_point: float
+
+
+@dataclass(frozen=True, eq=False)
+class ExactQuantize(Elementwise):
+    """From fp32: round(input / scale) + zero_point, saturated. NaN gives the least value."""
+
+    scale: float
+    zero_point: int
+    to_even: bool
+    """Otherwise halves round away from zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sigmoid(Elementwise):
+    """TFLite's int16 logistic or tanh. `knots` is an int16 TABLE of the curve's upper half."""
+
+    multiplier: int
+    shift: int
+    reach: int
+    is_logistic: bool
+    knots: Array

@@ -7,9 +7,11 @@ from tosa_deploy.compiler.passes.dataflow import Dataflow
 from tosa_deploy.compiler.passes.patterns import (
     binary,
     chains,
+    exact_quantize,
     float_layers,
     matching,
     quantize,
+    sigmoid,
     softmax,
     sums,
 )
@@ -22,6 +24,8 @@ LAYER_PATTERNS: tuple[Pattern, ...] = (matching.match_layer, float_layers.match_
 """Each is given a layer's own operator, from the body's first to its last."""
 
 ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (
+    exact_quantize.match_exact_quantize,
+    sigmoid.match_sigmoid,
     quantize.match_quantize,
     quantize.match_dequantize,
     softmax.match_softmax,
@@ -34,17 +38,18 @@ ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (
 
 
 def fuse_layers(body: Body, options: Options) -> list[Node]:
-    return _fuse(body, LAYER_PATTERNS, direction=1)
+    return _fuse(body, LAYER_PATTERNS, options, direction=1)
 
 
 def fuse_elementwise(body: Body, options: Options) -> list[Node]:
-    return _fuse(body, ELEMENTWISE_PATTERNS, direction=-1)
+    return _fuse(body, ELEMENTWISE_PATTERNS, options, direction=-1)
 
 
-def _fuse(body: Body, patterns: tuple[Pattern, ...], direction: int) -> list[Node]:
+def _fuse(body: Body, patterns: tuple[Pattern, ...], options: Options, direction: int) -> list[Node]:
     flow = Dataflow(body)
     for pattern in patterns:
         for operator in flow.free_operators[::direction]:
-            if flow.is_free(operator) and (node := pattern(flow, operator)):
+            node = pattern(flow, operator) if flow.is_free(operator) else None
+            if node and type(node) not in options.unusable:
                 flow.replace(node)
     return flow.nodes

@@ -1,7 +1,7 @@
 """What passes share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -17,6 +17,8 @@ class Options:
     """What a pass may depend on, beside the IR. The back end is not among them."""
 
     optimize: Optimize
+    unusable: Collection[type[Node]] = ()
+    """The kinds of node that the device has no kernel for."""
 
 
 def rewrite_each(nodes: Sequence[Node], kind: type[_Kind], rewrite: Callable[[_Kind], Node]) -> list[Node]:

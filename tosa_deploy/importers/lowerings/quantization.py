@@ -94,4 +94,8 @@ def from_unsigned(builder: Builder, x: Tensor) -> Tensor:
 
 
 def to_unsigned(builder: Builder, x: Tensor) -> Tensor:
-    return builder.op("RESCALE", x, 1 << 30, 30, 0, -128, result="uint8", scale32=True, output_unsigned=True)
+    y = builder.op(
+        "RESCALE", x, 1 << 30, 30, 0, -128, result=Element.INT8, scale32=True, output_unsigned=True
+    )
+    y.unsigned = True
+    return y

@@ -5,6 +5,7 @@ Both operands must have the same rank.
 
 from collections.abc import Sequence
 from math import prod
+from typing import Literal
 
 from tosa_deploy.graph import Quantization, Tensor
 from tosa_deploy.graph.builder import Builder
@@ -26,40 +27,26 @@ def aligned(builder: Builder, x: Tensor, zero_point: int, left: int, scale: Scal
 
 
 def add(
-    builder: Builder, operands: Sequence[Tensor], sources: Sequence[Quantization], to: Quantization
+    builder: Builder,
+    operands: Sequence[Tensor],
+    sources: Sequence[Quantization],
+    to: Quantization,
+    name: Literal["ADD", "SUB"] = "ADD",
 ) -> Tensor:
-    return _sum(builder, "ADD", operands, sources, to, float)
+    element = operands[0].element
+    left, common = SUM_HEADROOM[element], 2 * max(source.scale for source in sources)
+    terms = [
+        aligned(builder, x, source.zero_point, left, Scale.of(source.scale / common)).tensor
+        for x, source in zip(operands, sources, strict=True)
+    ]
+    scale = Scale.of(common / (to.scale * 2**left))
+    return rescale(builder, builder.op(name, *terms), scale, element, 0, to.zero_point)
 
 
 def subtract(
-    builder: Builder,
-    operands: Sequence[Tensor],
-    sources: Sequence[Quantization],
-    to: Quantization,
-    precision: type = float,
+    builder: Builder, operands: Sequence[Tensor], sources: Sequence[Quantization], to: Quantization
 ) -> Tensor:
-    """`precision` is the type in which the scales are divided."""
-    return _sum(builder, "SUB", operands, sources, to, precision)
-
-
-def _sum(
-    builder: Builder,
-    name: str,
-    operands: Sequence[Tensor],
-    sources: Sequence[Quantization],
-    to: Quantization,
-    precision: type,
-) -> Tensor:
-    element = operands[0].element
-    left, common = SUM_HEADROOM[element], precision(2 * max(source.scale for source in sources))
-    terms = [
-        aligned(builder, x, source.zero_point, left, Scale.of(precision(source.scale) / common))
-        for x, source in zip(operands, sources, strict=True)
-    ]
-    total = builder.op(name, *(term.tensor for term in terms))
-    return rescale(
-        builder, total, Scale.of(common / precision(to.scale * 2**left)), element, 0, to.zero_point
-    )
+    return add(builder, operands, sources, to, "SUB")
 
 
 def multiply(

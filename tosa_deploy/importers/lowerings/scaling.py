@@ -27,14 +27,14 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, real: float | np.float32) -> "Scale":
-        """What is too small to change any int32 becomes 0."""
+        """What is too small to change any int32 becomes 0, with a shift that allows every int32."""
         if not 0 <= real < math.inf:
             raise UsageError(f"its scales give a multiplier of {real:g}")
         fraction, exponent = math.frexp(real)
         multiplier = math.floor(fraction * 2**31 + 0.5)
         if multiplier == 2**31:
             multiplier, exponent = 2**30, exponent + 1
-        return cls(multiplier, exponent) if exponent >= -31 else cls(0, 0)
+        return cls(multiplier, exponent) if multiplier and exponent >= -31 else cls(0, -31)
 
     @property
     def short_multiplier(self) -> int:

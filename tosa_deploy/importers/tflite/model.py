@@ -66,3 +66,4 @@ class SourceModel:
     """At least one. The first is the model's entry."""
     metadata: Mapping[str, Array] = field(default_factory=dict)
     """The bytes of each entry, such as `OfflineMemoryAllocation`."""
+    signatures: Mapping[str, Subgraph] = field(default_factory=dict)

@@ -28,7 +28,7 @@ _STORAGE: dict[str, np.dtype[Any]] = {
 
 # Each table's fields, by their slots.
 class _Model:
-    VERSION, OPERATOR_CODES, SUBGRAPHS, _, BUFFERS, _, METADATA = range(7)
+    VERSION, OPERATOR_CODES, SUBGRAPHS, _, BUFFERS, _, METADATA, SIGNATURES = range(8)
 
 
 class _Code:
@@ -41,6 +41,10 @@ class _Buffer:
 
 class _Metadata:
     NAME, BUFFER = range(2)
+
+
+class _Signature:
+    _, _, KEY, _, SUBGRAPH = range(5)
 
 
 class _Subgraph:
@@ -90,7 +94,11 @@ def _read_model(file: FlatBuffer) -> SourceModel:
         entry.string(_Metadata.NAME): _pick(buffers, entry.number(_Metadata.BUFFER), "buffer")
         for entry in root.tables(_Model.METADATA)
     }
-    return SourceModel(subgraphs, metadata)
+    signatures = {
+        entry.string(_Signature.KEY): _pick(subgraphs, entry.number(_Signature.SUBGRAPH), "subgraph")
+        for entry in root.tables(_Model.SIGNATURES)
+    }
+    return SourceModel(subgraphs, metadata, signatures)
 
 
 def _within_limit(count: int, limit: int, kind: str) -> None:

@@ -63,6 +63,7 @@ CHOICES = {
     "padding": ("SAME", "VALID"),
     "activation": ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"),
     "weights_format": ("DEFAULT", "SHUFFLED4x16INT8"),
+    "bias_type": TENSOR_TYPES,
     "mode": ("REFLECT", "SYMMETRIC"),
 }
 """The fields that are enumerations of one byte."""
@@ -79,12 +80,12 @@ FIELDS = {name: kind for kind, names in _KINDS.items() for name in _words(names)
 """Any other field is an integer."""
 
 _OPTIONS = {
-    "CONV_2D": (1, "padding stride_w stride_h activation dilation_w dilation_h"),
+    "CONV_2D": (1, "padding stride_w stride_h activation dilation_w dilation_h bias_type"),
     "DEPTHWISE_CONV_2D": (2, "padding stride_w stride_h depth_multiplier activation dilation_w dilation_h"),
     "TRANSPOSE_CONV": (49, "padding stride_w stride_h activation"),
     "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": (5, "padding stride_w stride_h filter_w filter_h activation"),
     "SVDF": (6, "rank activation"),
-    "FULLY_CONNECTED": (8, "activation weights_format keep_num_dims"),
+    "FULLY_CONNECTED": (8, "activation weights_format keep_num_dims - bias_type"),
     "SOFTMAX": (9, "beta"),
     "CONCATENATION": (10, "axis activation"),
     "ADD": (11, "activation"),

@@ -1,6 +1,4 @@
-"""Fuses the TFLite converter's int8 softmax: some forty int32 operators and four tables become one kernel."""
-
-from dataclasses import dataclass
+"""Fuses TFLite's int8 softmax, as our importer or Arm's converter spells it, into one kernel."""
 
 import numpy as np
 
@@ -8,50 +6,51 @@ from tosa_deploy.compiler.ir import Softmax
 from tosa_deploy.compiler.passes.dataflow import Dataflow
 from tosa_deploy.compiler.passes.patterns.chains import find_chain
 from tosa_deploy.compiler.passes.patterns.rescales import find_narrowing, find_widening
+from tosa_deploy.compiler.passes.patterns.terms import Found, Term, makers, matches, rounded, term
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
 
-@dataclass(frozen=True, eq=False)
-class _Term:
-    """The result of the named operator, or any tensor. An integer operand stands for a constant."""
-
-    name: str | None = None
-    operands: tuple["_Term | int", ...] = ()
-
-
-def _term(name: str, *operands: _Term | int) -> _Term:
-    return _Term(name, operands)
-
-
-def _reciprocal(x: _Term) -> _Term:
-    estimate = _term("ADD", _term("MUL", x, -1010580540, 31), 1515870810)
+def _reciprocal(x: Term) -> Term:
+    estimate = term("ADD", term("MUL", x, -1010580540, 31), 1515870810)
     for _ in range(3):
-        error = _term("SUB", 1 << 29, _term("MUL", estimate, x, 31))
-        estimate = _term("ADD", estimate, _term("MUL", _term("MUL", estimate, error, 31), 4, 0))
+        error = term("SUB", 1 << 29, term("MUL", estimate, x, 31))
+        estimate = term("ADD", estimate, term("MUL", term("MUL", estimate, error, 31), 4, 0))
     return estimate
 
 
 # What td_fused_softmax.c computes.
-_EXPONENTIALS = _Term()
-_SUM = _term("REDUCE_SUM", _term("ARITHMETIC_RIGHT_SHIFT", _EXPONENTIALS, 12))
-_ZEROS = _term("CLZ", _SUM)
-_SCALE = _reciprocal(_term("LOGICAL_LEFT_SHIFT", _SUM, _term("SUB", _ZEROS, 1)))
-_SHARES = _term("ARITHMETIC_RIGHT_SHIFT", _term("MUL", _EXPONENTIALS, _SCALE, 30), _term("SUB", 35, _ZEROS))
+_EXPONENTIALS = Term()
+_SUM = term("REDUCE_SUM", rounded(_EXPONENTIALS, 12), axis=-1)
+_ZEROS = term("CLZ", _SUM)
+_SCALE = _reciprocal(term("LOGICAL_LEFT_SHIFT", _SUM, term("SUB", _ZEROS, 1)))
+_PRODUCTS = term("MUL", _EXPONENTIALS, _SCALE, 30)
+_SHARES = (
+    rounded(_PRODUCTS, term("SUB", 35, _ZEROS)),
+    # For long rows, where that shift could exceed 31.
+    rounded(term("ARITHMETIC_RIGHT_SHIFT", _PRODUCTS, 4, round=False), term("SUB", 31, _ZEROS)),
+)
 
-_VALUES = _Term()
-_DISTANCES = _term("SUB", _VALUES, _term("REDUCE_MAX", _VALUES))
+_VALUES = Term()
+_DISTANCES = term("SUB", _VALUES, term("REDUCE_MAX", _VALUES, axis=-1))
+
+
+def _find_shares(flow: Dataflow, tensor: Tensor) -> Found | None:
+    for spelling in _SHARES:
+        found: Found = {}
+        if matches(flow, spelling, tensor, found):
+            return found
+    return None
 
 
 def match_softmax(flow: Dataflow, last: Operator) -> Softmax | None:
     output = find_narrowing(flow, last) if last.name == "RESCALE" else None
     if output is None or output.result.element is not Element.INT8 or output.epilogue.scale.ratio != 1:
         return None
-    found: dict[_Term, Tensor] = {}
-    if not _matches(flow, _SHARES, output.source, found):
+    if not (found := _find_shares(flow, output.source)):
         return None
-    chain = find_chain(flow, found[_EXPONENTIALS], lambda tensor: _matches(flow, _DISTANCES, tensor, {}))
-    if chain is None or not _matches(flow, _DISTANCES, chain.source, found):
+    chain = find_chain(flow, found[_EXPONENTIALS], lambda tensor: matches(flow, _DISTANCES, tensor, {}))
+    if chain is None or not matches(flow, _DISTANCES, chain.source, found):
         return None
     source, shape = find_widening(flow, found[_VALUES], Element.INT8), output.result.shape
     if source is None or source.widening.scale or source.widening.factor != 1:
@@ -60,32 +59,11 @@ def match_softmax(flow: Dataflow, last: Operator) -> Softmax | None:
         return None
     if found[_VALUES].shape != shape or found[_EXPONENTIALS].shape != shape:
         return None
-    middle = filter(None, (flow.producer(tensor) for tensor in found.values()))
     return Softmax(
         source.widening.source,
         output.result,
         shape[-1],
         chain.apply(flow, -np.arange(256)),
         output.epilogue.zero_point,
-        operators=flow.exclusive([*source.operators, *chain.operators, *middle, last]),
-    )
-
-
-def _matches(flow: Dataflow, term: _Term | int, tensor: Tensor, found: dict[_Term, Tensor]) -> bool:
-    if tensor.element not in (Element.INT8, Element.INT32):
-        return False
-    if isinstance(term, int):
-        return flow.uniform(tensor) == term
-    if term in found:
-        return found[term] is tensor
-    found[term] = tensor
-    if term.name is None:
-        return tensor.element is Element.INT32
-    operator = flow.producer(tensor)
-    return (
-        operator is not None
-        and operator.name == term.name
-        and operator.attrs.get("round", True)
-        and operator.attrs.get("axis", len(tensor.shape) - 1) == len(tensor.shape) - 1
-        and all(_matches(flow, *pair, found) for pair in zip(term.operands, operator.inputs, strict=True))
+        operators=flow.exclusive([*source.operators, *chain.operators, *makers(flow, found), last]),
     )

@@ -1,0 +1,54 @@
+"""Finds a .tflite model that is given as a C array, as `xxd -i` writes one."""
+
+import mmap
+import re
+
+from tosa_deploy.errors import ReadError
+from tosa_deploy.files import decode_text
+from tosa_deploy.formats.limits import MAX_ARRAY_TEXT_BYTES
+
+_HEAD_BYTES = 1 << 16
+"""The array must start within these, after any licence and declarations."""
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_IDENTIFIER = "".join(rf"\s*+(?:0[xX]0*+(?i:{byte:x})|{byte})[uU]?\s*+," for byte in b"TFL3")
+_START = re.compile(rf"(?:\A|\{{)(?=(?:\s*+\w++\s*+,){{4}}{_IDENTIFIER})")
+_BYTES = {
+    spelling: byte
+    for byte in range(256)
+    for spelling in (f"{byte:#04x}", f"{byte:#x}", str(byte), str(byte - 256 * (byte > 127)))
+}
+
+
+def _without_comments(text: str) -> str:
+    return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+
+
+def holds_model_array(content: bytes | mmap.mmap) -> bool:
+    head = content[:_HEAD_BYTES]
+    encoding = "utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    return _START.search(_without_comments(head.decode(encoding, "replace").replace("\r", "\n"))) is not None
+
+
+def read_model_array(content: bytes | mmap.mmap, source: str) -> bytes:
+    """The bytes of the model in a file for which `holds_model_array` is true."""
+    if len(content) > MAX_ARRAY_TEXT_BYTES:
+        raise ReadError(f"{source}: the C array is larger than the limit of {MAX_ARRAY_TEXT_BYTES:,} bytes")
+    text = _without_comments(decode_text(content[:], source))
+    first, *others = _START.finditer(text)
+    line = text.count("\n", 0, first.end()) + 1
+    if others:
+        raise ReadError(
+            f"{source}: it holds {1 + len(others)} models; put the one that you want in a file of its own"
+        )
+    body, closed, _ = text[first.end() :].partition("}")
+    if first[0] and not closed:
+        raise ReadError(f"{source}:{line}: the array has no closing brace; the file is truncated")
+    model = bytearray()
+    for number, row in enumerate(body.split("\n"), line):
+        try:
+            model.extend(_BYTES[word.removesuffix("u")] for word in row.lower().replace(",", " ").split())
+        except KeyError as error:
+            raise ReadError(
+                f"{source}:{number}: {error.args[0][:40]!r} is not a byte in hex or decimal"
+            ) from None
+    return bytes(model)

@@ -53,7 +53,7 @@ def wheel_programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     [wheel] = folder.glob("*.whl")
-    return install(folder / "venv", f"{wheel}[tflite]", "pytest")
+    return install(folder / "venv", wheel, "pytest")
 
 
 @needs_shared

@@ -10,9 +10,7 @@ from tests.support.shared import MODELS, needs_shared
 from tests.support.standalone import run_standalone
 from tests.support.tools import needs_programs
 from tosa_deploy.errors import ReadError, UsageError
-from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.tensors import read_tensors
-from tosa_deploy.graph.prepare import prepare
 from tosa_deploy.package import pack, read_package, write_c
 from tosa_deploy.spec.target import Target
 
@@ -64,7 +62,7 @@ def test_a_stateful_model_runs_alone(core, tmp_path):
 @needs_shared
 def test_kws_gives_the_reference_models_outputs_alone(tmp_path):
     folder = MODELS / "kws_int8"
-    graph = prepare(read_model(folder / "model.tflite"))
+    graph = td.load(folder / "model.tflite")
     inputs = read_tensors([folder / "inputs.npz"], graph.inputs, "input").values
     expected = read_tensors([folder / "expected.npz"], graph.outputs, "output").values
     run_from_flash(

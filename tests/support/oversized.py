@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from flatbuffers import Builder
 
+from tests.support.tflite_files import nested_branches
 from tosa_deploy.comparator.inputs import MAX_RANDOM_BYTES
 from tosa_deploy.formats import limits
 from tosa_deploy.formats.flatbuffer import tosa_bytes
@@ -156,6 +157,24 @@ MODELS = [
         "512 MiB",
         lambda: "check " + _file("m.tflite", b"\x08\0\0\0TFL3", 512 * MIB + 1),
         "limit of 536,870,912 bytes",
+    ),
+    Limit(
+        "A `.tflite` model as a C array",
+        "128 MiB",
+        lambda: "check " + _file("m.cc", "{8, 0, 0, 0, 84, 70, 76, 51," + " " * 2000, 128 * MIB + 1),
+        "limit of 134,217,728 bytes",
+    ),
+    Limit(
+        "Operators, in `.tflite`, with each call of a subgraph",
+        "200,000",
+        lambda: "check " + _file("m.tflite", nested_branches(20)),
+        "operators, more than the limit of 200,000",
+    ),
+    Limit(
+        "Subgraphs that call one another, in `.tflite`",
+        "32",
+        lambda: "check " + _file("m.tflite", nested_branches(limits.MAX_CALL_DEPTH + 1)),
+        "nest past the limit of 32",
     ),
     Limit("A model or tensor file from a pipe", "256 MiB", lambda: "check /dev/zero", "limit of 268,435,456"),
     Limit(

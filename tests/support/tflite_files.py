@@ -100,3 +100,16 @@ class Net:
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
+
+
+def nested_branches(depth):
+    """Both sides of each IF call the next subgraph, so the last one would be lowered 2**depth times."""
+    root = Net()
+    for net in [root, *(Net(root) for _ in range(depth))]:
+        test = net.input([1], "bool")
+        if net.index == depth:
+            net.op("LOGICAL_NOT", [test], net.output([1], "bool"))
+        else:
+            table = options("If", then_subgraph_index=net.index + 1, else_subgraph_index=net.index + 1)
+            net.op("IF", [test, test], net.output([1], "bool"), table)
+    return root.content()

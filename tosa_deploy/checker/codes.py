@@ -36,8 +36,8 @@ CODES = {
         "A region uses a value from outside it.", "pass it as an operand; `tosa-deploy convert` does that"
     ),
     "foreign-operator": _error(
-        "An operator is not TOSA.",
-        "replace it in the source model with operators that the converter can lower",
+        "An operator is not TOSA, or cannot be imported.",
+        "replace it in the source model with operators that can be lowered to TOSA",
     ),
     "tosa-0.80": _error("A form of TOSA 0.80 has no meaning in 1.0.", "convert the model with current tools"),
     "target-env": _error("The module's `tosa.target_env` names something unknown.", "correct or remove it"),

@@ -1,1 +1,1 @@
-"""Readers and writers: MLIR text, the TOSA flatbuffer, TFLite import and tensor files."""
+"""Readers and writers: MLIR text, the TOSA flatbuffer, C arrays and tensor files."""

@@ -24,6 +24,8 @@ MAX_VALUE_MENTIONS = 8_000_000
 MAX_NESTING = 260
 """Regions within regions. Level 8k allows 6, and level none 256."""
 
+MAX_TFLITE_BYTES = 1 << 29
+
 MAX_CALL_DEPTH = 32
 """Subgraphs of a .tflite file that call one another."""
 

@@ -1,4 +1,4 @@
-"""TFLite's int16 logistic and tanh. Both draw straight lines through one table of the logistic's upper half."""
+"""TFLite's int16 logistic and tanh. Both draw lines through one table of the logistic's upper half."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ def _heights() -> Array:
 
 
 class Sigmoid(NamedTuple):
-    """The input times `multiplier`, less `shift` bits, has 12 bits of fraction and is three times as large."""
+    """The input times `multiplier`, less `shift` bits, is 3 * 4096 times the real value."""
 
     is_tanh: bool
     multiplier: int

@@ -64,7 +64,7 @@ def _entry(model: SourceModel, source: str, entry: str | None) -> Subgraph:
 
 
 def _check_calls(model: SourceModel, entry: Subgraph, source: str) -> None:
-    """A subgraph is lowered anew for each operator that calls it, so a small file can ask for endless work."""
+    """A subgraph is lowered anew for each call, so a small file can ask for endless work."""
 
     @cache
     def operators(index: int, depth: int) -> int:
@@ -99,7 +99,7 @@ def _note_type(scope: Scope, tensor: SourceTensor, port: Tensor) -> None:
 
 
 def _open_shape(tensor: SourceTensor) -> tuple[int, ...]:
-    """Past the batch, a stored extent other than 1 was chosen on purpose, and holds unless a shape is given."""
+    """Past the batch, a stored extent other than 1 was chosen on purpose, and is the default."""
     return tuple(
         DYNAMIC if allowed < 0 and (axis == 0 or extent == 1) else extent
         for axis, (extent, allowed) in enumerate(
@@ -141,7 +141,8 @@ def _add_outputs(scope: Scope, names: DistinctNames) -> None:
             if not value.size:
                 raise Unsupported(f"output '{tensor.name}' is empty")
             held = to_unsigned(emitter, value.tensor()) if tensor.type == "uint8" else value.tensor()
-            if held.data is not None or held in ports.values() or tensor not in inputs and held.name in names:
+            is_other_port = tensor not in inputs and held.name in names
+            if held.data is not None or is_other_port:
                 held = emitter.op("IDENTITY", held)
             if held.name not in names:
                 emitter.rename(held, names.take(tensor.name or f"TosaOutput_{position}"))

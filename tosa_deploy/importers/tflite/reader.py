@@ -11,7 +11,7 @@ from flatbuffers import packer
 
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats.flatbuffer.checked_access import Buffer, FlatBuffer, Malformed, Table
-from tosa_deploy.formats.limits import MAX_DIMENSIONS, MAX_OPERATORS, MAX_TENSORS
+from tosa_deploy.formats.limits import MAX_DIMENSIONS, MAX_OPERATORS, MAX_TENSORS, MAX_TFLITE_BYTES
 from tosa_deploy.importers.tflite.model import SourceModel, SourceOperator, SourceTensor, Subgraph
 from tosa_deploy.importers.tflite.schema import BUILTINS, CHOICES, FIELDS, OPTIONS, TENSOR_TYPES, Field
 from tosa_deploy.spec.elements import Array
@@ -66,6 +66,8 @@ class _Operator:
 
 def read_source_model(content: Buffer, source: str) -> SourceModel:
     """`source` names the file in messages. Constants stay views of `content`."""
+    if len(content) > MAX_TFLITE_BYTES:
+        raise ReadError(f"{source}: the file is larger than the limit of {MAX_TFLITE_BYTES:,} bytes")
     try:
         return _read_model(FlatBuffer(content))
     except Malformed as error:

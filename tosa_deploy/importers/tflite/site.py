@@ -131,7 +131,7 @@ class Site:
         return Value.of(self.builder, tensor, dtype_of(self.result), order)
 
     def mapped(self, function: Callable[[Tensor], Tensor]) -> Value:
-        """An element-wise function of the first operand."""
+        """A function of the first operand's tensor, in whatever order of axes that is held."""
         x = self.input()
         return self.produced(function(x.tensor(x.order)), x.order)
 

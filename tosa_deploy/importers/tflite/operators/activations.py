@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from tosa_deploy.importers.tflite.site import Site
 from tosa_deploy.spec.elements import Array, Element
 
 _FLOAT_FUNCTIONS: dict[str, Callable[[Value], Value]] = {
-    **{name: lambda x, name=name: x.apply(name) for name in ("CEIL", "COS", "EXP", "FLOOR", "LOG", "SIN")},  # type: ignore[misc]
+    **{name: partial(Value.apply, name=name) for name in ("CEIL", "COS", "EXP", "FLOOR", "LOG", "SIN")},
     "ROUND": arithmetic.round_to_even,
     "SQRT": arithmetic.sqrt,
     "SQUARE": lambda x: x * x,

@@ -27,10 +27,16 @@ def real_values(tensor: SourceTensor, values: Array) -> Array:
 
 @lowers("QUANTIZE", (*FLOAT, *QUANTIZED, "int32"), "Floats saturate, and NaN gives the least value.")
 def _quantize(site: Site) -> Value:
-    builder, is_float = site.builder, site.source().type == "float32"
+    is_float = site.source().type == "float32"
     if site.result.type not in (QUANTIZED if is_float else (*QUANTIZED, "int32")):
         raise Unsupported(f"{site.source().type} cannot be quantized to {site.result.type}")
-    if not is_float:
+    # Converters repeat a QUANTIZE for each CONCATENATION that needs it.
+    return site.builder.once((site.input(), site.result.type, site.to), lambda: _quantized(site))
+
+
+def _quantized(site: Site) -> Value:
+    builder = site.builder
+    if site.source().type != "float32":
         return site.mapped(
             lambda x: quantization.requantize(builder, x, site.quantization(), site.to, site.element)
         )

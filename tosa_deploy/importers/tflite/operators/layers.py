@@ -13,8 +13,8 @@ from tosa_deploy.importers.lowerings.arrays.convolution import (
     convolve,
     convolve_transposed,
 )
-from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT16, DType, Unsupported, element_of
 from tosa_deploy.importers.lowerings.arrays.dtypes import FLOAT as FLOAT32
+from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT16, DType, Unsupported, element_of
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import ONE, Scale, rescale
 from tosa_deploy.importers.tflite.model import SourceTensor

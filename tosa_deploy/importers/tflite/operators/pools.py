@@ -31,7 +31,7 @@ def _maximum(site: Site) -> Value:
 
 @lowers("AVERAGE_POOL_2D", (*FLOAT, *QUANTIZED))
 def _average(site: Site) -> Value:
-    """TFLite averages the stored values, not their distances from the zero point, and rounds halves outwards."""
+    """TFLite averages the stored values, with no zero point, and rounds halves outwards."""
     x = image(site)
     window = _window(site, x)
     if x.is_float or prod(window.kernel) << 8 * x.dtype.itemsize <= 1 << _RECIPROCAL_BITS:

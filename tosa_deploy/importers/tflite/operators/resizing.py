@@ -71,7 +71,7 @@ def _bilinear(site: Site) -> Value:
         return arithmetic.cast(_blended(site, arithmetic.cast(x, FLOAT32)) + 0.5, x.dtype)
     sums = _blended(site, x)
     down, across = (_grid(site, *side, is_float=False).unit for side in _sides(site))
-    # A multiplier that is too large by one part in 2**30 rounds halves away from zero, and changes nothing else.
+    # A multiplier that is too large by one part in 2**30 only rounds halves away from zero.
     scale = Scale((1 << 30) + 1, Scale.of(1 / (down * across)).exponent)
     return x.like(rescale(site.builder, sums.tensor(), scale, site.element, round_twice=False))
 

@@ -13,7 +13,9 @@ if(NOT DEFINED TD_CORE)
     set(TD_CORE portable CACHE STRING "The kernels: portable, dsp (Cortex-M4, M7, M33) or helium (M55, M85)")
 endif()
 string(TOLOWER "${TD_CORE}" core)
-if(NOT core MATCHES "^(portable|dsp|helium)$")
+set(cores portable dsp helium)
+list(FIND cores "${core}" core_code)
+if(core_code LESS 0)
     message(FATAL_ERROR "TD_CORE is '${TD_CORE}'; choose from portable, dsp, helium")
 endif()
 
@@ -24,6 +26,8 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS
 add_library(tosa_deploy STATIC ${link_sources} ${runtime_sources} tables/td_kernel_table_${core}.c)
 set_target_properties(tosa_deploy PROPERTIES C_STANDARD 99)
 target_include_directories(tosa_deploy PUBLIC include PRIVATE runtime kernels)
+# So that a model that was packed for other kernels does not compile.
+target_compile_definitions(tosa_deploy PUBLIC TD_BUILD_CORE=${core_code})
 
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
     # The first two undo a project's fast math. The others let the linker drop the kernels that are left out.
@@ -42,6 +46,11 @@ if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
         target_link_options(tosa_deploy INTERFACE LINKER:--gc-sections)
     endif()
 endif()
+
+# Link this one as well for an Ethos-U. Its source is compiled in your target, with Arm's driver.
+add_library(tosa_deploy_ethos_u INTERFACE)
+target_sources(tosa_deploy_ethos_u INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}/npu/td_ethos_u.c")
+target_link_libraries(tosa_deploy_ethos_u INTERFACE tosa_deploy)
 
 # Link this one instead to get the template port as well.
 add_library(tosa_deploy_port STATIC port/td_port.c)

@@ -44,6 +44,13 @@ extern "C" {
 #define TD_HAS_HELIUM 0
 #endif
 
+/* Where it is defined, TD_BUILD_CORE is the td_core of the runtime that the application is linked with. */
+#if defined(TD_BUILD_CORE) && TD_BUILD_CORE == 1 && !TD_HAS_DSP
+#error "the dsp kernels need Thumb-2 and the DSP extension, as with -mcpu=cortex-m4; or use the portable ones"
+#elif defined(TD_BUILD_CORE) && TD_BUILD_CORE == 2 && !TD_HAS_HELIUM
+#error "the helium kernels need a core that has Helium, and -mfloat-abi=hard or softfp; or use the dsp ones"
+#endif
+
 /* The values are part of the serial protocol. */
 typedef enum {
     TD_OK = 0,

@@ -2,6 +2,7 @@
 #include "td_program.h"
 
 #define MOST_OPERANDS (2 * UINT8_MAX)
+#define SCRATCH_UNIT 32 /* the most that any operand is aligned to */
 
 static bool is_state(const td_runtime *runtime, const td_operand *operand)
 {
@@ -73,7 +74,7 @@ td_status td_load_with_kernels(td_runtime *runtime, const td_kernel_set *kernels
     if (status != TD_OK) return status;
     runtime->state_bytes = find_state_bytes(runtime);
     /* Whole units only, so that every tensor keeps its alignment. */
-    uint32_t skipped = runtime->state_bytes / TD_ALIGNMENT * TD_ALIGNMENT;
+    uint32_t skipped = runtime->state_bytes / SCRATCH_UNIT * SCRATCH_UNIT;
     runtime->scratch_bytes = runtime->arena_bytes - skipped;
 
     if (!memory) return TD_ARENA_TOO_SMALL;

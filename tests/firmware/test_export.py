@@ -113,8 +113,9 @@ def test_exporting_again_keeps_the_port(tmp_path):
     assert (tmp_path / "port/td_port.c").read_text() == "mine"
 
 
-def test_another_project_is_not_overwritten(tmp_path):
+@pytest.mark.parametrize("layout", ["tree", "esp-idf"])
+def test_another_project_is_not_overwritten(layout, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text("project(mine)")
     with pytest.raises(UsageError, match="belongs to another project"):
-        export_firmware(tmp_path)
+        export_firmware(tmp_path, layout=layout)
     assert [path.name for path in tmp_path.iterdir()] == ["CMakeLists.txt"]

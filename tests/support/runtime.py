@@ -107,6 +107,33 @@ class Runtime:
         return decode_array(placed.tensor, self.arena[placed.offset :][: placed.size].tobytes())
 
 
+class _Memory(ctypes.Structure):
+    _fields_ = (
+        ("scratch", ctypes.c_void_p),
+        ("scratch_bytes", ctypes.c_size_t),
+        ("state", ctypes.c_void_p),
+        ("state_bytes", ctypes.c_size_t),
+    )
+
+
+class Apart(Runtime):
+    """Loaded by td_load_apart. The scratch and the state each have one byte more, which must stay 0xA5."""
+
+    def __init__(self, data, scratch_bytes, state_bytes):
+        self._state = (ctypes.c_uint32 * (_RUNTIME_BYTES // 4))()
+        self._program = aligned(len(data))
+        self._program[:] = np.frombuffer(data, np.uint8)
+        self.scratch, self.state = aligned(scratch_bytes + 1), aligned(state_bytes + 1)
+        memory = _Memory(self.scratch.ctypes.data, scratch_bytes, self.state.ctypes.data, state_bytes)
+        program = (ctypes.c_void_p(self._program.ctypes.data), ctypes.c_size_t(len(data)))
+        self.status = self.call("td_load_apart", *program, ctypes.byref(memory), None)
+
+    @property
+    def needs(self):
+        """The bytes of scratch and of state."""
+        return self._state[4], self._state[3]
+
+
 class Loaded(Runtime):
     """A graph, compiled and loaded."""
 

@@ -10,7 +10,7 @@ from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.boards import find_board
-from tosa_deploy.firmware.build import BuildOptions, build_firmware
+from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.firmware.machine import NOMINAL_BAUD, Machine
 from tosa_deploy.link.line import Line
 
@@ -34,6 +34,11 @@ def run_standalone(
     `main` can print with td_board.h's `td_board_print`, `td_board_print_hex` and `td_board.write`.
     """
     firmware = build_firmware(find_board(board_name), BuildOptions(kernels, sources=sources, standalone=True))
+    return run_image(firmware, timeout)
+
+
+def run_image(firmware: Firmware, timeout: float = 60) -> StandaloneRun:
+    board_name = firmware.board.name
     output = bytearray()
     with Machine(firmware) as machine, closing(Line(machine.url, NOMINAL_BAUD, timeout)) as line:
         deadline = time.monotonic() + timeout

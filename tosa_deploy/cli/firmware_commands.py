@@ -7,7 +7,7 @@ from tosa_deploy.files import write_file
 from tosa_deploy.firmware.build import Firmware
 from tosa_deploy.firmware.export import export_firmware
 from tosa_deploy.firmware.machine import Machine
-from tosa_deploy.jobs.firmware_build import build_firmware, runnable_graphs
+from tosa_deploy.jobs.firmware_build import build_firmware, models_to_keep
 from tosa_deploy.spec.target import core_of, load_target
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,11 @@ def build(options: Namespace) -> int:
 
 def export(options: Namespace) -> int:
     core = core_of(load_target(options.target)) if options.target else None
-    written = export_firmware(
-        options.folder, runnable_graphs(options.only), options.optimize or "speed", core
-    )
+    models = models_to_keep(options.only, options.optimize)
+    written = export_firmware(options.folder, models, core=core, layout=options.layout)
     kernels = f", with the {core.backend} kernels for {core.name}" if core else ""
+    if options.layout != "tree":
+        kernels = "; the compiler's own flags choose the kernels"
     print(f"{options.folder}: wrote {len(written)} files{kernels}")
     return 0
 

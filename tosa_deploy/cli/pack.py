@@ -16,6 +16,7 @@ def pack(options: Namespace) -> int:
             options.output,
             target_from(options, file, options.target, to_pack=True),
             emit=options.emit,
+            shared_arena=options.shared_arena,
             expected=options.expected or None,
             optimize=options.optimize,
             vela_options=options.vela_option,

@@ -122,7 +122,12 @@ def _add_pack_command(commands: Commands) -> None:
         type=str.lower,
         choices=("package", "c"),
         default="package",
-        help="c writes arrays and a header, to run from flash with no host",
+        help="c writes the model as arrays and functions, to run from flash with no host",
+    )
+    pack.add_argument(
+        "--shared-arena",
+        action="store_true",
+        help="with --emit c: keep only the model's state, and take turns with other models in one arena",
     )
     pack.add_argument(
         "--vela-option",
@@ -235,10 +240,18 @@ def _add_firmware_commands(commands: Commands) -> None:
     export = _command(
         actions,
         "firmware_commands:export",
-        "write the sources, a CMake target and a template port",
+        "write the sources for a build of your own",
         "firmware export third_party/tosa --only kws.tosa",
     )
     options.add_path(export, "folder", metavar="DIR")
+    export.add_argument(
+        "--layout",
+        type=str.lower,
+        choices=("tree", "single", "arduino", "zephyr", "esp-idf"),
+        default="tree",
+        help="tree (the default) has a CMake target and a template port; single is tosa_deploy.c and"
+        " tosa_deploy.h; the others add a platform's manifest and a serial agent to those two",
+    )
     options.add_path(
         export,
         "--target",

@@ -70,10 +70,8 @@ class Tolerance:
             expected, actual = expected.astype(np.float64), actual.astype(np.float64)
             atol, rtol, flushable = self.atol or 0.0, self.rtol or 0.0, np.asarray(False)
             if self.is_default and element in PRECISIONS:
-                form, precision = float_format(element), PRECISIONS[narrowest or element]
-                smallest_step = form.smallest_normal * 2.0**-form.fraction_bits
-                atol, rtol = max(precision.share * usual_magnitude(expected), smallest_step), precision.rtol
-                subnormal = np.abs(expected) < form.smallest_normal
+                atol, rtol = default_limits(element, expected, narrowest or element)
+                subnormal = np.abs(expected) < float_format(element).smallest_normal
                 # Where every value is subnormal, zeros cannot be told from no result at all.
                 flushable = subnormal & (element.bits > 8) & ~subnormal.all()
 
@@ -102,6 +100,13 @@ class Tolerance:
             f"within {steps:,} LSB" if steps else "exact", accepts(actual), expected, actual
         )
         return replace(verdict, passes_zeros=bool(accepts(np.zeros_like(actual)).all()))
+
+
+def default_limits(element: Element, expected: Array, narrowest: Element) -> tuple[float, float]:
+    """atol and rtol."""
+    form, precision = float_format(element), PRECISIONS[narrowest]
+    smallest_step = form.smallest_normal * 2.0**-form.fraction_bits
+    return max(precision.share * usual_magnitude(expected), smallest_step), precision.rtol
 
 
 def usual_magnitude(values: Array) -> float:

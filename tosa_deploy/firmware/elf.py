@@ -40,6 +40,11 @@ class Elf:
         """The sections whose bytes the file holds, by name."""
 
     @property
+    def ram_bytes(self) -> int:
+        in_ram = _ALLOCATED | _WRITABLE
+        return sum(section.size for section in self._sections if section.flags & in_ram == in_ram)
+
+    @property
     def read_only(self) -> range:
         """The addresses of code and constants."""
         sections = [

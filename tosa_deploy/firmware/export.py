@@ -1,62 +1,77 @@
-"""Writes the firmware's sources as a CMake library, for a board of the user's own."""
+"""Writes the firmware's sources for a build of the user's own."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
 
-from tosa_deploy.compiler.emit import kernel_table as runtime
+from tosa_deploy.compiler.emit.kernel_table import kernels_for
 from tosa_deploy.errors import UsageError
-from tosa_deploy.files import PathLike, data_directory, write_file
-from tosa_deploy.firmware.for_models import kernels_of
+from tosa_deploy.files import PathLike, write_file
+from tosa_deploy.firmware.for_models import Model, kernels_to_export
+from tosa_deploy.firmware.library import Library
+from tosa_deploy.firmware.single_file import single_files
+from tosa_deploy.firmware.source_tree import tree_files
 from tosa_deploy.graph import Graph
 from tosa_deploy.spec.cores import BACKENDS, Core, Optimize
+from tosa_deploy.version import __version__
 
-_LIBRARY_FOLDERS = ("include", "link", "runtime", "kernels")
-_PORT = "port"
+LAYOUTS = ("tree", "single", "arduino", "zephyr", "esp-idf")
+_USERS_FOLDERS = ("port", "agent", "examples")
+_MANIFESTS = (
+    "CMakeLists.txt",
+    "library.properties",
+    "library.json",
+    "idf_component.yml",
+    "zephyr/module.yml",
+)
 
 
 def export_firmware(
-    folder: PathLike, only: Sequence[Graph] = (), optimize: Optimize = "speed", core: Core | None = None
+    folder: PathLike,
+    only: Sequence[Graph | Model] = (),
+    optimize: Optimize = "speed",
+    core: Core | None = None,
+    layout: str = "tree",
 ) -> list[Path]:
-    """Keeps the operators of the prepared graphs in `only`, or all. Returns the files written.
+    """Keeps the kernels of the models in `only`, or all. Returns the files written.
 
-    With a `core`, its back end is the default, and a toolchain file has its flags. Exporting again updates
-    the library, and leaves the files in `port` as the user has made them.
+    `optimize` is for the prepared graphs among them. Exporting again updates the library, and leaves the
+    port or agent as the user has made it.
     """
-    root, destination = data_directory("firmware_stubs"), Path(folder)
-    template = root / "ports" / "template"
-    cmake = (root / "CMakeLists.txt").read_bytes()
-    _refuse_other_project(destination / "CMakeLists.txt", cmake)
+    if layout not in LAYOUTS:
+        raise UsageError(f"unknown layout '{layout}'; choose from {', '.join(LAYOUTS)}")
+    library, destination = Library(), Path(folder)
+    models = [Model(one, optimize) if isinstance(one, Graph) else one for one in only]
+    kernels = kernels_to_export(models) if models else {one: set(kernels_for(one)) for one in BACKENDS}
+    if layout == "tree":
+        files = tree_files(library, kernels, core)
+    elif layout == "single":
+        files = single_files(library, kernels)
+    else:
+        files = {f"src/{name}": text for name, text in single_files(library, kernels).items()}
+        files |= _platform_files(library.root / "platforms" / layout)
 
-    default = f"set(TD_CORE {core.backend if core else 'portable'} CACHE"
-    files = {Path("CMakeLists.txt"): cmake.replace(b"set(TD_CORE portable CACHE", default.encode())}
-    if core and core.flags:
-        files[Path(f"{core.name}.cmake")] = _toolchain_file(core).encode()
-    for name in _LIBRARY_FOLDERS:
-        files |= {path.relative_to(root): path.read_bytes() for path in (root / name).rglob("*.[ch]")}
-    for backend in BACKENDS:
-        kernels = kernels_of(only, backend, optimize) if only else None
-        files[Path("tables", f"td_kernel_table_{backend}.c")] = runtime.kernel_table(
-            backend, kernels
-        ).encode()
-    for path in template.iterdir():
-        if not (destination / _PORT / path.name).exists():
-            files[Path(_PORT, path.name)] = path.read_bytes()
-    for path, content in files.items():
-        write_file(destination / path, content)
-    return sorted(destination / path for path in files)
+    for name in _MANIFESTS:
+        if name in files:
+            _refuse_other_project(destination / name, files[name])
+    names = [name for name in files if not (_is_users(name) and (destination / name).exists())]
+    for name in names:
+        write_file(destination / name, files[name])
+    return sorted(destination / name for name in names)
 
 
-def _toolchain_file(core: Core) -> str:
-    return (
-        f"# Written by tosa-deploy, for a project that has no toolchain file: --toolchain {core.name}.cmake\n"
-        "set(CMAKE_SYSTEM_NAME Generic)\n"
-        f"set(CMAKE_C_COMPILER {core.architecture.gcc})\n"
-        f'set(CMAKE_C_FLAGS_INIT "{core.flags} -ffreestanding -fbuiltin")\n'
-        "set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\n"
-    )
+def _platform_files(folder: Path) -> Iterable[tuple[str, str]]:
+    for path in sorted(folder.rglob("*")):
+        if path.is_file():
+            yield (
+                path.relative_to(folder).as_posix(),
+                path.read_text("utf-8").replace("@VERSION@", __version__),
+            )
 
 
-def _refuse_other_project(path: Path, ours: bytes) -> None:
-    first_line = ours.partition(b"\n")[0]
-    if path.is_file() and not path.read_bytes().startswith(first_line):
-        raise UsageError(f"{path} belongs to another project; export into a folder of its own")
+def _is_users(name: str) -> bool:
+    return PurePosixPath(name).parts[0] in _USERS_FOLDERS
+
+
+def _refuse_other_project(path: Path, ours: str) -> None:
+    if path.is_file() and not path.read_bytes().startswith(ours.partition("\n")[0].encode()):
+        raise UsageError(f"{path} belongs to another project or layout; export into a folder of its own")

@@ -1,14 +1,36 @@
 """Firmware for given models."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import Kernel
+from tosa_deploy.compiler.emit.read_back import needs_of
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.graph import Graph
-from tosa_deploy.spec.cores import BackendName, Optimize
+from tosa_deploy.spec.cores import BACKENDS, BackendName, Optimize
+
+
+class Model(NamedTuple):
+    graph: Graph
+    """Prepared."""
+    optimize: Optimize
+    program: bytes | None = None
+    """A package's own, which another release may have compiled."""
+
+
+def kernels_to_export(models: Sequence[Model]) -> dict[BackendName, set[Kernel]]:
+    """What each back end's build needs to run these models, compiled for it or as portable programs."""
+    kernels = {backend: set[Kernel]() for backend in BACKENDS}
+    for model in models:
+        for backend in BACKENDS:
+            kernels[backend] |= kernels_of([model.graph], backend, model.optimize)
+        if model.program:
+            needs = needs_of(model.program, model.graph.source or "the package")
+            kernels[needs.backend] |= needs.kernels
+    return {backend: some | kernels["portable"] for backend, some in kernels.items()}
 
 
 def kernels_of(

@@ -23,6 +23,7 @@ def pack(
     target: TargetLike | None = None,
     *,
     emit: Literal["package", "c"] = "package",
+    shared_arena: bool = False,
     inputs: Tensors | None = None,
     random: int | None = None,
     seed: int = 0,
@@ -41,6 +42,8 @@ def pack(
         raise UsageError(f"cannot emit '{emit}'; choose from package, c")
     if not isinstance(output, str | os.PathLike | None):
         raise UsageError(f"`output` is a path, not {type(output).__name__}; the target comes after it")
+    if shared_arena and form != "c":
+        raise UsageError("a shared arena is for C: add --emit c")
     if form == "c" and output is None:
         raise UsageError("emitting C needs an `output`: the .c file or its folder")
     stimulus, file = as_stimulus(inputs, random, seed, quantize, expected), as_model(model, **options)
@@ -66,9 +69,8 @@ def pack(
     packed, paths = package.read_package(content, name), [] if output is None else [Path(output)]
     if form == "c":
         is_folder = paths[0].is_dir() or name.endswith(("/", os.sep))
-        paths = list(
-            package.write_c(packed, paths[0] / file_name(model_name(file.path)) if is_folder else name)
-        )
+        base = paths[0] / file_name(model_name(file.path)) if is_folder else name
+        paths = list(package.write_c(packed, base, shared_arena=shared_arena))
     elif paths:
         write_file(name, content)
     return PackResult(name, content, packed, paths)

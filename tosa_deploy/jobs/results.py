@@ -4,8 +4,9 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tosa_deploy.comparator.caveats import Caveat
 from tosa_deploy.comparator.comparison import Comparison
@@ -25,6 +26,9 @@ from tosa_deploy.report.document import Document
 from tosa_deploy.report.profile import profile_document
 from tosa_deploy.report.suite import suite_document
 from tosa_deploy.report_formats import report_format
+
+if TYPE_CHECKING:
+    from tosa_deploy.package.footprint import Footprint
 
 
 class Result(ABC):
@@ -165,9 +169,18 @@ class PackResult(Result):
         self.paths: list[Path] = list(paths)
         self.arena_bytes: int = package.manifest["memory"]["arena_bytes"]
         self.program_bytes: int = package.manifest["memory"]["program_bytes"]
+        self._package = package
+
+    @cached_property
+    def footprint(self) -> "Footprint | None":
+        """Measured when first asked for. None without a core, or a cross compiler for it."""
+        from tosa_deploy.package.footprint import footprint_of
+
+        return footprint_of(self._package)
 
     def document(self) -> Document:
-        return package_document(" and ".join(map(str, self.paths)) or self.file.path, self.manifest)
+        name = " and ".join(map(str, self.paths)) or self.file.path
+        return package_document(name, self.manifest, self.footprint)
 
 
 @dataclass(frozen=True)

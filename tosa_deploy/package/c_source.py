@@ -1,16 +1,20 @@
-"""A package as C: aligned arrays that run from flash, and a header that describes them."""
+"""A package as C: aligned arrays that run from flash, their functions, and a header."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tosa_deploy.comparator.bounds import output_bounds
+from tosa_deploy.comparator.tolerance import PRECISIONS
 from tosa_deploy.comparator.vectors import Values
+from tosa_deploy.compiler.emit.read_back import SCRATCH_UNIT, Needs, needs_of
 from tosa_deploy.compiler.program import byte_size, encode_array
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.values import slots
+from tosa_deploy.package.c_api import Api, model_api
 from tosa_deploy.package.contents import Package
 from tosa_deploy.package.manifest import NPU_MEMORY_KEYS
 
@@ -18,28 +22,66 @@ _BYTES_PER_ROW = 24
 _PLAIN = re.compile(rb"[A-Za-z0-9 _.:;,+=()-]")
 _FILE_NAME = re.compile(r"[\w.+ -]+")
 
+_RUNTIME = "tosa_deploy"
+
 _ALIGNED = """\
 #if defined(__GNUC__) || defined(__clang__)
-#define ALIGNED __attribute__((aligned(16)))
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #else
-#define ALIGNED _Alignas(16)
+#define ALIGNED(bytes) _Alignas(bytes)
 #endif
 """
 
+_FIND_RUNTIME = f"""\
+/* The functions at the end need the runtime's header, beside this one or on the include path. */
+#if !defined(__has_include)
+#include "{_RUNTIME}.h"
+#elif __has_include("{_RUNTIME}.h")
+#include "{_RUNTIME}.h"
+#endif
+"""
+_IF_RUNTIME = "#if defined(TD_MODEL_H) && !defined(TD_WITHOUT_MODEL_API)"
 
-def write_c(package: Package, path: PathLike) -> tuple[Path, Path]:
-    """Writes NAME.c and NAME.h, where `path` is either of them or just NAME. Symbols start with NAME."""
+
+def write_c(package: Package, path: PathLike, *, shared_arena: bool = False) -> tuple[Path, Path]:
+    """Writes NAME.c and NAME.h, where `path` is either of them or just NAME. Symbols start with NAME.
+
+    With `shared_arena` the model holds only its state, and runs in the application's `td_shared_arena`.
+    """
     base = Path(path).with_suffix("") if Path(path).suffix.lower() in (".c", ".h") else Path(path)
     if not _FILE_NAME.fullmatch(base.name):
         raise UsageError(f"{path}: a C file's name may hold only letters, digits, spaces and . _ + -")
+    if base.name.lower() == _RUNTIME:
+        raise UsageError(
+            f"{path}: {_RUNTIME}.c and {_RUNTIME}.h are the runtime's files; choose another name"
+        )
     source, header = (base.with_name(base.name + suffix) for suffix in (".c", ".h"))
-    prefix = re.sub("[^A-Za-z0-9]", "_", base.name)
-    # C keeps a leading underscore for itself, and the runtime has td_.
-    unit = _Unit(prefix if re.match("(?i)(?!td(_|$))[a-z]", prefix) else f"model_{prefix}")
-    _add_package(unit, package)
+    unit = c_unit(package, _prefix(base.name), shared_arena=shared_arena)
     write_file(header, unit.header())
     write_file(source, unit.source(header.name))
     return source, header
+
+
+def _prefix(name: str) -> str:
+    prefix = re.sub("[^A-Za-z0-9]", "_", name)
+    if not name.isascii() and not prefix.strip("_"):
+        prefix = name.encode().hex()  # or all such names of one length would be the same
+    # C keeps a leading underscore for itself, and the runtime has td_.
+    return prefix if re.match("(?i)(?!td(_|$))[a-z]", prefix) else f"model_{prefix}"
+
+
+def c_unit(package: Package, prefix: str, *, shared_arena: bool = False, sizes_only: bool = False) -> "Unit":
+    """With `sizes_only`, the arrays have their sizes but not their contents."""
+    graph, golden = package.graph, package.golden
+    needs = needs_of(package.program, graph.source or "the package")
+    floats = [one.name for one in graph.outputs if one.element in PRECISIONS]
+    api = model_api(
+        prefix, graph, needs, invocations=len(golden.inputs), bounded=floats, shared_arena=shared_arena
+    )
+    unit = Unit(prefix, api, sizes_only)
+    _add_program(unit, package, needs, shared_arena)
+    _add_package(unit, package)
+    return unit
 
 
 def _string(value: str) -> str:
@@ -48,11 +90,11 @@ def _string(value: str) -> str:
     return '"' + "".join(one.decode() if _PLAIN.match(one) else f"\\{one[0]:03o}" for one in characters) + '"'
 
 
-class _Unit:
-    """A header and its source file. Users' text goes only into string literals, never names or comments."""
+class Unit:
+    """A header and its source file. Users' text goes only into string literals, never comments."""
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
+    def __init__(self, prefix: str, api: Api, sizes_only: bool) -> None:
+        self.prefix, self.api, self.sizes_only = prefix, api, sizes_only
         self.lines: list[str] = []
         self._definitions: list[str] = []
 
@@ -70,38 +112,55 @@ class _Unit:
         declaration = f"const uint8_t {self.prefix}_{name}[{len(content) or 1}]"
         self.number(f"{name}_bytes", len(content))
         self.lines.append(f"extern {declaration};")
-        rows = (content[at : at + _BYTES_PER_ROW] for at in range(0, len(content), _BYTES_PER_ROW))
+        shown = content[:1] if self.sizes_only else content
+        rows = (shown[at : at + _BYTES_PER_ROW] for at in range(0, len(shown), _BYTES_PER_ROW))
         body = ",\n    ".join(",".join(map(str, row)) for row in rows) or "0"
-        self._definitions.append(f"ALIGNED {declaration} = {{\n    {body}\n}};")
+        self._definitions.append(f"ALIGNED(16) {declaration} = {{\n    {body}\n}};")
 
     def arena(self, name: str, size: Any) -> None:
         declaration = f"uint8_t {self.prefix}_{name}[{int(size) or 1}]"
         self.number(f"{name}_bytes", size)
         self.lines.append(f"extern {declaration};")
-        self._definitions.append(f"ALIGNED {declaration};")
+        self._definitions.append(f"ALIGNED({SCRATCH_UNIT}) {declaration};")
 
     def header(self) -> str:
         guard = f"{self.prefix.upper()}_PACKAGE_H"
         start = ["/* Written by tosa-deploy. */", f"#ifndef {guard}", f"#define {guard}", ""]
-        start += ["#include <stdint.h>", "", "#ifdef __cplusplus", 'extern "C" {', "#endif"]
-        return "\n".join([*start, *self.lines, "", "#ifdef __cplusplus", "}", "#endif", "", "#endif", ""])
+        start += ["#include <stdint.h>", "", _FIND_RUNTIME, "#ifdef __cplusplus", 'extern "C" {', "#endif"]
+        api = ["", _IF_RUNTIME, *self.api.declarations, "#endif"]
+        return "\n".join(
+            [*start, *self.lines, *api, "", "#ifdef __cplusplus", "}", "#endif", "", "#endif", ""]
+        )
 
     def source(self, header_name: str) -> str:
         start = f'/* Written by tosa-deploy. */\n#include "{header_name}"\n\n{_ALIGNED}\n'
-        return start + "\n\n".join(self._definitions) + "\n"
+        return start + "\n\n".join([*self._definitions, _IF_RUNTIME, *self.api.definitions, "#endif\n"])
 
 
-def _add_package(unit: _Unit, package: Package) -> None:
-    graph, program = package.graph, package.manifest["program"]
+def _add_program(unit: Unit, package: Package, needs: Needs, shared_arena: bool) -> None:
+    program = package.manifest["program"]
     unit.section("For td_load, in td_runtime.h.")
     unit.array("program", package.program)
-    unit.arena("arena", program["arena_bytes"])
+    if shared_arena:
+        unit.number("arena_bytes", needs.arena_bytes)
+    else:
+        unit.arena("arena", needs.arena_bytes)
+    unit.section("The arena's two parts, for a td_memory.")
+    unit.number("scratch_bytes", needs.scratch_bytes)
+    if shared_arena and needs.state_bytes:
+        unit.arena("state", needs.state_bytes)
+    else:
+        unit.number("state_bytes", needs.state_bytes)
     unit.lines += [
         "#if defined(TD_KERNEL_ABI) && "
         f"(TD_PROGRAM_VERSION != {int(program['version'])} || TD_KERNEL_ABI != {int(program['kernel_abi'])})",
         '#error "This program is for another version of the runtime: pack the model again."',
         "#endif",
     ]
+
+
+def _add_package(unit: Unit, package: Package) -> None:
+    graph = package.graph
     for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
         unit.section(f"By position, as td_{side} takes them. real = SCALE * (stored - ZERO_POINT).")
         unit.number(f"{side}_count", len(tensors))
@@ -116,14 +175,16 @@ def _add_package(unit: _Unit, package: Package) -> None:
     unit.number("golden_count", len(package.golden.inputs))
     _add_golden(unit, "golden_input", graph.inputs, package.golden.inputs)
     _add_golden(unit, "golden_output", graph.outputs, package.golden.outputs)
+    _add_bounds(unit, package)
     if npu := package.manifest.get("npu"):
         _add_npu(unit, npu, package.files)
 
 
-def _add_tensor(unit: _Unit, name: str, tensor: Tensor) -> None:
+def _add_tensor(unit: Unit, name: str, tensor: Tensor) -> None:
     unit.define(f"{name}_name", _string(tensor.name))
     unit.define(f"{name}_type", _string(f"{'u' * tensor.unsigned}{tensor.element}"))
     unit.number(f"{name}_bytes", byte_size(tensor))
+    unit.number(f"{name}_elements", tensor.size)
     unit.number(f"{name}_rank", len(tensor.shape))
     if tensor.shape:
         unit.define(f"{name}_shape", "{" + ", ".join(map(str, tensor.shape)) + "}")
@@ -132,12 +193,25 @@ def _add_tensor(unit: _Unit, name: str, tensor: Tensor) -> None:
         unit.define(f"{name}_zero_point", f"({tensor.quantization.zero_point})")
 
 
-def _add_golden(unit: _Unit, name: str, tensors: Sequence[Tensor], invocations: Sequence[Values]) -> None:
+def _add_golden(unit: Unit, name: str, tensors: Sequence[Tensor], invocations: Sequence[Values]) -> None:
     for index, tensor in enumerate(slots(tensors) if invocations else ()):
         unit.array(f"{name}_{index}", b"".join(encode_array(values[tensor.name]) for values in invocations))
 
 
-def _add_npu(unit: _Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+def _add_bounds(unit: Unit, package: Package) -> None:
+    """What the self-test allows of float outputs."""
+    graph, golden = package.graph, package.golden
+    if unit.sizes_only:
+        bounds = {one.name: [(values[one.name],) * 2 for values in golden.outputs] for one in graph.outputs}
+    else:
+        bounds = output_bounds(graph, golden.inputs, golden.outputs, golden.states)
+    for index, tensor in enumerate(slots(graph.outputs)):
+        if golden.inputs and tensor.element in PRECISIONS and tensor.name in bounds:
+            for side, arrays in zip(("least", "most"), zip(*bounds[tensor.name], strict=True), strict=True):
+                unit.array(f"golden_output_{index}_{side}", b"".join(map(encode_array, arrays)))
+
+
+def _add_npu(unit: Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
     unit.section(
         "In place of the program above: parts that run in order, and pass tensors by NAME.\n"
         " * No Ethos-U has run these command streams."
@@ -170,7 +244,7 @@ def _add_npu(unit: _Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) ->
 
 
 def _add_part_tensors(
-    unit: _Unit, name: str, tensors: Sequence[Mapping[str, Any]], places: Sequence[Mapping[str, Any]] | None
+    unit: Unit, name: str, tensors: Sequence[Mapping[str, Any]], places: Sequence[Mapping[str, Any]] | None
 ) -> None:
     unit.number(f"{name}_count", len(tensors))
     for index, tensor in enumerate(tensors):

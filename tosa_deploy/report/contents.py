@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from math import ceil
+from typing import TYPE_CHECKING
 
 from tosa_deploy.checker import audit
 from tosa_deploy.graph import Graph, Tensor, Variable
@@ -14,6 +15,9 @@ from tosa_deploy.package.manifest import read_target
 from tosa_deploy.records import Record
 from tosa_deploy.report.audit import target_data
 from tosa_deploy.report.document import Cell, Document, Facts, Json, Note, Part, Table
+
+if TYPE_CHECKING:
+    from tosa_deploy.package.footprint import Footprint
 
 
 def contents_document(graph: Graph, manifest: Manifest | None = None) -> Document:
@@ -63,11 +67,11 @@ def contents_document(graph: Graph, manifest: Manifest | None = None) -> Documen
     return Document(f"Contents of {graph.source}", [Facts(facts), *parts, *package], data)
 
 
-def package_document(path: str, manifest: Manifest) -> Document:
-    return Document(f"Package {path}", _package_parts(path, manifest), manifest)
+def package_document(path: str, manifest: Manifest, footprint: "Footprint | None" = None) -> Document:
+    return Document(f"Package {path}", _package_parts(path, manifest, footprint), manifest)
 
 
-def _package_parts(path: str, manifest: Manifest) -> list[Part]:
+def _package_parts(path: str, manifest: Manifest, footprint: "Footprint | None" = None) -> list[Part]:
     facts: list[tuple[str, Cell]] = [
         ("package", path),
         ("target", str(read_target(Record(manifest["target"], path)))),
@@ -76,6 +80,12 @@ def _package_parts(path: str, manifest: Manifest) -> list[Part]:
         ("arena bytes", int(manifest["memory"]["arena_bytes"])),
         ("golden invocations", int(manifest["golden"]["invocations"])),
     ]
+    if footprint:
+        facts += [
+            ("total flash", f"{footprint.flash_bytes:,} bytes, with the kernels ({footprint.compiler})"),
+            ("total RAM", f"{footprint.ram_bytes:,} bytes, and the stack"),
+            ("self-test", f"{footprint.selftest_bytes:,} more bytes of flash, if it is called"),
+        ]
     return [Facts(facts), *(_npu_parts(manifest["npu"]) if "npu" in manifest else ())]
 
 

@@ -33,6 +33,8 @@ def kernel_table(backend: BackendName, kernels: Iterable[Kernel] | None = None) 
 def kernel_set(name: str, backend: BackendName, kernels: Iterable[Kernel], qualifier: str = "") -> str:
     """The C that defines a `td_kernel_set`."""
     kept = sorted(set(kernels), key=lambda kernel: kernel.id)
+    slots = {kernel.id: slot for slot, kernel in enumerate(kept, 1)}
+    by_id = [str(slots.get(number, 0)) for number in range(max(slots, default=0) + 1)]
     lines = [
         *(f"extern const struct td_kernel td_kernel_{kernel.name};" for kernel in kept),
         f"static const struct td_kernel *const {name}_list[] = {{",
@@ -40,8 +42,7 @@ def kernel_set(name: str, backend: BackendName, kernels: Iterable[Kernel], quali
         *(f"    &td_kernel_{kernel.name}," for kernel in kept),
         "};",
         f"static const uint8_t {name}_slots[] = {{",
-        "    [0] = 0,",
-        *(f"    [{kernel.id}] = {slot}," for slot, kernel in enumerate(kept, 1)),
+        *(f"    {','.join(by_id[at : at + 32])}," for at in range(0, len(by_id), 32)),
         "};",
         f"{qualifier} const td_kernel_set {name} = {{".lstrip(),
         f"    {name}_list, {name}_slots, sizeof {name}_slots, TD_CORE_{backend.upper()}}};",

@@ -1,0 +1,5 @@
+if(CONFIG_TOSA_DEPLOY)
+    zephyr_include_directories(${ZEPHYR_CURRENT_MODULE_DIR}/src)
+    zephyr_library()
+    zephyr_library_sources(${ZEPHYR_CURRENT_MODULE_DIR}/src/tosa_deploy.c)
+endif()

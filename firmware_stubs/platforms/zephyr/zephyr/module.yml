@@ -1,0 +1,4 @@
+name: tosa-deploy
+build:
+  cmake: zephyr
+  kconfig: zephyr/Kconfig

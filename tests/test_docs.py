@@ -13,7 +13,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @needs_shared
 @needs_board("qemu:cortex-m4")
-@pytest.mark.parametrize("page", ["README.md", "docs/package.md", "docs/audit.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/package.md", "docs/shipping.md", "docs/audit.md", "docs/python.md"]
+)
 def test_what_a_page_shows_runs(page, tmp_path):
     """docs/regress.md runs in test_install.py."""
     prepare_folder(tmp_path, MODELS / "kws_int8/model.tflite")

@@ -52,7 +52,8 @@ def renamed(text: str, names: Mapping[str, str]) -> str:
     """Members of structures keep their names, since a header may have declared them."""
     tokens = [token for token in _TOKEN.finditer(text) if not token[0].startswith(("/*", "//"))]
     spelled = ["", "", *(token[0] for token in tokens), ""]
-    in_structure, pieces, done = [False], [], 0
+    pieces: list[str] = []
+    in_structure, done = [False], 0
     for index, token in enumerate(tokens):
         earlier, before, word, after = spelled[index : index + 4]
         if word == "{":

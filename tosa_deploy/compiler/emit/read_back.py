@@ -48,7 +48,7 @@ def _needs(table: Table) -> Needs:
     def rows(field: int, words: int) -> list[list[int]]:
         offset = table.Offset(field)
         values = np.frombuffer(table.Bytes, "<u4", words * table.VectorLen(offset), table.Vector(offset))
-        return values.reshape(-1, words).tolist()  # type: ignore[return-value]
+        return list(values.reshape(-1, words).tolist())
 
     state = 0
     for _, place, size, _, initial_size, written, _ in rows(_VARIABLES, 7):

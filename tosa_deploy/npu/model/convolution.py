@@ -45,7 +45,7 @@ def convolution(registers: Registers, depthwise: bool, micro_block: int, cores: 
         patches = window.patches(ifm.read(memory).astype(np.float64), 0)
         return totals.drain(memory, weighted_sums(patches, weights, depthwise))
 
-    return kernel_step([ifm], streams + totals.streams, compute, output)
+    return kernel_step([ifm], streams + totals.streams, compute, output, depthwise and window.is_pointwise)
 
 
 def weighted_sums(patches: NDArray[Any], weights: Weights, depthwise: bool) -> Integers:

@@ -19,6 +19,8 @@ def transfer(registers: Registers, configuration: Configuration) -> Step:
     sizes = [registers[f"DMA0_SIZE{axis}"] for axis in range(max(ranks.values()) - 1)]
     shape = (*reversed(sizes), registers.address("DMA0_LEN"))
     check_size("the transfer", shape)
+    if 0 in shape:
+        raise Fault("its length or one of its sizes is 0")
     source, destination = (_side(registers, configuration, side, shape, rank) for side, rank in ranks.items())
     if source.region == TABLES:
         raise Fault("the model cannot copy out of the SHRAM")

@@ -29,7 +29,7 @@ def elementwise(registers: Registers, parameter: int) -> Step:
         raise Fault(f"a 32-bit IFM has no zero point, and IFM_ZERO_POINT is {ifm.zero_point}")
     if kind in ("LRELU", "ABS", "CLZ"):
         unary = _unary(registers, kind, ifm, output)
-        return kernel_step([ifm], [], lambda memory: unary(ifm.read(memory)), output)
+        return kernel_step([ifm], [], lambda memory: unary(ifm.read(memory)), output, pointwise=True)
     binary = _binary(registers, kind, ifm, output)
     maps, read_second = _second_input(registers, ifm)
     reverse = registers.field("IFM2_BROADCAST", 6)
@@ -38,7 +38,7 @@ def elementwise(registers: Registers, parameter: int) -> Step:
         first, second = ifm.read(memory), read_second(memory)
         return binary(second, first) if reverse else binary(first, second)
 
-    return kernel_step([ifm, *maps], [], compute, output)
+    return kernel_step([ifm, *maps], [], compute, output, pointwise=True)
 
 
 def _second_input(

@@ -31,6 +31,17 @@ class FeatureMap:
     def spans(self) -> list[Span]:
         return [array.span for _, array in self.pieces]
 
+    def addresses(self) -> Integers:
+        """Of each element's first byte."""
+        addresses = np.empty(self.shape, np.int64)
+        for box, array in self.pieces:
+            steps = (
+                index * step
+                for index, step in zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
+            )
+            addresses[box] = (array.offset + np.asarray(sum(steps))).reshape(addresses[box].shape)
+        return addresses
+
     def read(self, memory: Memory) -> Integers:
         """The values, less the zero point."""
         values = np.empty(self.shape, np.int64)
@@ -50,9 +61,9 @@ def element_type(registers: Registers, name: str) -> np.dtype[Any]:
 
 
 def check_size(what: str, shape: tuple[int, ...]) -> None:
-    if min(shape) < 1 or prod(shape) > MOST_ELEMENTS:
+    if prod(shape) > MOST_ELEMENTS:
         size = "x".join(map(str, shape))
-        raise Fault(f"{what} would be {size}; the model takes from 1 to {MOST_ELEMENTS:,} elements")
+        raise Fault(f"{what} would be {size}, and the model takes at most {MOST_ELEMENTS:,} elements")
 
 
 def feature_map(registers: Registers, name: str, shape: Shape) -> FeatureMap:
@@ -104,7 +115,7 @@ def _tiles(registers: Registers, name: str, shape: Shape) -> Iterator[tuple[int,
     height, width, _ = shape
     left = min(registers[f"{name}_WIDTH0_M1"] + 1, width)
     for side, columns in enumerate((slice(0, left), slice(left, width))):
-        if columns.start < columns.stop:
+        if height and columns.start < columns.stop:
             top = min(registers[f"{name}_HEIGHT{side}_M1"] + 1, height)
             yield side, slice(0, top), columns
             if top < height:

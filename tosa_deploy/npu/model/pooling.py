@@ -1,12 +1,14 @@
 """NPU_OP_POOL. Vela also copies, transposes, resizes and rescales with it."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from tosa_deploy.npu.model.accumulators import accumulators
 from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import feature_map
-from tosa_deploy.npu.model.memory import Integers, Memory
+from tosa_deploy.npu.model.memory import Integers, Memory, Span
 from tosa_deploy.npu.model.output import output_stage
 from tosa_deploy.npu.model.scaling import Rounding
 from tosa_deploy.npu.model.steps import Step, kernel_step
@@ -36,13 +38,16 @@ def pooling(registers: Registers, parameter: int, cores: int) -> Step:
         totals = window.patches(ifm.read(memory), 0).sum(axis=(2, 3))
         return np.asarray(totals.sum(axis=2, keepdims=True) if kind == "REDUCE_SUM" else totals)
 
+    def step(compute: Callable[[Memory], Integers], streams: Sequence[Span] = ()) -> Step:
+        return kernel_step([ifm], streams, compute, output, window.is_pointwise)
+
     if kind == "MAX":
-        return kernel_step([ifm], [], largest, output)
+        return step(largest)
     if kind == "AVERAGE" and window.is_padded:
         counts = _inputs_under(window)
-        return kernel_step([ifm], [], lambda memory: _divided(sums(memory), counts, output.rounding), output)
+        return step(lambda memory: _divided(sums(memory), counts, output.rounding))
     totals = accumulators(registers, output, cores)
-    return kernel_step([ifm], totals.streams, lambda memory: totals.drain(memory, sums(memory)), output)
+    return step(lambda memory: totals.drain(memory, sums(memory)), totals.streams)
 
 
 def _inputs_under(window: Window) -> Integers:

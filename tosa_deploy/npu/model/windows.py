@@ -43,7 +43,7 @@ class Axis:
     @property
     def inputs(self) -> int:
         """After upscaling. No register has the input's height or width: they follow from the output's."""
-        return self.padded - self.before - self.after
+        return max(self.padded - self.before - self.after, 0)
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,10 @@ class Window:
     @property
     def is_padded(self) -> bool:
         return any((self.y.before, self.y.after, self.x.before, self.x.after))
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.y.reach == self.x.reach == 1 and self.upscale is Upscale.NONE and not self.is_padded
 
     def input_shape(self, depth: int) -> Shape:
         check_size("the padded IFM", (self.y.padded, self.x.padded, depth))

@@ -1,4 +1,4 @@
-"""A functional model of the Ethos-U55 and U65, which executes their command streams and counts no cycles.
+"""A functional model of the Ethos-U55, U65 and U85. It executes command streams, and counts no cycles.
 
 It sees no graph and shares no arithmetic with the simulator or the compiler, so it is an oracle for both.
 """

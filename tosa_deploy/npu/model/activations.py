@@ -7,10 +7,10 @@ import numpy as np
 from tosa_deploy.npu.model.memory import Integers
 
 
-def interpolate(table: bytes, values: Integers) -> Integers:
-    """A 16-bit table has a base and a slope for each 128 inputs."""
-    entries = np.frombuffer(table, "<i2").astype(np.int64).reshape(512, 2)[(values >> 7) + 256]
-    return entries[..., 0] + (entries[..., 1] * (values & 127) + 64 >> 7)
+def interpolated(table: bytes, values: Integers, fraction_bits: int) -> Integers:
+    """From a table of 512 bases and slopes. The result keeps the fraction's bits."""
+    entries = np.frombuffer(table, "<i2").astype(np.int64).reshape(512, 2)[(values >> fraction_bits) + 256]
+    return (entries[..., 0] << fraction_bits) + entries[..., 1] * (values & (1 << fraction_bits) - 1)
 
 
 def sigmoid(values: Integers) -> Integers:

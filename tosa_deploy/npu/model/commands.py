@@ -1,4 +1,4 @@
-"""The commands of the Ethos-U55 and U65, and the registers that they set.
+"""The commands that every Ethos-U has, and the registers that they set.
 
 A command is one word: a code in the low half and a parameter in the high half. With bit 14 set, a second word
 follows. The names are those of Arm's interface header.
@@ -36,50 +36,28 @@ _TILES = "WIDTH0_M1 HEIGHT0_M1 HEIGHT1_M1"
 _ADDRESSING = "BASE0 BASE1 BASE2 BASE3 STRIDE_X STRIDE_Y STRIDE_C"
 REGISTERS = {
     **numbered(0x100, "IFM_", "PAD_TOP PAD_LEFT PAD_RIGHT PAD_BOTTOM DEPTH_M1 PRECISION - UPSCALE"),
-    **numbered(0x109, "IFM_", f"ZERO_POINT {_TILES} IB_END - REGION"),
-    **numbered(
-        0x111, "OFM_", "WIDTH_M1 HEIGHT_M1 DEPTH_M1 PRECISION BLK_WIDTH_M1 BLK_HEIGHT_M1 BLK_DEPTH_M1"
-    ),
-    **numbered(0x118, "OFM_", f"ZERO_POINT - {_TILES} - - REGION"),
-    **numbered(
-        0x120, "", "KERNEL_WIDTH_M1 KERNEL_HEIGHT_M1 KERNEL_STRIDE PARALLEL_MODE ACC_FORMAT ACTIVATION"
-    ),
-    **numbered(
-        0x126, "", "ACTIVATION_MIN ACTIVATION_MAX WEIGHT_REGION SCALE_REGION - - - AB_START - BLOCKDEP"
-    ),
+    **numbered(0x109, "IFM_", f"ZERO_POINT {_TILES} - - REGION"),
+    **numbered(0x111, "OFM_", "WIDTH_M1 HEIGHT_M1 DEPTH_M1 PRECISION"),
+    **numbered(0x115, "OFM_", f"BLK_WIDTH_M1 BLK_HEIGHT_M1 BLK_DEPTH_M1 ZERO_POINT - {_TILES} - - REGION"),
+    **numbered(0x120, "", "KERNEL_WIDTH_M1 KERNEL_HEIGHT_M1 KERNEL_STRIDE - ACC_FORMAT ACTIVATION"),
+    **numbered(0x126, "", "ACTIVATION_MIN ACTIVATION_MAX WEIGHT_REGION SCALE_REGION - - - - - BLOCKDEP"),
     **numbered(0x130, "DMA0_", "SRC_REGION DST_REGION SIZE0 SIZE1"),
-    **numbered(
-        0x180, "IFM2_", f"BROADCAST SCALAR - - - PRECISION - - - ZERO_POINT {_TILES} IB_START - REGION"
-    ),
+    **numbered(0x180, "IFM2_", f"BROADCAST - - - - PRECISION - - - ZERO_POINT {_TILES} - - REGION"),
     **numbered(LONG | 0x00, "IFM_", _ADDRESSING),
     **numbered(LONG | 0x10, "OFM_", _ADDRESSING),
-    **numbered(
-        LONG | 0x20, "", "WEIGHT_BASE WEIGHT_LENGTH SCALE_BASE SCALE_LENGTH OFM_SCALE OPA_SCALE OPB_SCALE"
-    ),
-    **numbered(LONG | 0x30, "DMA0_", "SRC DST LEN SKIP0 SKIP1"),
+    **numbered(LONG | 0x20, "", "WEIGHT_BASE WEIGHT_LENGTH SCALE_BASE SCALE_LENGTH OFM_SCALE"),
+    **numbered(LONG | 0x30, "DMA0_", "SRC DST LEN"),
     **numbered(LONG | 0x80, "IFM2_", _ADDRESSING),
-    **numbered(LONG | 0x90, "", "WEIGHT1_BASE WEIGHT1_LENGTH SCALE1_BASE SCALE1_LENGTH"),
+    **numbered(LONG | 0x90, "WEIGHT1_", "BASE LENGTH"),
 }
 
 # The bits of a parameter that mean something. The rest are reserved: a mode that this model does not know.
 DEFINED_BITS = {
-    "IFM_PRECISION": 0xC3CD,
-    "IFM2_PRECISION": 0x00CD,
-    "OFM_PRECISION": 0xC1C7,
     "KERNEL_STRIDE": 0x027F,
-    "ACTIVATION": 0x701F,
-    "IFM2_BROADCAST": 0x00C7,
-    "DMA0_SRC_REGION": 0x0707,
-    "DMA0_DST_REGION": 0x0707,
     "IFM_PAD_TOP": 0x7F,
     "IFM_PAD_LEFT": 0x7F,
     "IFM_PAD_BOTTOM": 0xFF,
     "IFM_PAD_RIGHT": 0xFF,
-    "OFM_BLK_DEPTH_M1": 0x7F,
-    "OFM_SCALE": 0x3F,
-    "OPA_SCALE": 0x3F,
-    "PARALLEL_MODE": 1,
-    "CONV": 0,
     "DEPTHWISE": 0,
     "DMA_START": 0,
     "DMA_WAIT": 0xF,
@@ -108,6 +86,9 @@ class Registers:
 
     def set(self, name: str, parameter: int, word: int) -> None:
         self._values[name] = parameter, word
+
+    def forget(self) -> None:
+        self._values.clear()
 
     def _read(self, name: str) -> tuple[int, int]:
         if name not in self._values:

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from tosa_deploy.npu.model.commands import Registers
 from tosa_deploy.npu.model.faults import Fault
-from tosa_deploy.npu.model.memory import Integers
+from tosa_deploy.npu.model.memory import Integers, Span
 
 _NO_ZERO_RUNS, _END_OF_STREAM, _UNCOMPRESSED = 6, 7, 7
 
@@ -67,6 +68,15 @@ class _Palette:
     entry_bits: int
     weights: NDArray[np.int16]
     """For each of the 512 indices. Those past the palette stand for themselves, with an offset."""
+
+
+def stream_span(registers: Registers, kind: str, number: int) -> Span:
+    """Where a stream of weights or of scales is."""
+    name = f"{kind}{number or ''}"
+    base, length = registers.address(f"{name}_BASE"), registers.word(f"{name}_LENGTH")
+    if (base | length) % 16:
+        raise Fault(f"{name}_BASE and {name}_LENGTH are {base} and {length}, not multiples of 16")
+    return Span(registers[f"{kind}_REGION"], base, base + length)
 
 
 def decode(data: bytes, count: int) -> NDArray[np.int16]:
@@ -131,8 +141,12 @@ def _palette(bits: _Bits, has_zero_runs: bool) -> _Palette:
     size += size > 0
     codes = np.arange(512) - size + offset
     codes[:size] = [bits.take(entry_bits) for _ in range(size)]
-    weights = np.where(codes & 1, -(codes >> 1), codes >> 1).astype(np.int16)
-    return _Palette(has_zero_runs, size, entry_bits, weights)
+    return _Palette(has_zero_runs, size, entry_bits, unfolded(codes))
+
+
+def unfolded(codes: Integers) -> NDArray[np.int16]:
+    """A code has a weight's sign in its lowest bit."""
+    return np.where(codes & 1, -(codes >> 1), codes >> 1).astype(np.int16)
 
 
 def _find_chunks(bits: _Bits, indices: _Codes, zeros: _Codes, plain: bool, truncated: bool) -> None:

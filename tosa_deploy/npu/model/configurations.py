@@ -5,33 +5,44 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Configuration:
-    name: str
-    cores: int
-    shram_kib: int
-    """For each core."""
-    micro_block: int
-    """The output channels whose weights are interleaved."""
-    address_bits: int
-    transfers_in_flight: int
+    family: str
+    macs: int
+    cores: int = 1
+    """For the U85, its weight decoders."""
+    shram_kib: int = 0
+    """For each core. The U85 has no SHRAM, but a memory just for tables."""
 
     @property
-    def has_strided_dma(self) -> bool:
-        return self.address_bits > 32
+    def name(self) -> str:
+        return f"ethos-{self.family}-{self.macs}"
+
+    @property
+    def address_bits(self) -> int:
+        return 32 if self.family == "u55" else 40
+
+    @property
+    def transfers_in_flight(self) -> int:
+        return {"u55": 1, "u65": 2, "u85": 4}[self.family]
 
     @property
     def keeps_tables(self) -> bool:
         """Whether the tables have banks of their own. If not, any operation without a table uses them."""
-        return self.shram_kib > 16
+        return self.shram_kib != 16
 
 
 CONFIGURATIONS = {
     configuration.name: configuration
     for configuration in (
-        Configuration("ethos-u55-32", 1, 16, 4, 32, 1),
-        Configuration("ethos-u55-64", 1, 16, 8, 32, 1),
-        Configuration("ethos-u55-128", 1, 24, 8, 32, 1),
-        Configuration("ethos-u55-256", 1, 48, 8, 32, 1),
-        Configuration("ethos-u65-256", 1, 48, 8, 40, 2),
-        Configuration("ethos-u65-512", 2, 48, 8, 40, 2),
+        Configuration("u55", 32, shram_kib=16),
+        Configuration("u55", 64, shram_kib=16),
+        Configuration("u55", 128, shram_kib=24),
+        Configuration("u55", 256, shram_kib=48),
+        Configuration("u65", 256, shram_kib=48),
+        Configuration("u65", 512, cores=2, shram_kib=48),
+        Configuration("u85", 128),
+        Configuration("u85", 256),
+        Configuration("u85", 512, cores=2),
+        Configuration("u85", 1024, cores=4),
+        Configuration("u85", 2048, cores=4),
     )
 }

@@ -16,7 +16,7 @@ Box = tuple[slice, slice, slice]
 
 BRICK = 16
 MOST_ELEMENTS = 1 << 26
-_TYPES = {0: "u1", 1: "i1", 2: "<u2", 3: "<i2", 5: "<i4"}
+_TYPES = {0: "u1", 1: "i1", 2: "<u2", 3: "<i2", 5: "<i4", 7: "<i8"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,20 @@ def element_type(registers: Registers, name: str) -> np.dtype[Any]:
     return np.dtype(mode(f"{precision}'s type", size << 1 | registers.field(precision, 0), _TYPES))
 
 
+def zero_point(registers: Registers, name: str) -> int:
+    return registers.value(f"{name}_ZERO_POINT", element_type(registers, name).kind == "i")
+
+
+def output_shape(registers: Registers) -> Shape:
+    height, width, depth = (registers[f"OFM_{side}_M1"] + 1 for side in ("HEIGHT", "WIDTH", "DEPTH"))
+    return height, width, depth
+
+
+def broadcast_shape(shape: Shape, flags: int) -> Shape:
+    height, width, depth = (1 if flags >> axis & 1 else size for axis, size in enumerate(shape))
+    return height, width, depth
+
+
 def check_size(what: str, shape: tuple[int, ...]) -> None:
     if prod(shape) > MOST_ELEMENTS:
         size = "x".join(map(str, shape))
@@ -67,17 +81,11 @@ def check_size(what: str, shape: tuple[int, ...]) -> None:
 
 
 def feature_map(registers: Registers, name: str, shape: Shape) -> FeatureMap:
-    dtype = element_type(registers, name)
-    bricks = mode(
-        f"{name}_PRECISION's format", registers.field(f"{name}_PRECISION", 6, 2), {0: False, 1: True}
-    )
-    return laid_out(registers, name, shape, dtype, bricks)
-
-
-def laid_out(registers: Registers, name: str, shape: Shape, dtype: np.dtype[Any], bricks: bool) -> FeatureMap:
     check_size(f"the {name}", shape)
+    dtype, precision = element_type(registers, name), f"{name}_PRECISION"
+    bricks = mode(f"{precision}'s format", registers.field(precision, 6, 2), {0: False, 1: True})
     pieces = tuple(_pieces(registers, name, shape, dtype, bricks))
-    return FeatureMap(name, shape, dtype, registers.value(f"{name}_ZERO_POINT", dtype.kind == "i"), pieces)
+    return FeatureMap(name, shape, dtype, zero_point(registers, name), pieces)
 
 
 def _pieces(

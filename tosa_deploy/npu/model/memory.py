@@ -1,4 +1,4 @@
-"""What a stream can address: the regions at the driver's base addresses, and the tables in the SHRAM."""
+"""What a stream can address: the regions at the driver's base addresses, and the look-up tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 
 TABLE_BYTES = 2048
 TABLES = -1
-"""In place of a region's number: the last 2 KiB of the SHRAM, where the look-up tables are."""
+"""In place of a region's number: the 2 KiB for look-up tables. On the U55 and U65 they end the SHRAM."""
 
 
 class Span(NamedTuple):
@@ -26,7 +26,7 @@ class Span(NamedTuple):
         return self.region == other.region and max(self.start, other.start) < min(self.stop, other.stop)
 
     def __str__(self) -> str:
-        place = "the tables in SHRAM" if self.region == TABLES else f"region {self.region}"
+        place = "the table memory" if self.region == TABLES else f"region {self.region}"
         return f"bytes {self.start} to {self.stop - 1} of {place}"
 
 
@@ -56,6 +56,8 @@ class Memory:
         self._regions = regions
         self._tables = np.zeros(TABLE_BYTES, np.uint8)
         self._loaded = np.zeros(TABLE_BYTES, bool)
+        self.held: dict[str, Integers] = {}
+        """What a U85 keeps from one operation to the next: its accumulators, chain buffers and result flag."""
 
     def check(self, span: Span, writing: bool) -> None:
         verb = "writes" if writing else "reads"

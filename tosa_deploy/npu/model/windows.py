@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import Shape, check_size
+from tosa_deploy.npu.model.memory import Integers
+
+BEYOND_ANY_INPUT = 1 << 40
 
 
 class Upscale(Enum):
@@ -65,6 +68,20 @@ class Window:
         factor = 1 if self.upscale is Upscale.NONE else 2
         return -(-self.y.inputs // factor), -(-self.x.inputs // factor), depth
 
+    def sub_kernel(self, registers: Registers) -> tuple[int, int]:
+        """The taps that the NPU takes in one pass."""
+        side = 4 if registers.field("KERNEL_STRIDE", 5) else 8
+        return side // self.y.dilation, side // self.x.dilation
+
+    def inputs_under(self) -> Integers:
+        """The divisors of an average."""
+        if max(self.y.reach, self.x.reach) > 8:
+            raise Fault(f"the NPU divides by at most 8x8, and the kernel is {self.y.reach}x{self.x.reach}")
+        counts: Integers = self.patches(np.ones(self.input_shape(1), np.int64), 0).sum(axis=(2, 3))
+        if not counts.all():
+            raise Fault("a window of the average holds only padding")
+        return counts
+
     def patches(self, values: NDArray[Any], padding: int) -> NDArray[Any]:
         """A view as [output row, output column, kernel row, kernel column, channel]."""
         y, x = self.y, self.x
@@ -94,3 +111,21 @@ def window_of(registers: Registers, output: Shape) -> Window:
         axis(output[1], "WIDTH", (0, 6, 3), "LEFT", "RIGHT"),
         mode("IFM_UPSCALE", registers["IFM_UPSCALE"], UPSCALES),
     )
+
+
+def weighted_sums(window: Window, values: Integers, weights: NDArray[Any], depthwise: bool) -> Integers:
+    """In doubles, for speed. They are exact: 2**26 products of 17 by 9 bits stay under 2**53."""
+    patches, exact = window.patches(values.astype(np.float64), 0), weights.astype(np.float64)
+    if depthwise:
+        sums = np.einsum("yxijc,ijc->yxc", patches, exact[:, :, 0])
+    else:
+        sums = sum(np.tensordot(patches[:, :, row], exact[row], 2) for row in range(len(exact)))
+    return np.asarray(sums).astype(np.int64)
+
+
+def cut(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def groups(count: int, size: int) -> int:
+    return -(-count // size)

@@ -11,7 +11,8 @@ from tosa_deploy.npu.model.steps import Step
 
 
 def transfer(registers: Registers, configuration: Configuration) -> Step:
-    modes = {0: 1, 1: 2, 2: 3} if configuration.has_strided_dma else {0: 1}
+    is_u65 = configuration.family == "u65"
+    modes = {0: 1, 1: 2, 2: 3} if is_u65 else {0: 1}
     ranks = {
         side: mode(f"DMA0_{side}_REGION's stride mode", registers.field(f"DMA0_{side}_REGION", 9, 2), modes)
         for side in ("SRC", "DST")
@@ -25,8 +26,8 @@ def transfer(registers: Registers, configuration: Configuration) -> Step:
     if source.region == TABLES:
         raise Fault("the model cannot copy out of the SHRAM")
     # The U55 moves whole 16-byte words. The U65 needs that only for the SHRAM.
-    if not configuration.has_strided_dma or destination.region == TABLES:
-        sides = (destination,) if configuration.has_strided_dma else (source, destination)
+    if not is_u65 or destination.region == TABLES:
+        sides = (destination,) if is_u65 else (source, destination)
         if shape[-1] % 16 or any(side.offset % 16 for side in sides):
             raise Fault(f"it copies {source.span} to {destination.span}, which is not in whole 16-byte words")
 

@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tosa_deploy.npu.model.accumulators import accumulators
 from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import feature_map
 from tosa_deploy.npu.model.memory import Integers, Memory, Span
-from tosa_deploy.npu.model.output import output_stage
-from tosa_deploy.npu.model.scaling import Rounding
-from tosa_deploy.npu.model.steps import Step, kernel_step
-from tosa_deploy.npu.model.windows import Window, window_of
-
-_BELOW_ANY_INPUT = -(1 << 40)
-_LARGEST_PADDED_AVERAGE = 8
+from tosa_deploy.npu.model.scaling import Rounding, divided
+from tosa_deploy.npu.model.steps import Step
+from tosa_deploy.npu.model.u55.accumulators import accumulators
+from tosa_deploy.npu.model.u55.output import kernel_step, output_stage
+from tosa_deploy.npu.model.windows import BEYOND_ANY_INPUT, window_of
 
 
 def pooling(registers: Registers, parameter: int, cores: int) -> Step:
@@ -32,7 +29,7 @@ def pooling(registers: Registers, parameter: int, cores: int) -> Step:
         raise Fault(f"{kind} pooling takes 8-bit or 16-bit inputs, and the IFM has 32 bits")
 
     def largest(memory: Memory) -> Integers:
-        return np.asarray(window.patches(ifm.read(memory), _BELOW_ANY_INPUT).max(axis=(2, 3)))
+        return np.asarray(window.patches(ifm.read(memory), -BEYOND_ANY_INPUT).max(axis=(2, 3)))
 
     def sums(memory: Memory) -> Integers:
         totals = window.patches(ifm.read(memory), 0).sum(axis=(2, 3))
@@ -44,23 +41,10 @@ def pooling(registers: Registers, parameter: int, cores: int) -> Step:
     if kind == "MAX":
         return step(largest)
     if kind == "AVERAGE" and window.is_padded:
-        counts = _inputs_under(window)
-        return step(lambda memory: _divided(sums(memory), counts, output.rounding))
+        # With padding, the NPU ignores the scale and divides by the number of real inputs in each window.
+        if output.rounding is Rounding.TRUNCATE:
+            raise Fault("the model has no truncating average with padding")
+        counts = window.inputs_under()
+        return step(lambda memory: divided(sums(memory), counts))
     totals = accumulators(registers, output, cores)
     return step(lambda memory: totals.drain(memory, sums(memory)), totals.streams)
-
-
-def _inputs_under(window: Window) -> Integers:
-    """With padding, the NPU ignores the scale and divides by the number of real inputs in each window."""
-    if max(window.y.reach, window.x.reach) > _LARGEST_PADDED_AVERAGE:
-        raise Fault(f"an average with padding is at most 8x8, and this is {window.y.reach}x{window.x.reach}")
-    counts: Integers = window.patches(np.ones(window.input_shape(1), np.int64), 0).sum(axis=(2, 3))
-    if not counts.all():
-        raise Fault("a window of the average holds only padding")
-    return counts
-
-
-def _divided(sums: Integers, counts: Integers, rounding: Rounding) -> Integers:
-    """The NPU's reciprocals are a little too large, so a tie goes away from zero in both rounding modes."""
-    half = 0 if rounding is Rounding.TRUNCATE else counts // 2
-    return np.asarray(np.sign(sums) * ((np.abs(sums) + half) // counts))

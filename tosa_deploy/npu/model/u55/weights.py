@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tosa_deploy.npu.model.commands import Registers
-from tosa_deploy.npu.model.compression import decode
+from tosa_deploy.npu.model.compression import decode, stream_span
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.memory import Integers, Memory, Span
+from tosa_deploy.npu.model.windows import cut, groups
 
 Weights = NDArray[np.int16]
 
@@ -45,13 +46,7 @@ class WeightOrder:
 
 def core_streams(registers: Registers, kind: str, cores: int, channels: int) -> tuple[Span, ...]:
     """Where each core that has a channel finds its weights or its scales."""
-    spans = []
-    for name in (kind, f"{kind}1")[: min(cores, channels)]:
-        base, length = registers.address(f"{name}_BASE"), registers.word(f"{name}_LENGTH")
-        if (base | length) % 16:
-            raise Fault(f"{name}_BASE and {name}_LENGTH are {base} and {length}, not multiples of 16")
-        spans.append(Span(registers[f"{kind}_REGION"], base, base + length))
-    return tuple(spans)
+    return tuple(stream_span(registers, kind, core) for core in range(min(cores, channels)))
 
 
 def read_scales(
@@ -97,27 +92,19 @@ def _blocks(order: WeightOrder) -> Iterator[tuple[tuple[slice, ...], tuple[int, 
     that into [tap, input micro-block, input, output micro-block, output]."""
     wide = order.input_bits == 16
     input_block = 16 if wide or order.traversal is Traversal.PART_KERNEL_FIRST else 32
-    for outputs in _cut(order.outputs, order.block):
-        groups = _groups(outputs.stop - outputs.start, order.micro_block)
-        for inputs in _cut(order.inputs, input_block):
-            for rows in _cut(order.kernel[0], order.sub_kernel[0]):
-                for columns in _cut(order.kernel[1], order.sub_kernel[1]):
+    for outputs in cut(order.outputs, order.block):
+        cells = groups(outputs.stop - outputs.start, order.micro_block)
+        for inputs in cut(order.inputs, input_block):
+            for rows in cut(order.kernel[0], order.sub_kernel[0]):
+                for columns in cut(order.kernel[1], order.sub_kernel[1]):
                     box = rows, columns, inputs, outputs
                     taps = (rows.stop - rows.start) * (columns.stop - columns.start)
                     cell = order.micro_block, _INPUT_MICRO_BLOCK
                     if order.traversal is Traversal.DEPTHWISE:
-                        yield box, (groups, taps + -taps % 4, 1, order.micro_block, 1), (1, 2, 4, 0, 3)
+                        yield box, (cells, taps + -taps % 4, 1, order.micro_block, 1), (1, 2, 4, 0, 3)
                     elif order.traversal is Traversal.DEPTH_FIRST:
-                        yield box, (groups, taps, input_block // _INPUT_MICRO_BLOCK, *cell), (1, 2, 4, 0, 3)
+                        yield box, (cells, taps, input_block // _INPUT_MICRO_BLOCK, *cell), (1, 2, 4, 0, 3)
                     else:
-                        input_groups = _groups(inputs.stop - inputs.start, _INPUT_MICRO_BLOCK)
+                        input_groups = groups(inputs.stop - inputs.start, _INPUT_MICRO_BLOCK)
                         taps += -taps % (2 if wide else 4)
-                        yield box, (input_groups, groups, taps, *cell), (2, 0, 4, 1, 3)
-
-
-def _cut(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
-
-
-def _groups(count: int, size: int) -> int:
-    return -(-count // size)
+                        yield box, (input_groups, cells, taps, *cell), (2, 0, 4, 1, 3)

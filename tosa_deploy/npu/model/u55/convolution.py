@@ -1,19 +1,14 @@
 """NPU_OP_CONV and NPU_OP_DEPTHWISE."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from tosa_deploy.npu.model.accumulators import accumulators
 from tosa_deploy.npu.model.commands import Registers
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import check_size, feature_map
 from tosa_deploy.npu.model.memory import Integers, Memory
-from tosa_deploy.npu.model.output import output_stage
-from tosa_deploy.npu.model.steps import Step, kernel_step
-from tosa_deploy.npu.model.weights import Traversal, WeightOrder, Weights, core_streams, read_weights
-from tosa_deploy.npu.model.windows import window_of
+from tosa_deploy.npu.model.steps import Step
+from tosa_deploy.npu.model.u55.accumulators import accumulators
+from tosa_deploy.npu.model.u55.output import kernel_step, output_stage
+from tosa_deploy.npu.model.u55.weights import Traversal, WeightOrder, core_streams, read_weights
+from tosa_deploy.npu.model.windows import weighted_sums, window_of
 
 
 def convolution(registers: Registers, depthwise: bool, micro_block: int, cores: int) -> Step:
@@ -25,11 +20,10 @@ def convolution(registers: Registers, depthwise: bool, micro_block: int, cores: 
     if ifm.dtype.itemsize > 2:
         raise Fault("a convolution takes 8-bit or 16-bit inputs, and the IFM has 32 bits")
     traversal = Traversal.PART_KERNEL_FIRST if registers.field("KERNEL_STRIDE", 2) else Traversal.DEPTH_FIRST
-    sub_kernel = 4 if registers.field("KERNEL_STRIDE", 5) else 8
     order = WeightOrder(
         traversal=Traversal.DEPTHWISE if depthwise else traversal,
         kernel=(window.y.taps, window.x.taps),
-        sub_kernel=(sub_kernel // window.y.dilation, sub_kernel // window.x.dilation),
+        sub_kernel=window.sub_kernel(registers),
         inputs=1 if depthwise else depth,
         outputs=channels,
         input_bits=8 * ifm.dtype.itemsize,
@@ -42,17 +36,6 @@ def convolution(registers: Registers, depthwise: bool, micro_block: int, cores: 
 
     def compute(memory: Memory) -> Integers:
         weights = read_weights(memory, streams, order, cores)
-        patches = window.patches(ifm.read(memory).astype(np.float64), 0)
-        return totals.drain(memory, weighted_sums(patches, weights, depthwise))
+        return totals.drain(memory, weighted_sums(window, ifm.read(memory), weights, depthwise))
 
     return kernel_step([ifm], streams + totals.streams, compute, output, depthwise and window.is_pointwise)
-
-
-def weighted_sums(patches: NDArray[Any], weights: Weights, depthwise: bool) -> Integers:
-    """In doubles, for speed. They are exact: 2**26 products of 17 by 9 bits stay under 2**53."""
-    exact = weights.astype(np.float64)
-    if depthwise:
-        sums = np.einsum("yxijc,ijc->yxc", patches, exact[:, :, 0])
-    else:
-        sums = sum(np.tensordot(patches[:, :, row], exact[row], 2) for row in range(len(exact)))
-    return np.asarray(sums).astype(np.int64)

@@ -1,6 +1,6 @@
 """The last stage of every operation: zero point, clipping, activation and the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 from tosa_deploy.npu.model import activations
 from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
-from tosa_deploy.npu.model.feature_maps import FeatureMap, feature_map
+from tosa_deploy.npu.model.feature_maps import FeatureMap, feature_map, output_shape
 from tosa_deploy.npu.model.memory import TABLES, Integers, Memory, Span
-from tosa_deploy.npu.model.scaling import Rounding, rounding_of
+from tosa_deploy.npu.model.ordering import check_overlap
+from tosa_deploy.npu.model.scaling import Rounding
+from tosa_deploy.npu.model.steps import Step
 
 _FIRST_TABLE, _TABLE_SLOT = 16, 256
 _CURVES: dict[int, Callable[[Integers], Integers] | None] = {
@@ -41,7 +43,9 @@ class Output:
             values = self.curve(values)
         values = np.minimum(np.maximum(values + self.zero_point, self.lowest), self.highest)
         if self.table and self.clipped.itemsize == 2:
-            values = np.clip(activations.interpolate(memory.read(self.table), values), -32768, 32767)
+            values = np.clip(
+                activations.interpolated(memory.read(self.table), values, 7) + 64 >> 7, -32768, 32767
+            )
         elif self.table:
             values = np.frombuffer(memory.read(self.table), self.ofm.dtype)[
                 values - np.iinfo(self.clipped).min
@@ -50,8 +54,9 @@ class Output:
 
 
 def output_stage(registers: Registers) -> Output:
-    height, width, depth = (registers[f"OFM_{side}_M1"] + 1 for side in ("HEIGHT", "WIDTH", "DEPTH"))
-    ofm = feature_map(registers, "OFM", (height, width, depth))
+    ofm = feature_map(registers, "OFM", output_shape(registers))
+    if ofm.dtype.itemsize > 4:
+        raise Fault("the OFM has 64 bits, which this NPU lacks")
     ranges = {0: ofm.dtype.str, 2: "u1", 3: "i1", 5: "<i2"}
     clipped = np.dtype(mode("ACTIVATION's clip range", registers.field("ACTIVATION", 12, 3), ranges))
     if clipped.itemsize > ofm.dtype.itemsize:
@@ -86,3 +91,25 @@ def has_global_scale(registers: Registers) -> bool:
 def global_scale(registers: Registers, wide: bool) -> tuple[int, int]:
     """OFM_SCALE's scale and shift. A 32-bit operation has no multiplier, and takes only the shift."""
     return 1 if wide else registers.word("OFM_SCALE"), registers["OFM_SCALE"]
+
+
+def rounding_of(registers: Registers, name: str) -> Rounding:
+    modes = {0: Rounding.DOUBLE, 1: Rounding.TRUNCATE, 2: Rounding.NATURAL}
+    return mode(f"{name}'s rounding", registers.field(name, 14, 2), modes)
+
+
+def kernel_step(
+    inputs: Sequence[FeatureMap],
+    streams: Sequence[Span],
+    compute: Callable[[Memory], Integers],
+    output: Output,
+    pointwise: bool,
+) -> Step:
+    for ifm in inputs:
+        if ifm.dtype.itemsize > 4:
+            raise Fault(f"the {ifm.name} has 64 bits, which this NPU lacks")
+        check_overlap(ifm, output.ofm, pointwise)
+    reads = [span for ifm in inputs for span in ifm.spans] + list(streams)
+    if output.table:
+        reads.append(output.table)
+    return Step(reads, output.ofm.spans, lambda memory: output.store(memory, compute(memory)))

@@ -6,11 +6,24 @@ import numpy as np
 
 from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
-from tosa_deploy.npu.model.feature_maps import FeatureMap, element_type, feature_map
+from tosa_deploy.npu.model.feature_maps import (
+    FeatureMap,
+    broadcast_shape,
+    element_type,
+    feature_map,
+    zero_point,
+)
 from tosa_deploy.npu.model.memory import Integers, Memory
-from tosa_deploy.npu.model.output import Output, global_scale, has_global_scale, output_stage
-from tosa_deploy.npu.model.scaling import rounding_of, scaled
-from tosa_deploy.npu.model.steps import Step, kernel_step
+from tosa_deploy.npu.model.scaling import leading_zeros, scaled
+from tosa_deploy.npu.model.steps import Step
+from tosa_deploy.npu.model.u55.output import (
+    Output,
+    global_scale,
+    has_global_scale,
+    kernel_step,
+    output_stage,
+    rounding_of,
+)
 
 Unary = Callable[[Integers], Integers]
 Binary = Callable[[Integers, Integers], Integers]
@@ -48,14 +61,9 @@ def _second_input(
     if dtype != ifm.dtype:
         raise Fault(f"the IFM is {ifm.dtype} and the IFM2 is {dtype}; they must be alike")
     if registers.field("IFM2_BROADCAST", 7):
-        scalar, zero_point = (
-            registers.value(f"IFM2_{name}", dtype.kind == "i") for name in ("SCALAR", "ZERO_POINT")
-        )
-        return [], lambda _: np.full((1, 1, 1), scalar - zero_point, np.int64)
-    height, width, depth = (
-        1 if registers.field("IFM2_BROADCAST", axis) else size for axis, size in enumerate(ifm.shape)
-    )
-    ifm2 = feature_map(registers, "IFM2", (height, width, depth))
+        scalar = registers.value("IFM2_SCALAR", dtype.kind == "i") - zero_point(registers, "IFM2")
+        return [], lambda _: np.full((1, 1, 1), scalar, np.int64)
+    ifm2 = feature_map(registers, "IFM2", broadcast_shape(ifm.shape, registers["IFM2_BROADCAST"]))
     return [ifm2], ifm2.read
 
 
@@ -68,7 +76,7 @@ def _output_scaling(registers: Registers, output: Output, wide: bool) -> Unary:
 
 def _unary(registers: Registers, kind: str, ifm: FeatureMap, output: Output) -> Unary:
     if kind == "CLZ":
-        return lambda values: 32 - np.frexp(values & 0xFFFFFFFF)[1].astype(np.int64)
+        return leading_zeros
     rescale = _output_scaling(registers, output, wide=ifm.dtype.itemsize == 4)
     if kind == "ABS":
         return lambda values: rescale(np.abs(values))
@@ -107,10 +115,10 @@ def _operand_scaling(registers: Registers, ifm: FeatureMap) -> tuple[Unary, Unar
         return (lambda a: a * scale_a), (lambda b: b * scale_b)
     # As in TensorFlow Lite, both move left for headroom. Then one is scaled, and the other halved.
     headroom = 20 if ifm.dtype.itemsize == 1 else 15
-    shift, rounding = registers["OPA_SCALE"] + headroom, rounding_of(registers, "IFM_PRECISION")
+    shift, rounding = registers["OPA_SCALE"], rounding_of(registers, "IFM_PRECISION")
 
     def fine(values: Integers) -> Integers:
-        return scaled(values << headroom, scale, shift, rounding)
+        return scaled(values, scale, shift, rounding, headroom)
 
     def halved(values: Integers) -> Integers:
         return values << headroom - 1

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from tosa_deploy.npu.model.commands import Registers, mode
-from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.memory import Integers, Memory, Span
-from tosa_deploy.npu.model.output import Output, global_scale, has_global_scale
-from tosa_deploy.npu.model.scaling import Rounding, scaled
-from tosa_deploy.npu.model.weights import core_streams, read_scales
+from tosa_deploy.npu.model.scaling import Rounding, check_accumulators, scaled
+from tosa_deploy.npu.model.u55.output import Output, global_scale, has_global_scale
+from tosa_deploy.npu.model.u55.weights import core_streams, read_scales
 
 
 @dataclass(frozen=True)
@@ -19,8 +18,7 @@ class Accumulators:
     streams: tuple[Span, ...]
 
     def drain(self, memory: Memory, totals: Integers) -> Integers:
-        if not -(1 << self.bits - 1) <= totals.min() <= totals.max() < 1 << self.bits - 1:
-            raise Fault(f"a sum overflows the {self.bits}-bit accumulators")
+        check_accumulators(totals, self.bits)
         if self.scale:
             return scaled(totals, *self.scale, self.rounding)
         bias, scale, shift = read_scales(memory, self.streams, totals.shape[2])

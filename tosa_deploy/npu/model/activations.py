@@ -10,7 +10,8 @@ from tosa_deploy.npu.model.memory import Integers
 def interpolated(table: bytes, values: Integers, fraction_bits: int) -> Integers:
     """From a table of 512 bases and slopes. The result keeps the fraction's bits."""
     entries = np.frombuffer(table, "<i2").astype(np.int64).reshape(512, 2)[(values >> fraction_bits) + 256]
-    return (entries[..., 0] << fraction_bits) + entries[..., 1] * (values & (1 << fraction_bits) - 1)
+    fractions = values & (1 << fraction_bits) - 1
+    return np.asarray((entries[..., 0] << fraction_bits) + entries[..., 1] * fractions)
 
 
 def sigmoid(values: Integers) -> Integers:

@@ -57,7 +57,7 @@ class Memory:
         self._tables = np.zeros(TABLE_BYTES, np.uint8)
         self._loaded = np.zeros(TABLE_BYTES, bool)
         self.held: dict[str, Integers] = {}
-        """What a U85 keeps from one operation to the next: its accumulators, chain buffers and result flag."""
+        """What a U85 keeps between operations: its accumulators, chain buffers and result flag."""
 
     def check(self, span: Span, writing: bool) -> None:
         verb = "writes" if writing else "reads"

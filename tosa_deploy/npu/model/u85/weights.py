@@ -133,7 +133,7 @@ def _blocks(order: WeightOrder) -> Iterator[tuple[tuple[slice, ...], tuple[int, 
 
 @lru_cache(maxsize=16)
 def _tap_places(order: WeightOrder, height: int, width: int) -> Integers:
-    """Where each tap of a sub-kernel is. The taps snake along the rows, one phase of the strides at a time."""
+    """Where each tap of a sub-kernel is. They snake along the rows, one phase of the strides at a time."""
     step_y, step_x = order.strides if order.depthwise or order.part_kernel_first else (1, 1)
     taps = np.arange(height * width).reshape(height, width)
     visited = []

@@ -207,9 +207,6 @@ def test_the_stand_in_notices_a_careless_adapter(tmp_path, line, complaint):
             assert careless.load(one_call()).run(inputs[0])["y"].tolist() != [1] * SIZE
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("npu:ethos-u85", "no model of ethos-u85-256"), ("npu:u99", "unknown NPU 'u99'")]
-)
-def test_other_names_are_refused(name, message):
-    with pytest.raises(td.UsageError, match=f"{message}; choose from npu:ethos-u55-32"):
-        td.open_device(name)
+def test_other_names_are_refused():
+    with pytest.raises(td.UsageError, match="unknown NPU 'u99'; choose from npu:ethos-u55-32"):
+        td.open_device("npu:u99")

@@ -59,8 +59,7 @@ def _npu_device(name: str) -> str:
     """A family's name stands for the same NPU as in a target."""
     npu = PRESETS.get(name, {}).get("npu")
     if npu not in MODELLED:
-        fault = f"there is no model of {npu}" if npu else f"unknown NPU '{name}'"
-        raise UsageError(f"{fault}; choose from {', '.join(f'npu:{one}' for one in MODELLED)}")
+        raise UsageError(f"unknown NPU '{name}'; choose from {', '.join(f'npu:{one}' for one in MODELLED)}")
     return f"npu:{npu}"
 
 

@@ -45,20 +45,14 @@ def npu_operators(
         Tensor(f"{outputs[0].name}.{role}", (len(content),), Element.INT8, np.frombuffer(content, np.int8))
         for role, content in (("commands", stream.payload), ("weights", stream.weights or b"\0"))
     ]
-    words = (
-        _VERSION,
-        stream.workspace_bytes,
-        stream.fast_bytes,
-        *stream.input_offsets,
-        *stream.output_offsets,
-    )
-    attrs = {
-        "operator_name": NAME,
-        "domain_name": DOMAIN,
-        "implementation_attrs": struct.pack(f"<{len(words)}I", *words),
-    }
+    attrs = {"operator_name": NAME, "domain_name": DOMAIN, "implementation_attrs": stream_attributes(stream)}
     custom = Operator("CUSTOM", [*constants, *inputs], [*outputs], attrs, location=location)
     return [*(constant_operator(tensor, location) for tensor in constants), custom]
+
+
+def stream_attributes(stream: Stream) -> bytes:
+    words = _VERSION, stream.workspace_bytes, stream.fast_bytes, *stream.input_offsets, *stream.output_offsets
+    return struct.pack(f"<{len(words)}I", *words)
 
 
 def is_npu_operator(operator: Operator) -> bool:

@@ -41,7 +41,7 @@ NPUS = {
     npu.name: npu for product, sizes in enumerate(_MACS) for npu in (Npu(product, macs) for macs in sizes)
 }
 
-MODELLED = tuple(name for name, npu in NPUS.items() if npu.family != "ethos-u85")
+MODELLED = tuple(NPUS)
 """Those whose command streams tosa-deploy can run."""
 
 

@@ -10,6 +10,7 @@ from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, Unsupported, che
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import from_unsigned, to_unsigned
 from tosa_deploy.importers.tflite.model import SourceTensor
+from tosa_deploy.importers.tflite.operators import ethos_u
 from tosa_deploy.importers.tflite.operators.table import ANY, lowers
 from tosa_deploy.importers.tflite.site import Handle, Site, dtype_of
 
@@ -115,6 +116,8 @@ def _assign(site: Site) -> list[Value]:
 )
 def _custom(site: Site) -> list[Value]:
     operator, builder = site.operator, site.builder
+    if operator.custom_code == ethos_u.CUSTOM_CODE:
+        return ethos_u.command_stream(site)
     operands = [_custom_operand(site, tensor) for tensor in operator.inputs if tensor]
     if site.scope.translation.is_resized:
         raise Unsupported("a custom operator's results are known only for the shapes in the file")
@@ -129,7 +132,7 @@ def _custom(site: Site) -> list[Value]:
 
 
 def _custom_operand(site: Site, tensor: SourceTensor) -> Tensor:
-    """With the bits that TFLite would pass. Memory that only this operator uses, as Vela's does, is zeros."""
+    """With the bits that TFLite would pass. Memory that only this operator uses is zeros."""
     builder, dtype = site.builder, dtype_of(tensor)
     if tensor.is_variable:
         raise Unsupported(f"a custom operator cannot change the variable '{tensor.name}'")

@@ -119,16 +119,14 @@ def _bytes(tensor: SourceTensor) -> bytes:
 def _payload(site: Site) -> bytes:
     payload = _bytes(site.source(_PAYLOAD))
     if payload.startswith(b"COP2"):
-        raise Unsupported(
-            "its payload is COP2, and the Cortex-M driver takes COP1; run Vela without --cop-format"
-        )
+        raise Unsupported("its payload is COP2, and the driver takes COP1; run Vela without --cop-format")
     if npu_of_payload(payload) is None:
         raise Unsupported("its payload is not a command stream for a known Ethos-U")
     return payload
 
 
 def _fast_bytes(site: Site, payload: bytes) -> int:
-    """Where one SRAM holds everything, as on any U55, Vela still lists a fast scratch, and does not use it."""
+    """Where one SRAM holds everything, as on any U55, Vela lists a fast scratch but does not use it."""
     npu, fast = npu_of_payload(payload), site.source(_FAST)
     return 0 if fast is site.source(_SCRATCH) or (npu and npu.family == "ethos-u55") else fast.size
 
@@ -149,7 +147,7 @@ def _as_stored(site: Site, tensor: SourceTensor, value: Value) -> Tensor:
         high = builder.op(
             "ARITHMETIC_RIGHT_SHIFT", low, builder.literal(np.full((1, 1), 31, np.int32)), round=False
         )
-        return builder.op("CONCAT", [low, high], axis=1)
+        return builder.op("CONCAT", low, high, axis=1)
     if tensor.type == "uint8":
         held = to_unsigned(builder, held)
         held.unsigned = False

@@ -27,7 +27,9 @@ def load(
     shapes: Shapes | None = None,
     **options: Unpack[LaterOptions],
 ) -> Graph:
-    """The graph in MLIR text, a .tosa or .tflite file or a package, told apart by content. Raises ReadError.
+    """The graph in MLIR text, a .tosa, .tflite or ONNX file or a package, told apart by content.
+
+    Raises ReadError, or CheckError for an ONNX model with operators that cannot be imported.
 
     `entry` names the function to run, and `shapes` gives dynamic inputs their shapes. `fix` makes inputs
     constants, and `state_pairs` makes a variable of an input and an output.

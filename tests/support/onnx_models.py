@@ -144,3 +144,24 @@ def assert_agrees(model, feeds, tolerance=1e-4, devices=("sim",), **options):
 
 def operator_names(graph):
     return [one.name for one in graph.main.walk() if not one.is_constant and one.name != "RESHAPE"]
+
+
+def quantized(model, samples, folder, **settings):
+    """By ONNX Runtime's static quantizer, calibrated on the samples."""
+    from onnxruntime import quantization
+
+    class Reader(quantization.CalibrationDataReader):
+        rest = iter(samples)
+
+        def get_next(self):
+            return next(self.rest, None)
+
+    onnx.save(onnx.shape_inference.infer_shapes(model), folder / "float.onnx")
+    quantization.quantize_static(folder / "float.onnx", folder / "quantized.onnx", Reader(), **settings)
+    return onnx.load(folder / "quantized.onnx")
+
+
+def step_errors(result, feeds):
+    """For each integer layer, given ONNX Runtime's inputs: how far its result is from the runtime's."""
+    pairs = layer_pairs(result, feeds, isolated=True)
+    return {one.operator: np.abs(ours - theirs) for one, ours, theirs in pairs if theirs.dtype.kind == "i"}

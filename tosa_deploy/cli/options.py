@@ -10,7 +10,7 @@ from typing import Any
 
 from tosa_deploy.report_formats import REPORT_SUFFIXES
 
-MODEL_HELP = "MLIR text, a .tosa or .tflite file, or a package"
+MODEL_HELP = "MLIR text, a .tosa, .tflite or .onnx file, or a package"
 
 
 def add_path(parser: "ArgumentParser | argparse._ActionsContainer", *names: str, **settings: Any) -> None:

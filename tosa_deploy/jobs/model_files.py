@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from tosa_deploy import api
 from tosa_deploy.checker import resolve_target
-from tosa_deploy.errors import Error, UsageError
+from tosa_deploy.errors import CheckError, Error, UsageError
+from tosa_deploy.graph import Block, Graph
 from tosa_deploy.model_file import ModelFile
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def audit_models(
     rows = []
     for path in paths:
         try:
-            file = read(path)
+            file = _read_for_audit(read, path)
             rows.append(
                 ModelAudit(path, [api.audit(file.graph, file.target(one, **flags)) for one in targets])
             )
@@ -41,6 +42,14 @@ def audit_models(
             log.error("%s", error)
             rows.append(ModelAudit(path, unreadable=str(error)))
     return rows
+
+
+def _read_for_audit(read: Callable[[str], ModelFile], path: str) -> ModelFile:
+    """What an importer refuses outright is a finding like any other."""
+    try:
+        return read(path)
+    except CheckError as error:
+        return ModelFile(path, Graph([Block("main")], source=path, defects=error.report.findings))
 
 
 def require_graph_suffix(output: str) -> None:

@@ -2,19 +2,21 @@
 
 import os
 import re
+import runpy
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import onnx
-import pytest
 from onnx import numpy_helper
 
 import tosa_deploy as td
 from tests.support.onnx_models import assert_legal, imported, run, runtime
+from tests.support.shared import ROOT
 from tosa_deploy.errors import CheckError
 
 CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
-SAMPLE_STEP = 1 if os.environ.get("TOSA_DEPLOY_ONNX_FULL") else 5
+SAMPLE_STEP = 1 if os.environ.get("TOSA_DEPLOY_ONNX_FULL") else 7
 WRAPPING = r"test_qlinearmatmul_.D_int8"
 """Their expected values wrap around, where the operator's definition and ONNX Runtime saturate."""
 
@@ -59,7 +61,7 @@ def outcome(folder, scratch):
         fixed |= {name: inputs[name] for name in named}
         result, causes = refusals(model, fixed)
     if result is None:
-        return "refused", causes
+        return "Refused", causes
     assert_legal(result.graph)
     td.save(result.graph, scratch / "model.tosa")
     outputs = run(result.graph, inputs)
@@ -74,7 +76,7 @@ def outcome(folder, scratch):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-6 if "dft" in folder.name else 1e-7)
         else:
             np.testing.assert_array_equal(outputs[name], expected)
-    return ("passes with --fix" if fixed else "passes"), []
+    return ("Passed with `--fix`" if fixed else "Passed"), []
 
 
 def wanted_constants(causes, inputs, fixed):
@@ -87,6 +89,20 @@ def wanted_constants(causes, inputs, fixed):
     return named or small
 
 
-@pytest.mark.parametrize("folder", CASES[::SAMPLE_STEP], ids=lambda folder: folder.name)
-def test_passes_or_is_refused(folder, tmp_path):
-    outcome(folder, tmp_path)
+def test_each_passes_or_is_refused(tmp_path):
+    counts = Counter()
+    for folder in CASES[::SAMPLE_STEP]:
+        try:
+            counts[outcome(folder, tmp_path)[0]] += 1
+        except Exception as error:
+            error.add_note(folder.name)
+            raise
+    assert counts["Refused"] < 0.3 * counts.total()
+    page = (ROOT / "docs/onnx.md").read_text(encoding="utf-8")
+    if SAMPLE_STEP == 1 and f"onnx {onnx.__version__}" in page:
+        assert all(f"| {name} | {count:,} |" in page for name, count in counts.items()), counts
+
+
+def test_the_manual_lists_the_operators():
+    page = runpy.run_path(str(ROOT / "docs/make_onnx.py"))["page"]()
+    assert (ROOT / "docs/onnx.md").read_text(encoding="utf-8") == page, "run python docs/make_onnx.py"

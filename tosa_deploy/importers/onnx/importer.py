@@ -18,7 +18,7 @@ from tosa_deploy.spec.features import LEVELS
 
 def import_model(content: bytes | mmap, source: str, options: ImportOptions) -> Imported:
     model, whole = read_model(content, source)
-    emitter = Emitter(output.name for output in model.graph.output)
+    emitter = Emitter([port.name for port in (*model.graph.input, *model.graph.output)], len(whole))
     walker = Walker(model, source, emitter)
     ports = Ports(model.graph, walker)
     with np.errstate(all="ignore"), emitter.located(Location(source)):

@@ -1,13 +1,12 @@
 """The integer forms of operators without weights. Each takes the float result, and gives it back."""
 
 from collections.abc import Callable, Iterable
-from math import frexp, prod
+from math import prod
 
 import numpy as np
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.importers.lowerings import quantized_arithmetic, quantized_softmax
-from tosa_deploy.importers.lowerings.arrays.arithmetic import where
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT32, element_of
 from tosa_deploy.importers.lowerings.arrays.reductions import reduce
 from tosa_deploy.importers.lowerings.arrays.value import Value, aligned
@@ -97,20 +96,6 @@ def _wide_sum(grid: Grid, first: Exact, second: Exact, sign: int) -> Value | Non
         for one, side in ((first, 1), (second, sign))
     ]
     return _onto(grid, terms[0] + terms[1], unit, 1 << 29)
-
-
-def leaky_relu(scales: Scales, result: Value, x: Value, slope: Value) -> Value:
-    if (exact := scales.exact.get(x)) is None or slope.data is None:
-        return result
-
-    def on_grid(grid: Grid) -> Value | None:
-        # Each product keeps 12 bits of fraction.
-        steps, unit = _steps(exact), 2.0 ** frexp(max(np.abs(slope.array).max(), 1))[1]
-        slopes = (steps.constant(np.rint(one * (1 << 30) / unit)) for one in (slope.array, np.ones(())))
-        product = _times(steps, where(steps < 0, *slopes), 18)
-        return _onto(grid, product, exact.grid.scale * unit / (1 << 12), 1 << 28)
-
-    return scales.offer(result, on_grid)
 
 
 def total(scales: Scales, result: Value, x: Value, axes: Iterable[int], is_mean: bool) -> Value:

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.importers.lowerings.arrays import pooling, products
-from tosa_deploy.importers.lowerings.arrays.arithmetic import cast
+from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, clamp
 from tosa_deploy.importers.lowerings.arrays.convolution import Bias, IntegerSums, Window, convolve
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, element_of
+from tosa_deploy.importers.lowerings.arrays.moves import broadcast
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import Scale, rescale
 from tosa_deploy.importers.onnx import integer_forms
@@ -129,15 +130,47 @@ def _per_channel(scales: Scales, x: Value, window: Window, weight: Array, bias: 
 
 
 def affine(scales: Scales, result: Value, x: Value, factor: Value, shift: Value) -> Value:
-    """`result` is x * factor + shift, with a value of each for each channel."""
-    if x not in scales.exact or factor.data is None or shift.data is None or not 2 <= x.rank <= 4:
+    """`result` is x * factor + shift. It is a layer if both are constants that vary along one axis alone."""
+    if x not in scales.exact or factor.data is None or shift.data is None or result.shape != x.shape:
         return result
-    if factor.size != x.shape[1]:
+    shape = np.broadcast_shapes((1,) * max(x.rank, 1), factor.shape, shift.shape)
+    axis = int(np.argmax(shape))
+    if not x.rank or shape[axis] != prod(shape):
         return result
-    image = scales.moved(lambda x: x.reshape((*x.shape, 1, 1)[:4]), x)
-    point = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
-    scaled = _per_channel(scales, image, point, factor.data, shift.reshape((-1,)))
-    return scales.offer(result, lambda grid: scales.quantize(scaled, grid).reshape(x.shape))
+    axis = axis if shape[axis] > 1 else x.order[-1]
+    order = [*(other for other in x.order if other != axis), axis]
+    rows = x.transpose(order).shape
+
+    def as_image(x: Value) -> Value:
+        return x.transpose(order).reshape((1, -1, prod(rows[-2:-1]), rows[-1])).transpose((0, 3, 1, 2))
+
+    def on_grid(grid: Grid) -> Value:
+        image = scales.moved(as_image, x)
+        scaled = _per_channel(
+            scales, image, products.POINT, factor.array, broadcast(shift.reshape((-1,)), rows[-1:])
+        )
+        held = scales.quantize(scaled, grid).transpose((0, 2, 3, 1)).reshape(rows)
+        return held.transpose(np.argsort(order).tolist())
+
+    return scales.offer(result, on_grid)
+
+
+def leaky_relu(scales: Scales, result: Value, x: Value, slope: Value) -> Value:
+    """The sum of the two sides. One of them is always zero, so nothing is rounded twice."""
+    if (exact := scales.exact.get(x)) is None or slope.data is None:
+        return result
+
+    def on_grid(grid: Grid) -> Value:
+        zero = exact.grid.zero
+        above, below = (
+            scales.dequantize(clamp(exact.integers, *bounds), exact.grid)
+            for bounds in ((zero, inf), (-inf, zero))
+        )
+        below = affine(scales, below * slope, below, slope, x.constant(0))
+        first, second = (scales.dequantize(scales.quantize(side, grid), grid) for side in (above, below))
+        return scales.quantize(integer_forms.binary(scales, first + second, "ADD", first, second), grid)
+
+    return scales.offer(result, on_grid)
 
 
 def average_pool(scales: Scales, result: Value, x: Value, window: Window, divisors: Array) -> Value:

@@ -55,7 +55,7 @@ class Node:
         if value.data is None:
             names = [name for name, one in zip(self.proto.input, self.inputs, strict=False) if one is value]
             subject = f"its input '{names[0]}'" if names else "an input"
-            raise Unsupported(f"{subject} must be a constant; --fix makes one of a model's input")
+            raise Unsupported(f"{subject} must be a constant; --fix turns an input of the model into one")
         return value.data
 
     def number(self, value: Value) -> Any:

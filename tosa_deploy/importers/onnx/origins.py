@@ -74,9 +74,11 @@ def float_note(graph: Graph, kinds: Mapping[Location, str]) -> list[str]:
         kind = kinds.get(one.location)
         is_float = one.name != "TRANSPOSE" and not one.blocks and one.outputs[0].element.is_float
         if is_float and kind and kind not in _CONVERSIONS and one.location not in integer:
-            places[kind][one.location.origin or str(one.location.item).removesuffix(f" ({kind})")] = None
+            places[kind][str(one.location.item).split()[1]] = None
     parts = []
     for kind, names in places.items():
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        parts.append(f"{kind} ({', '.join(list(names)[:_NAMES_SHOWN])}{more})")
+        parts.append(
+            f"{kind} (operator{'s' * (len(names) > 1)} {', '.join(list(names)[:_NAMES_SHOWN])}{more})"
+        )
     return [f"these operators of the quantized model stay in float: {'; '.join(parts)}"] if parts else []

@@ -150,10 +150,7 @@ class Scales:
     def _is_on(self, value: Value, grid: Grid) -> bool:
         if value.data is None:
             return value in self.exact and self.exact[value].grid == grid
-        # Infinity stands for no bound.
-        return bool(((grid.real(grid.nearest(value.data)) == value.data) | np.isinf(value.data)).all()) and (
-            value.rank == 0 or bool(np.isfinite(value.data).all())
-        )
+        return np.array_equal(grid.real(grid.nearest(value.data)), value.data)
 
     def _curve(self, value: Value) -> Curve | None:
         if value in self._curves or (exact := self.exact.get(value)) is None:
@@ -198,14 +195,15 @@ class Scales:
 
 
 def _from_float(value: Value, grid: Grid) -> Value:
-    operands = value.emitter, value.tensor(value.order), grid.quantization, element_of(grid.dtype)
-    # The exact form has a table with a float for each level, which is too much for int16.
-    tensor = (
-        quantization.quantize(*operands, "even")
-        if grid.dtype == INT8
-        else quantization.quantize_roughly(*operands)
-    )
-    return Value.of(value.emitter, tensor, grid.dtype, value.order)
+    """The exact form has a table with a float for each level, which is too much for int16."""
+    emitter, real, element = value.emitter, value.tensor(value.order), element_of(grid.dtype)
+    if grid.dtype == INT8:
+        tensor = quantization.quantize(emitter, real, grid.quantization, element, "even")
+    elif grid.zero:
+        tensor = quantization.quantize_roughly(emitter, real, grid.quantization, element)
+    else:
+        tensor = emitter.emit("CAST", emitter.emit("MUL", real, 1 / grid.scale), result=element)
+    return Value.of(emitter, tensor, grid.dtype, value.order)
 
 
 def _look_up(x: Value, results: Array) -> Value:

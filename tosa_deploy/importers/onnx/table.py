@@ -20,7 +20,7 @@ class Entry:
     pointwise: bool = False
     """Whether each result depends on the operands at its own position alone, so that a table can hold it."""
     integer: bool = False
-    """Whether it stays integer in a quantized model, as every pointwise operator does."""
+    """Whether it has an integer form for quantized models, other than such a table."""
 
 
 OPERATORS: dict[str, Entry] = {}
@@ -31,7 +31,7 @@ def operator(
     *names: str, limits: str = "", pointwise: bool = False, integer: bool = False
 ) -> Callable[[Convert], Convert]:
     def register(function: Convert) -> Convert:
-        OPERATORS.update(dict.fromkeys(names, Entry(function, limits, pointwise, integer or pointwise)))
+        OPERATORS.update(dict.fromkeys(names, Entry(function, limits, pointwise, integer)))
         return function
 
     return register

@@ -12,7 +12,7 @@ import onnx
 from tosa_deploy.errors import ReadError, RunError, UsageError
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, element_of
-from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
+from tosa_deploy.importers.lowerings.arrays.emitter import Emitter, TooLarge
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx import functions
 from tosa_deploy.importers.onnx.model import NEWEST_OPSET, array_of, domain_of, dtype_of, opsets_of, subgraphs
@@ -28,13 +28,22 @@ __all__ = ["UNKNOWN", "Refusals", "Walker", "refusal"]
 
 MAX_NESTING = 32
 """Subgraphs and functions within one another."""
-MAX_CONVERSIONS = 300_000
+MAX_CONVERSIONS = 100_000
 """Of nodes, counting each step of an unrolled loop and each call of a function."""
 
 UNKNOWN: Any = object()
 """Stands for what a refused operator computes."""
 
-_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, UsageError, RunError)
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    LookupError,
+    ArithmeticError,
+    AttributeError,
+    StopIteration,
+    UsageError,
+    RunError,
+)
 """What inputs and attributes that break an operator's definition lead to."""
 
 
@@ -78,8 +87,12 @@ class Walker:
         try:
             with self.emitter.located(location):
                 yield
+        except TooLarge as error:
+            raise ReadError(f"{location}: {error}") from None
         except Unsupported as cause:
             raise Refusals([refusal(str(cause), location)]) from None
+        except RecursionError:
+            raise ReadError(f"{location}: the chain of operators that leads here is too long") from None
         except _MALFORMED as error:
             raise ReadError(f"{location}: this is not valid ONNX: {error}") from error
 
@@ -122,9 +135,9 @@ class Walker:
     def _count(self, node: onnx.NodeProto, location: Location) -> None:
         self.kinds[location] = node.op_type
         self._conversions += 1
-        if self._conversions > MAX_CONVERSIONS or self.emitter.is_full:
+        if self._conversions > MAX_CONVERSIONS:
             raise ReadError(
-                f"{self.source}: with its loops and functions written out, the model is too large"
+                f"{self.source}: written out, the model passes the limit of {MAX_CONVERSIONS:,} nodes"
             )
 
     def _record(

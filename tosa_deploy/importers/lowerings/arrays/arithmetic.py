@@ -139,9 +139,19 @@ def divide_exactly(x: Value, divisor: Operand) -> Value:
     return where(absolute(correction) < inf, rough + correction, rough)
 
 
+def divide_near_halves(x: Value, y: Value, reach: int) -> Value:
+    """With less work, a quotient that rounds to the right whole number if that lies within `reach`."""
+    if reach > 1 << 10 or (x.data is not None and y.data is not None):
+        return divide_exactly(x, y)
+    half, (high, low) = clamp(divide(x, y), -reach, reach).apply("FLOOR") + 0.5, _halves(y)
+    return half + divide(x - half * high - half * low, y)
+
+
 def _halves(x: Value) -> tuple[Value, Value]:
-    spread = x * 4097
-    high = spread - (spread - x)
+    """Veltkamp's split, on a smaller copy so that it cannot overflow."""
+    small = x * 2**-13
+    spread = small * 4097
+    high = (spread - (spread - small)) * 2**13
     return high, x - high
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tosa_deploy.findings import Location
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.builder import Builder, Region
+from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.graph.rewrite import without_dead_code
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape
 from tosa_deploy.sim import evaluate
@@ -17,24 +18,37 @@ from tosa_deploy.spec.elements import Array, Element
 
 MAX_OPERATORS = 200_000
 """Unrolled loops and inlined functions can multiply a small model without end."""
+MAX_COMPUTED_BYTES = 1 << 30
+"""Of all the constants that are made on the way, unless the model's own size explains more."""
+_MOST_FOLDED_MACS = 1 << 30
 
 _T = TypeVar("_T")
 
 
+class TooLarge(Unsupported):
+    """Nothing more can be added, so the import ends."""
+
+
 class Emitter(Builder):
-    def __init__(self, output_names: Iterable[str] = ()) -> None:
+    def __init__(self, port_names: Iterable[str] = (), model_bytes: int = 0) -> None:
         super().__init__()
-        self._reserved = set(output_names)
+        self._allowance = MAX_COMPUTED_BYTES + 256 * model_bytes
+        self._reserved = set(port_names)
         self._producers: dict[Tensor, Operator] = {}
         self._made: ChainMap[Hashable, Any] = ChainMap()
 
     @property
     def is_full(self) -> bool:
-        return len(self._producers) > MAX_OPERATORS
+        return len(self._producers) > MAX_OPERATORS or self._allowance < 0
 
     @property
     def location(self) -> Location:
         return self._location
+
+    def count(self, values: Array) -> None:
+        """Takes a new constant's bytes from the allowance."""
+        self._allowance -= values.nbytes
+        self._require_room()
 
     def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """What `make` gave before for this key, if that can be seen from the current region."""
@@ -48,6 +62,7 @@ class Emitter(Builder):
         return operator if operator and operator.name in names else None
 
     def literal(self, values: Array, element: Element | None = None) -> Tensor:
+        self.count(values)
         key = (values.dtype.name, element, values.shape, sha256(values.tobytes()).digest())
         return self.once(key, lambda: self.constant(values, element))
 
@@ -98,17 +113,24 @@ class Emitter(Builder):
     def _folded(self, result: Tensor) -> Tensor:
         operator = self._producers[result]
         values = [tensor.data for tensor in operator.inputs if tensor.data is not None]
-        if len(values) < len(operator.inputs):
+        if len(values) < len(operator.inputs) or operator_macs(operator) > _MOST_FOLDED_MACS:
             return result
         return self.literal(np.asarray(evaluate(operator, values)[0]), result.element)
 
+    def _require_room(self) -> None:
+        if self.is_full:
+            limits = f"{MAX_OPERATORS:,} operators or {MAX_COMPUTED_BYTES >> 30} GiB of computed constants"
+            raise TooLarge(f"written out, the model passes the limit of {limits}")
+
     def _fresh(self, stem: str) -> str:
         name = super()._fresh(stem)
-        return self._fresh(stem) if name in self._reserved else name
+        if name not in self._reserved:
+            return name
+        self._names.remove(name)
+        return self._fresh(stem + "_")
 
     def _append(self, operator: Operator) -> list[Tensor]:
-        if self.is_full:
-            raise Unsupported(f"the graph would pass the limit of {MAX_OPERATORS:,} operators")
+        self._require_room()
         for tensor in operator.outputs:
             checked_shape(tensor.shape)
             self._producers[tensor] = operator

@@ -11,7 +11,7 @@ from tosa_deploy.importers.lowerings.arrays.moves import broadcast
 from tosa_deploy.importers.lowerings.arrays.reductions import reduce
 from tosa_deploy.importers.lowerings.arrays.value import Value
 
-_POINT = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+POINT = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
 
 
 def dense(x: Value, weights: Value, bias: Bias = None) -> Value:
@@ -22,7 +22,7 @@ def dense(x: Value, weights: Value, bias: Bias = None) -> Value:
     order = [*(axis for axis in x.order if axis != x.rank - 1), x.rank - 1]
     rows = x.transpose(order)
     image = rows.reshape((1, 1, -1, x.shape[-1])).transpose((0, 3, 1, 2))
-    result = convolve(image, weights.reshape((*weights.shape, 1, 1)), bias, _POINT).transpose((0, 2, 3, 1))
+    result = convolve(image, weights.reshape((*weights.shape, 1, 1)), bias, POINT).transpose((0, 2, 3, 1))
     return result.reshape((*rows.shape[:-1], -1)).transpose(np.argsort(order).tolist())
 
 

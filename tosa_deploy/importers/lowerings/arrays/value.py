@@ -65,6 +65,8 @@ class Value:
                 return Value(emitter, dtype, held, order)
             held = held.data.astype(np.int32) + offset_of(dtype) if offset_of(dtype) else held.data
         checked_shape(held.shape)
+        if held.flags.owndata:
+            emitter.count(held)
         narrow_float = is_float(dtype) and dtype.itemsize < 4
         values = np.asarray(held, np.float32 if narrow_float else dtype).transpose(np.argsort(order))
         return Value(emitter, dtype, values, tuple(range(len(order))))

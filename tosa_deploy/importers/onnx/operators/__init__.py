@@ -16,6 +16,7 @@ from tosa_deploy.importers.onnx.operators import (
     recurrent,
     reductions,
     resize,
+    sampling,
     sequences,
     signals,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "recurrent",
     "reductions",
     "resize",
+    "sampling",
     "sequences",
     "signals",
 ]

@@ -1,6 +1,6 @@
 """Activations."""
 
-from math import inf, prod
+from math import inf, isfinite, prod
 
 import numpy as np
 
@@ -8,26 +8,30 @@ from tosa_deploy.importers.lowerings.arrays import activations, arithmetic
 from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, equal, where
 from tosa_deploy.importers.lowerings.arrays.reductions import argmax
 from tosa_deploy.importers.lowerings.arrays.value import Value
-from tosa_deploy.importers.onnx import integer_forms
+from tosa_deploy.importers.onnx import integer_forms, integer_layers
 from tosa_deploy.importers.onnx.node import Node
 from tosa_deploy.importers.onnx.table import MICROSOFT, operator
 
 
 def _clamp(node: Node, x: Value, low: float, high: float) -> Value:
-    def between(x: Value, low: Value, high: Value) -> Value:
-        return arithmetic.clamp(x, low.array.item(), high.array.item())
+    bounds = {
+        name: x.constant(one) for name, one in (("low", low), ("high", high)) if x.is_float and isfinite(one)
+    }
 
-    if not x.is_float:
-        return arithmetic.clamp(x, low, high)
-    return node.scales.moved(between, x, x.constant(low), x.constant(high))
+    def between(x: Value, *limits: Value) -> Value:
+        return arithmetic.clamp(
+            x, **{name: one.array.item() for name, one in zip(bounds, limits, strict=True)}
+        )
+
+    return node.scales.moved(between, x, *bounds.values()) if bounds else arithmetic.clamp(x, low, high)
 
 
-@operator("Relu", pointwise=True)
+@operator("Relu", pointwise=True, integer=True)
 def relu(node: Node, x: Value) -> Value:
     return _clamp(node, x, 0, inf)
 
 
-@operator("Clip", pointwise=True)
+@operator("Clip", pointwise=True, integer=True)
 def clip(node: Node, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     if any(bound is not None and bound.data is None for bound in (low, high)):
         x = arithmetic.maximum(x, low.reshape(())) if low else x
@@ -36,15 +40,15 @@ def clip(node: Node, x: Value, low: Value | None = None, high: Value | None = No
     return _clamp(node, x, least, node.number(high) if high else node.get("max", inf))
 
 
-@operator("LeakyRelu", pointwise=True)
+@operator("LeakyRelu", pointwise=True, integer=True)
 def leaky_relu(node: Node, x: Value) -> Value:
     result = activations.leaky_relu(x, alpha := node.get("alpha", 0.01))
-    return integer_forms.leaky_relu(node.scales, result, x, x.constant(alpha))
+    return integer_layers.leaky_relu(node.scales, result, x, x.constant(alpha))
 
 
-@operator("PRelu", pointwise=True)
+@operator("PRelu", pointwise=True, integer=True)
 def prelu(node: Node, x: Value, slope: Value) -> Value:
-    return integer_forms.leaky_relu(node.scales, activations.leaky_relu(x, slope), x, slope)
+    return integer_layers.leaky_relu(node.scales, activations.leaky_relu(x, slope), x, slope)
 
 
 @operator("ThresholdedRelu", pointwise=True)

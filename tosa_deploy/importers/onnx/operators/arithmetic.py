@@ -84,19 +84,19 @@ def logic(node: Node, *operands: Value) -> Value:
     return _LOGIC[node.name](*operands)
 
 
-@operator("Add", pointwise=True)
+@operator("Add", pointwise=True, integer=True)
 def add(node: Node, x: Value, y: Value) -> Value:
     folded = node.scales.folded(x, shift=y) or node.scales.folded(y, shift=x)
     return folded or integer_forms.binary(node.scales, x + y, "ADD", x, y)
 
 
-@operator("Sub", pointwise=True)
+@operator("Sub", pointwise=True, integer=True)
 def subtract(node: Node, x: Value, y: Value) -> Value:
     folded = node.scales.folded(x, shift=-y) if y.data is not None and y.is_float else None
     return folded or integer_forms.binary(node.scales, x - y, "SUB", x, y)
 
 
-@operator("Mul", pointwise=True)
+@operator("Mul", pointwise=True, integer=True)
 def multiply(node: Node, x: Value, y: Value) -> Value:
     folded = node.scales.folded(x, factor=y) or node.scales.folded(y, factor=x)
     return folded or integer_forms.binary(node.scales, x * y, "MUL", x, y)
@@ -129,7 +129,7 @@ def modulo(node: Node, x: Value, y: Value) -> Value:
     return arithmetic.remainder(x, y) if node["fmod"] else arithmetic.modulo(x, y)
 
 
-@operator("Sum", pointwise=True)
+@operator("Sum", pointwise=True, integer=True)
 def total(node: Node, *terms: Value) -> Value:
     return add(node, *terms) if len(terms) == 2 else reduce(Value.__add__, terms)
 
@@ -139,7 +139,7 @@ def mean(node: Node, *terms: Value) -> Value:
     return divide(reduce(Value.__add__, terms), len(terms))
 
 
-@operator("Max", "Min", pointwise=True)
+@operator("Max", "Min", pointwise=True, integer=True)
 def extreme(node: Node, *operands: Value) -> Value:
     choose = arithmetic.maximum if node.name == "Max" else arithmetic.minimum
     return node.scales.moved(lambda *values: reduce(choose, values), *operands)

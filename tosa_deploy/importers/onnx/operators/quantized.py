@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, clamp, divide_exactly
+from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, clamp, divide_near_halves
 from tosa_deploy.importers.lowerings.arrays.dtypes import (
     FLOAT,
     INT32,
@@ -24,8 +24,6 @@ from tosa_deploy.importers.onnx.scales import Grid
 from tosa_deploy.importers.onnx.table import MICROSOFT, convert, operator
 
 _UINT8 = np.dtype(np.uint8)
-_FAR = 1 << 17
-"""Steps beyond any grid's ends."""
 _FLOAT_OPSET = 19
 """The QLinear operators take their attributes' defaults from the float ones of this opset."""
 
@@ -69,17 +67,15 @@ def quantize(
     x = cast(x, FLOAT) if not x.is_float else x
     if grid := _grid(scale, zero, dtype):
         return retyped(node.scales.quantize(x, grid), dtype)
-    steps = divide_exactly(x, _along(x, scale, axis, block)).apply(
-        "CLAMP", min_val=-_FAR, max_val=_FAR, nan_mode="IGNORE"
-    )
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    reach = 1 << limits.bits
+    steps = divide_near_halves(x, _along(x, scale, axis, block), reach)
+    steps = steps.apply("CLAMP", min_val=-reach, max_val=reach, nan_mode="IGNORE")
     whole = Value.of(
         x.emitter, x.emitter.emit("CAST", steps.tensor(steps.order), result="int32"), INT32, steps.order
     )
-    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
-    return cast(
-        clamp(whole + (_along(x, cast(zero, INT32), axis, block) if zero else 0), limits.min, limits.max),
-        dtype,
-    )
+    whole += _along(x, cast(zero, INT32), axis, block) if zero else 0
+    return cast(clamp(whole, limits.min, limits.max), dtype)
 
 
 def dequantize(

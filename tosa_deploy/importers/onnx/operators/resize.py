@@ -9,8 +9,15 @@ from math import floor, lcm, prod
 import numpy as np
 
 from tosa_deploy.importers.lowerings import resize as resizing
-from tosa_deploy.importers.lowerings.arrays.arithmetic import where
-from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, INT8, INT32, Unsupported, checked_shape
+from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, divide, where
+from tosa_deploy.importers.lowerings.arrays.dtypes import (
+    BOOL,
+    FLOAT,
+    INT32,
+    Unsupported,
+    checked_shape,
+    offset_of,
+)
 from tosa_deploy.importers.lowerings.arrays.indexing import take
 from tosa_deploy.importers.lowerings.arrays.products import dense
 from tosa_deploy.importers.lowerings.arrays.value import Value
@@ -117,18 +124,26 @@ def _nearest(node: Node, x: Value, axes: Mapping[int, _Axis], is_old: bool) -> V
 
 
 def _blended(node: Node, x: Value, axes: Mapping[int, _Axis], is_cubic: bool) -> Value:
-    if not x.is_float:
-        raise Unsupported("only nearest is supported for integers without a scale")
+    """Integers are truncated, as in ONNX Runtime."""
     is_filtered = node.get("antialias") and any(one.scale < 1 for one in axes.values())
     grids = {axis: grid for axis, one in axes.items() if (grid := _even_grid(one))}
     if not is_cubic and not is_filtered and len(grids) == len(axes) and _has_resize(x, grids):
-        blend = partial(_native, grids=grids, mode="BILINEAR")
-        return integer_forms.blend(
-            node.scales, blend(x), x, blend, prod(grid.unit for grid in grids.values())
+        blend, gain = (
+            partial(_native, grids=grids, mode="BILINEAR"),
+            prod(grid.unit for grid in grids.values()),
         )
+        if x.is_float:
+            return integer_forms.blend(node.scales, blend(x), x, blend, gain)
+        if x.dtype.itemsize == 1 and gain < 1 << 23:
+            return cast(divide(blend(x) + offset_of(x.dtype) * gain, gain), x.dtype)
+    if not x.is_float and (is_cubic or is_filtered):
+        raise Unsupported("cubic and antialiased resizing of integers are not supported")
+    real = x if x.is_float else cast(x, FLOAT)
     for axis, one in axes.items():
-        x = dense(x.move_axis(axis, -1), x.constant(_weights(node, one, is_cubic))).move_axis(-1, axis)
-    return x
+        real = dense(real.move_axis(axis, -1), real.constant(_weights(node, one, is_cubic))).move_axis(
+            -1, axis
+        )
+    return cast(real, x.dtype)
 
 
 def _weights(node: Node, axis: _Axis, is_cubic: bool) -> Array:
@@ -161,7 +176,7 @@ def _native(x: Value, grids: Mapping[int, Grid], mode: str) -> Value:
     first, last = (axis for axis in range(4) if axis not in sides)
     order = (first, *sides, last)
     both = [grids.get(axis, Grid(x.shape[axis], 1, 1, 0)) for axis in sides]
-    dtype = INT32 if mode == "BILINEAR" and x.dtype == INT8 else x.dtype
+    dtype = INT32 if mode == "BILINEAR" and not x.is_float else x.dtype
     return Value.of(x.emitter, resizing.resize(x.emitter, x.tensor(order), both, mode), dtype, order)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tosa_deploy.importers.lowerings.arrays import moves
-from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL
+from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, Unsupported
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx.node import Node
 from tosa_deploy.importers.onnx.operators.movement import parts_of
@@ -11,6 +11,7 @@ from tosa_deploy.importers.onnx.table import operator
 
 Items = tuple[Value, ...]
 
+_MOST_ITEMS = 10_000
 _POSITION = "A constant position"
 
 
@@ -60,6 +61,8 @@ def split(node: Node, x: Value, sizes: Value | None = None) -> Items:
     if sizes and sizes.rank:
         return tuple(parts_of(node, x, axis, node.ints(sizes)))
     extent, width = x.shape[axis], node.number(sizes) if sizes else 1
+    if extent > _MOST_ITEMS * width:
+        raise Unsupported(f"a sequence cannot hold more than {_MOST_ITEMS:,} tensors")
     parts = parts_of(node, x, axis, [min(width, extent - start) for start in range(0, extent, width)])
     return tuple(parts if sizes or node["keepdims"] else (part.squeeze(axis) for part in parts))
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Unpack
 from tosa_deploy import checker
 from tosa_deploy.errors import CheckError
 from tosa_deploy.files import PathLike, atomic_writer, write_file
-from tosa_deploy.findings import Location, Report
+from tosa_deploy.findings import Report
 from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import keep_entry, repair, require_graph, resolve_shapes
 from tosa_deploy.model_file import open_model
 from tosa_deploy.model_options import LaterOptions, Shapes
-from tosa_deploy.spec.target import Target, backend_for
+from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
     from tosa_deploy.device.base import Device
@@ -41,7 +41,7 @@ def check(graph: Graph, target: Target | PathLike | None = None) -> Report:
     """Every finding in the graph as written. The default target is the module's own, or else `Target()`."""
     require_graph(graph)
     target = None if target is None else _as_target(graph, target)
-    if target and target.has_budget:
+    if target and (target.has_budget or target.npu):
         return audit(graph, target).report
     return checker.check(graph, target)
 
@@ -58,7 +58,8 @@ def save(graph: Graph, path: PathLike, target: Target | PathLike | None = None) 
     if target.spec == "1.0" and graph.functions and not _is_static(graph):
         graph = resolve_shapes(graph)
     graph = repair(graph)
-    if not (report := check(graph, target)).ok:
+    # The file is for other tools, so it must suit an NPU as it is written.
+    if not (report := check(graph, replace(target, npu=None))).ok:
         raise CheckError(report)
     if Path(path).suffix.lower() == ".mlir":
         from tosa_deploy.formats.mlir import write_mlir
@@ -93,27 +94,12 @@ def open_device(
 
 
 def audit(graph: Graph, target: Target) -> checker.Audit:
-    """The checker's audit, with the target's memory budgets, which only the compiled program can show."""
-    result = checker.audit(graph, target)
-    if not target.has_budget or result.smallest_target is None:
-        return result
-    from tosa_deploy.compiler import compile_graph
-    from tosa_deploy.device.base import runnable
-    from tosa_deploy.package import budget_findings
+    """The checker's audit, with what only compiling shows: memory budgets, and what an NPU can run."""
+    if not (target.has_budget or target.npu):
+        return checker.audit(graph, target)
+    from tosa_deploy.package.fitting import audit_compiled
 
-    try:
-        program = compile_graph(runnable(graph), backend_for(target), "speed")
-    except CheckError as error:
-        return replace(result, report=Report([*result.report.findings, *error.report.findings]))
-    needs = {"arena_bytes": program.arena_bytes, "program_bytes": len(program.data)}
-    findings = [*result.report.findings, *budget_findings(target, Location(graph.source), **needs)]
-    budgets = {"arena_bytes": target.arena_bytes, "program_bytes": target.program_bytes}
-    room = [
-        checker.Headroom(name, needs[name], limit, None)
-        for name, limit in budgets.items()
-        if limit is not None
-    ]
-    return replace(result, report=Report(findings), headroom=(*result.headroom, *room))
+    return audit_compiled(graph, target)
 
 
 def _as_target(graph: Graph, target: Target | PathLike | None) -> Target:

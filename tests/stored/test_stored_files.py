@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tosa_deploy as td
 from tests.support.tools import needs_programs
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.formats.detect import read_model
@@ -37,3 +38,14 @@ def test_a_package_gives_its_golden_vectors():
         for inputs, outputs, state in zip(golden.inputs, golden.outputs, golden.states, strict=True):
             np.testing.assert_array_equal(model.run(inputs)["y"], outputs["y"], strict=True)
             np.testing.assert_array_equal(model.state[7], state["history"], strict=True)
+
+
+@needs_programs("cc")
+def test_a_package_for_an_npu_runs_its_own_streams():
+    """Its program is for the CPU alone, so the NPU's is put together from its parts."""
+    path = HERE / "v1_npu.tdpkg"
+    with open_device("npu:ethos-u55-128") as device:
+        result, profile = td.compare(path, device), td.profile(path, device)
+    assert result.proven
+    assert "npu part 2" in str(profile)
+    assert [one.code for one in td.compare(path, "host").caveats] == ["npu-not-run"]

@@ -7,7 +7,7 @@ from tosa_deploy.checker.ledger import Ledger, bound
 from tosa_deploy.checker.targets import resolve_target
 from tosa_deploy.checker.walker import check_graph
 from tosa_deploy.errors import UsageError
-from tosa_deploy.findings import Location, Report
+from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph
 from tosa_deploy.spec.features import LEVELS, LIMITS, PROFILES, VERSIONS, Need
 from tosa_deploy.spec.target import Target
@@ -37,6 +37,8 @@ class Audit:
     smallest_target: Target | None
     """None if the graph is illegal, or exceeds every level."""
     headroom: tuple[Headroom, ...]
+    left_to_cpu: tuple[Finding, ...] = ()
+    """What the target's NPU cannot run, where the CPU beside it will."""
 
 
 def check(graph: Graph, target: Target | None = None) -> Report:

@@ -27,6 +27,7 @@ class Layer:
     verdict: Verdict
     drift: float
     """The largest difference from the simulator's own run, which includes what earlier layers passed on."""
+    npu_part: int | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ def follow_layers(model: Model, inputs: Values, state: Values, tolerance: Tolera
                 if tensor in shown:
                     index, array = shown[tensor]
                     drift = tolerance.judge(tensor.element, alone[tensor], array).max_error
-                    layers.append(Layer(index, steps[index].operators, tensor, verdict, drift))
+                    step = steps[index]
+                    layers.append(Layer(index, step.operators, tensor, verdict, drift, step.npu_part))
         return actual
 
     set_state(simulator, state)

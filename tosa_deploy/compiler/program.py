@@ -35,6 +35,8 @@ class ProgramStep:
     macs: int
     results: tuple[Placed, ...]
     """The graph's tensors that can be read from the arena straight after this step."""
+    npu_part: int | None = None
+    """The number of the part, if an NPU runs it."""
 
 
 @dataclass(frozen=True)

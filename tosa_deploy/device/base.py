@@ -54,6 +54,7 @@ class TraceStep:
 
     operators: tuple[Operator, ...]
     values: Mapping[Tensor, Array]
+    npu_part: int | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,9 @@ class Model(ABC):
     Subclasses see arrays by position, already checked, and always of their tensor's `element.dtype`.
     A block-scaled tensor takes two positions: its values, then its scales.
     """
+
+    package_path: str | None = None
+    """The package whose own command streams it runs."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

@@ -85,6 +85,8 @@ class BoardModel(Model):
         steps = self.payload.program.steps if self.payload.program else ()
         if step >= len(steps):
             return ""
+        if steps[step].npu_part is not None:
+            return f", in NPU part {steps[step].npu_part}"
         operator = steps[step].operators[0]
         return f", in {operator.name}" + (f" at {operator.location}" if str(operator.location) else "")
 
@@ -115,7 +117,9 @@ class BoardModel(Model):
                 tensors = [result.tensor for result in step.results]
                 places = [(Region.ARENA, 0, result.offset) for result in step.results]
                 values = _read_tensors(client, "trace", tensors, places)
-                steps.append(TraceStep(step.operators, dict(zip(tensors, values, strict=True))))
+                steps.append(
+                    TraceStep(step.operators, dict(zip(tensors, values, strict=True)), step.npu_part)
+                )
             return steps
 
         return self._use(trace, changes_state=True)

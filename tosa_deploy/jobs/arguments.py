@@ -63,7 +63,7 @@ def model_to_run(model: ModelLike, target: TargetLike | None, options: ModelOpti
     file = as_model(model, **options)
     if target is not None:
         resolved = file.target(target)
-        check = api.check if resolved.has_budget else check_runnable
+        check = api.check if resolved.has_budget or resolved.npu else check_runnable
         report = obstacles_to_running(check(file.runnable, resolved))
         if not report.ok:
             raise CheckError(report)

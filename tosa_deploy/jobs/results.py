@@ -90,6 +90,7 @@ class WrongLayer:
     step: int
     operators: Sequence[Operator]
     tensor: str
+    npu_part: int | None = None
 
 
 class CompareResult(Result):
@@ -118,7 +119,9 @@ class CompareResult(Result):
         ]
         wrong = self._explanation.layers and self._explanation.layers.first_wrong
         self.first_wrong_layer: WrongLayer | None = (
-            WrongLayer(wrong.step, self._explanation.culprits(wrong), wrong.tensor.name) if wrong else None
+            WrongLayer(wrong.step, self._explanation.culprits(wrong), wrong.tensor.name, wrong.npu_part)
+            if wrong
+            else None
         )
 
     def document(self) -> Document:

@@ -89,5 +89,5 @@ class Deployment:
         operators, number = self._original(step.operators), self._numbers.get(step.operators[0])
         kernel = step.kernel if number is None else step.kernel.replace("npu", f"npu part {number}")
         return ProgramStep(
-            kernel, operators, sum(map(operator_macs, operators)), self._restored(step.results)
+            kernel, operators, sum(map(operator_macs, operators)), self._restored(step.results), number
         )

@@ -49,7 +49,7 @@ class Pipeline:
             self._add(operator, current)
         self.state = [CarriedState(one, before[one.name], current[one.name]) for one in carried]
         self._results = {*self.outputs, *(state.after for state in self.state)}
-        self.steps = live_operators(self.steps, self._results, keep=lambda step: not _is_pure(step))
+        self.steps = live_operators(self.steps, self._results, keep=lambda step: not is_pure(step))
         self.readers: dict[Tensor, set[int]] = defaultdict(set)
         for index, step in enumerate(self.steps):
             for tensor in step.inputs:
@@ -74,7 +74,7 @@ class Pipeline:
             self.tensor_origins[current[name]] = operator.inputs[0]
             return
         self.operator_origins[step] = operator
-        is_constant = _is_pure(step) and all(tensor in self._constants for tensor in step.inputs)
+        is_constant = is_pure(step) and all(tensor in self._constants for tensor in step.inputs)
         if is_constant and not any(tensor in self.outputs for tensor in step.outputs):
             self._constants.update(dict.fromkeys(step.outputs, step))
         else:
@@ -101,5 +101,5 @@ class Pipeline:
         return list(makers)
 
 
-def _is_pure(operator: Operator) -> bool:
+def is_pure(operator: Operator) -> bool:
     return operator.name != "CUSTOM" and not accessed_variables([operator])

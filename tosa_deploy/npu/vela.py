@@ -6,7 +6,8 @@ import importlib.metadata
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,19 @@ from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import scratch_folder, write_file
 from tosa_deploy.formats.flatbuffer import tosa_bytes
-from tosa_deploy.graph import Graph, Tensor
+from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.npu_operator import Stream
+from tosa_deploy.npu.spelling import Spelling
 from tosa_deploy.spec.cores import Optimize
-from tosa_deploy.spec.npus import MEMORY_MODES, REGIONS, npu_of_payload
+from tosa_deploy.spec.npus import MEMORY_MODES, NPUS, REGIONS, npu_of_payload
 from tosa_deploy.spec.target import Target
 
 _TIMEOUT = 1800
 _BAD_USAGE = 2
+
+
+class VelaMissingError(UsageError):
+    pass
 
 
 class Refused(Exception):
@@ -57,9 +63,10 @@ class Vela:
         try:
             self.version = importlib.metadata.version("ethos-u-vela")
         except importlib.metadata.PackageNotFoundError:
-            raise UsageError(
+            raise VelaMissingError(
                 f"compiling for {self.accelerator} needs Vela: pip install 'tosa-deploy[vela]'"
             ) from None
+        self._saves_memory = optimize == "memory"
         self._options = ["--accelerator-config", self.accelerator]
         if target.memory_mode:
             self._options += ["--memory-mode", MEMORY_MODES[target.memory_mode]]
@@ -70,6 +77,32 @@ class Vela:
         self._options += [*options, "--output-format", "raw"]
 
     def compile(self, graph: Graph) -> Compiled:
+        """Where two spellings each have their cost, it tries both."""
+        compiled, spelling = self._compile_spelled(graph, widen_kernels=False)
+        if spelling.slices_columns:
+            with suppress(Refused):
+                return min(compiled, self._compile_spelled(graph, widen_kernels=True)[0], key=self._cost)
+        return compiled
+
+    def _cost(self, compiled: Compiled) -> tuple[int, int]:
+        memory = compiled.stream.workspace_bytes + compiled.stream.fast_bytes
+        return (memory if self._saves_memory else 0), memory * compiled.cycles
+
+    def _compile_spelled(self, graph: Graph, widen_kernels: bool) -> tuple[Compiled, Spelling]:
+        unpatched: set[Operator] = set()
+        while True:
+            spelling = Spelling(graph, NPUS[self.accelerator], unpatched, widen_kernels)
+            compiled = self._compile_as_written(spelling.graph)
+            payload, count = compiled.stream.payload, len(unpatched)
+            for patch in spelling.patches:
+                if patched := patch.apply(payload):
+                    payload = patched
+                else:
+                    unpatched.add(patch.operator)
+            if len(unpatched) == count:
+                return replace(compiled, stream=replace(compiled.stream, payload=payload)), spelling
+
+    def _compile_as_written(self, graph: Graph) -> Compiled:
         with scratch_folder() as folder:
             write_file(folder / "part.tosa", tosa_bytes(graph))
             self._run(folder)
@@ -101,7 +134,7 @@ class Vela:
         if result.returncode == _BAD_USAGE or said.startswith("ethosu.vela.errors."):
             raise UsageError(f"Vela does not take its options: {said}")
         if result.returncode or not (folder / "part_vela.npz").exists():
-            raise Refused(said.removeprefix("RuntimeError: "))
+            raise Refused(f"Vela says: {said.removeprefix('RuntimeError: ')}")
 
 
 def _stream(graph: Graph, raw: Any) -> Stream:

@@ -1,8 +1,9 @@
 """One deployable file: a graph, its device program, golden vectors and, for an Ethos-U, command streams."""
 
-from tosa_deploy.package.assemble import budget_findings, cpu_side, pack
+from tosa_deploy.package.assemble import pack
 from tosa_deploy.package.c_source import write_c
 from tosa_deploy.package.contents import Golden, Package, read_package
+from tosa_deploy.package.fitting import budget_findings, cpu_side
 
 __all__ = [
     "Golden",

@@ -18,7 +18,9 @@ def load_package(package: Package, graph: Graph, device: BoardDevice, optimize: 
     deployment = package.deployment(graph) if device.backend.npu else None
     fits = holds_streams(package.program, deployment) if deployment else not package.calls_npu
     stored = package.program if fits and optimize == package.optimize else None
-    return device.load_program(graph, stored, optimize, deployment)
+    model = device.load_program(graph, stored, optimize, deployment)
+    model.package_path = graph.source if deployment else None
+    return model
 
 
 def npu_caveats(package: Package | None, model: Model) -> list[caveats.Caveat]:

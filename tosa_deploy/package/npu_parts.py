@@ -24,10 +24,15 @@ from tosa_deploy.spec.npus import REGIONS
 
 _log = logging.getLogger(__name__)
 
-NOT_RUN = (
-    "No Ethos-U has run these command streams, and their cycles are Vela's estimate. In the simulator,"
-    " the parts' .tosa files together give exactly the whole graph's results."
+_NO_SILICON = "No Ethos-U has run these command streams, and their cycles are Vela's estimate."
+_ON_MODEL = (
+    " On tosa-deploy's own model of the NPU, they give exactly the simulator's results for {} invocations."
 )
+_PARTS_ONLY = (
+    " No model of the NPU has run them either. In the simulator, the parts' .tosa files together give exactly"
+    " the whole graph's results."
+)
+_NOTHING = " Nothing has run them, since the simulator has no function for a CUSTOM operator."
 
 
 def describe_parts(
@@ -35,12 +40,15 @@ def describe_parts(
     backend: BackendName,
     optimize: Optimize,
     invocations: Sequence[Mapping[str, Array]],
+    ran_on_model: bool,
     files: dict[str, bytes],
 ) -> Manifest:
     """The manifest's `npu`. It proves the parts on the invocations, and adds to `files`."""
     pipeline, placed = plan.deployment.pipeline, plan.deployment.parts
     graphs = [pipeline.part(part.steps) for part in placed]
-    prove_equal(pipeline, graphs, invocations)
+    if invocations:
+        prove_equal(pipeline, graphs, invocations)
+    proof = _ON_MODEL.format(len(invocations)) if ran_on_model else _PARTS_ONLY if invocations else _NOTHING
 
     parts = []
     for number, (graph, part, compiled) in enumerate(zip(graphs, placed, plan.compiled, strict=True)):
@@ -60,7 +68,8 @@ def describe_parts(
         "accelerator": plan.vela.accelerator,
         "vela_version": plan.vela.version,
         "ran_on_npu": False,
-        "note": NOT_RUN,
+        "ran_on_model": ran_on_model,
+        "note": _NO_SILICON + proof,
         "proved_on_invocations": len(invocations),
         "estimated_cycles": sum(part.get("estimated_cycles", 0) for part in parts),
         "obstacles": [f"{finding.location.item}: {finding.message}" for finding in plan.obstacles],

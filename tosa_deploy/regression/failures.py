@@ -50,14 +50,15 @@ def explain(
         layers = follow_layers(
             model, comparison.vectors.inputs[invocation], comparison.results.states[invocation], tolerance
         )
-        if layers.first_wrong and not comparison.agrees:
+        # A piece that is cut out would get fresh command streams, and not the package's.
+        if layers.first_wrong and not comparison.agrees and not model.package_path:
             reproducer = isolate(layers, layers.first_wrong, device, optimize, tolerance)
     except Error as error:
         log.warning("cannot follow the layers: %s", error)
     if comparison.agrees or folder is None:
         return Explanation(layers, reproducer)
     try:
-        command = _write_run(comparison, model.graph, folder / "whole", optimize)
+        command = _write_run(comparison, model, folder / "whole", optimize)
         if reproducer:
             arguments = _write_case(reproducer.graph, [reproducer.inputs], folder / "layer.tosa")
             command = _command(arguments, comparison, optimize) if reproducer.reproduces else command
@@ -71,10 +72,11 @@ def explain(
     return Explanation(layers, reproducer, folder, command)
 
 
-def _write_run(comparison: Comparison, graph: Graph, run: Path, optimize: Optimize) -> str:
+def _write_run(comparison: Comparison, model: Model, run: Path, optimize: Optimize) -> str:
     """The whole run, which may have had random inputs or a model that was converted on the way."""
-    vectors, results = comparison.vectors, comparison.results
+    graph, vectors, results = model.graph, comparison.vectors, comparison.results
     arguments = _write_case(graph, vectors.inputs, run / "model.tosa")
+    arguments[0] = model.package_path or arguments[0]
     write_tensors(run / "actual.npz", graph.outputs, Invocations(results.outputs))
     if vectors.outputs:
         write_tensors(run / "expected.npz", graph.outputs, Invocations(list(vectors.outputs.values.values())))

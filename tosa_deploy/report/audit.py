@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 
 from tosa_deploy.checker import Audit, Headroom
 from tosa_deploy.errors import ReadError
-from tosa_deploy.findings import Finding
 from tosa_deploy.report.document import (
     Bar,
     Case,
@@ -96,6 +95,7 @@ def _result_data(model: str, audit: Audit) -> Json:
             room.name: {"value": room.value, "limit": room.limit, "spare": room.spare}
             for room in audit.headroom
         },
+        "left_to_cpu": list(map(asdict, audit.left_to_cpu)),
     }
 
 
@@ -105,7 +105,8 @@ def _case(model: str, audit: Audit) -> Case:
 
 
 def _finding_notes(audit: Audit) -> list[Part]:
-    return [Note(str(finding)) for finding in audit.report.findings]
+    on_cpu = (f"On the CPU: {one.location}: {one.message}" for one in audit.left_to_cpu)
+    return [*map(Note, map(str, audit.report.findings)), *map(Note, on_cpu)]
 
 
 def _needs(audit: Audit) -> list[Part]:
@@ -131,7 +132,7 @@ def _many(rows: Sequence[ModelAudit]) -> Iterator[Part]:
     for row in rows:
         for audit in row.audits:
             title = f"{row.model} against {_label(audit.target)}"
-            if not audit.report.ok:
+            if not audit.report.ok or audit.left_to_cpu:
                 yield Heading(title)
                 yield from _finding_notes(audit)
             yield Details(f"Headroom of {title}", _needs(audit))
@@ -143,11 +144,13 @@ def _matrix(rows: Sequence[ModelAudit]) -> Table:
     columns = [audit.target.name or "verdict" for audit in audits] or ["verdict"]
     cells: list[list[Cell]] = []
     for row in rows:
-        verdicts = [_verdict(audit.report.findings) for audit in row.audits]
+        verdicts = [_verdict(audit) for audit in row.audits]
         smallest = next((str(audit.smallest_target) for audit in row.audits if audit.smallest_target), "")
         cells.append([row.model, *(verdicts or [Mark("unreadable", "bad")] * len(columns)), smallest])
     return Table(("model", *columns, "smallest target"), cells)
 
 
-def _verdict(findings: Sequence[Finding]) -> Mark:
-    return Mark(counted(len(findings), "finding"), "bad") if findings else Mark("conforms", "good")
+def _verdict(audit: Audit) -> Mark:
+    if findings := audit.report.findings:
+        return Mark(counted(len(findings), "finding"), "bad")
+    return Mark("conforms, partly on the CPU" if audit.left_to_cpu else "conforms", "good")

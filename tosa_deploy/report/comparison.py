@@ -121,8 +121,15 @@ def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator
     if explanation.layers and (wrong := explanation.layers.first_wrong):
         operators = explanation.culprits(wrong)
         yield Heading(f"First wrong layer, in invocation {comparison.first_wrong_invocation}")
+        part = []
+        if wrong.npu_part is not None:
+            part = [("first wrong part", f"NPU part {wrong.npu_part}, of {len(wrong.operators):,} operators")]
+            operators = (
+                operators if explanation.reproducer else [*dict.fromkeys((operators[0], operators[-1]))]
+            )
         yield Facts(
             [
+                *part,
                 *((operator.name, str(operator.location)) for operator in operators),
                 ("result", f"'{wrong.tensor.name}' {wrong.tensor.type_text}, at step {wrong.step}"),
                 ("error", _statistics(wrong.verdict)),
@@ -199,6 +206,7 @@ def _error_picture(layers: Sequence[Layer]) -> Picture:
 def _layer_data(layer: Layer, operators: Sequence[Operator]) -> Json:
     return {
         "step": layer.step,
+        "npu_part": layer.npu_part,
         "operators": [{"name": operator.name, "location": str(operator.location)} for operator in operators],
         "tensor": layer.tensor.name,
         **_verdict_data(layer.verdict),

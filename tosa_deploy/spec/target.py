@@ -52,6 +52,8 @@ class Target:
     name: str | None = field(default=None, compare=False)
     memory_mode: str | None = None
     """The NPU's. Without one, a U55 has `shared-sram`, and a U65 or U85 `dedicated-sram`."""
+    cpu_fallback: bool = True
+    """Whether the CPU may run what the NPU cannot."""
 
     def __post_init__(self) -> None:
         normal = {

@@ -12,7 +12,8 @@ _KINDS: dict[str, type] = {
     **dict.fromkeys(("name", "level", "core", "npu", "memory_mode", "spec"), str),
     **dict.fromkeys(("profiles", "extensions", "dropped_operators"), list),
     **dict.fromkeys(
-        ("strict", "validate_function_signature", "allow_invalid_op_datatype_combinations"), bool
+        ("strict", "validate_function_signature", "allow_invalid_op_datatype_combinations", "cpu_fallback"),
+        bool,
     ),
     **dict.fromkeys(("arena_bytes", "program_bytes"), int),
     "limits": dict,

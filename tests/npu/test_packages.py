@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tosa_deploy as td
+from tests.support.npu import mixed_bits, with_a_step_between
 from tests.support.packages import convolve, streaming_model
 from tests.support.random_graphs import random_graph
 from tests.support.shared import MODELS, needs_shared
@@ -22,6 +23,7 @@ from tosa_deploy.graph.values import slots
 from tosa_deploy.npu.parts import Pipeline
 from tosa_deploy.package import pack, read_package
 from tosa_deploy.package.npu_proof import prove_equal
+from tosa_deploy.spec.npus import MODELLED
 from tosa_deploy.spec.target import Target, load_target
 
 U55 = load_target("ethos-u55")
@@ -51,20 +53,22 @@ def assert_parts_give_the_goldens(package):
 
 
 @needs_shared
-@pytest.mark.parametrize(
-    ("preset", "expected_units"), [("ethos-u55", ["npu", "cpu"]), ("ethos-u85", ["npu"])]
-)
-def test_kws(preset, expected_units):
+@pytest.mark.parametrize("preset", ["ethos-u55", "ethos-u85"])
+def test_kws(preset, quick_vela):
     folder = MODELS / "kws_int8"
     graph = prepare(read_model(folder / "model.mlir"))
     inputs = read_tensors([folder / "inputs.npz"], graph.inputs, "input").values[:2]
     expected = read_tensors([folder / "expected.npz"], graph.outputs, "output").values[:2]
     package = read_package(td.pack(graph, target=preset, inputs=inputs, expected=expected).content, "p")
     npu = package.manifest["npu"]
-    assert units(package) == expected_units
-    assert ("REDUCE_MAX" in "".join(npu["obstacles"])) == (preset == "ethos-u55")
-    assert npu["ran_on_npu"] is False
+    assert (units(package), npu["obstacles"], package.manifest["program"]["kernels"]) == (
+        ["npu"],
+        [],
+        ["npu"],
+    )
+    assert (npu["ran_on_npu"], npu["ran_on_model"]) == (False, package.target.npu in MODELLED)
     assert npu["note"].startswith("No Ethos-U has run")
+    assert ("own model of the NPU" in npu["note"]) == npu["ran_on_model"]
     # 2.7M MACs, on 128 or 256 multipliers.
     assert 10_000 < npu["estimated_cycles"] < 1_000_000
     assert package.files[npu["parts"][0]["command_stream"]].startswith(b"COP1")
@@ -73,7 +77,7 @@ def test_kws(preset, expected_units):
 
 
 @needs_shared
-def test_vela_is_asked_to_save_memory():
+def test_vela_is_asked_to_save_memory(quick_vela):
     graph = prepare(read_model(MODELS / "seanet_conv4_16x8" / "model.mlir"))
 
     def arena_bytes(target, **options):
@@ -84,7 +88,7 @@ def test_vela_is_asked_to_save_memory():
     assert arena_bytes(replace(U55, arena_bytes=fastest - 1)) < fastest
 
 
-def test_state_is_held_by_the_application_and_the_package_is_reproducible():
+def test_parts_pass_state_by_name_and_the_package_is_reproducible():
     content = pack(streaming_model(), U55)
     assert pack(streaming_model(), U55) == content
     package = read_package(content, "p")
@@ -93,18 +97,9 @@ def test_state_is_held_by_the_application_and_the_package_is_reproducible():
     assert_parts_give_the_goldens(package)
 
 
-def with_a_step_between(step):
-    builder = Builder()
-    x = builder.input("x", (1, 2, 2, 4), "int8")
-    first = convolve(builder, x)
-    builder.output(convolve(builder, step(builder, first), 8), "y")
-    builder.output(first, "first")
-    return builder.build()
-
-
 @pytest.mark.parametrize(("dropped", "obstacle"), [("BITWISE_XOR", "has no BITWISE_XOR"), ((), "Vela says")])
-def test_a_cpu_part_between_two_npu_parts(dropped, obstacle):
-    graph = with_a_step_between(lambda builder, x: builder.op("BITWISE_XOR", x, 5))
+def test_a_cpu_part_between_two_npu_parts(dropped, obstacle, quick_vela):
+    graph = with_a_step_between(mixed_bits)
     package = read_package(pack(graph, Target(npu="ethos-u55-128", dropped_operators=dropped)), "p")
     assert units(package) == ["npu", "cpu", "npu"]
     (said,) = package.manifest["npu"]["obstacles"]
@@ -113,7 +108,7 @@ def test_a_cpu_part_between_two_npu_parts(dropped, obstacle):
     assert_parts_give_the_goldens(package)
 
 
-def test_a_variable_that_a_branch_uses_stays_on_the_cpu():
+def test_a_variable_that_a_branch_uses_stays_on_the_cpu(quick_vela):
     def step(builder, x):
         last = builder.variable("last", x.shape, "int8", initial=0)
         before = builder.read(last)
@@ -130,7 +125,7 @@ def test_a_variable_that_a_branch_uses_stays_on_the_cpu():
     assert_parts_give_the_goldens(package)
 
 
-def test_vela_keeps_the_order_of_inputs_and_outputs():
+def test_vela_keeps_the_order_of_inputs_and_outputs(quick_vela):
     builder = Builder()
     inputs = [builder.input(name, (1, 1, width, 4), "int8") for name, width in (("z", 9), ("a", 1), ("m", 5))]
     for x in inputs:

@@ -1,0 +1,124 @@
+"""Rewrites TOSA into the forms that Vela takes and fuses, with the very same results.
+
+The compiler's patterns say what each group of operators computes, however its converter spelled it. Each
+speller here writes one kind of node out again, or gives None to leave its operators as they are.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tosa_deploy.compiler import ir
+from tosa_deploy.compiler.ir.build import build_ir
+from tosa_deploy.compiler.passes import fold, fuse
+from tosa_deploy.compiler.passes.dataflow import Dataflow
+from tosa_deploy.compiler.passes.rewriting import Options
+from tosa_deploy.graph import Graph, Operator, Tensor
+from tosa_deploy.graph.expansion import expand
+from tosa_deploy.graph.rewrite import (
+    Rewriter,
+    constant_operator,
+    extract,
+    outer_values,
+    rewrite,
+    without_dead_code,
+)
+from tosa_deploy.npu.spelling import binary, layers, softmax, unary
+from tosa_deploy.npu.spelling.context import Context, Fill, Patch, reshaped
+from tosa_deploy.npu.spelling.margins import keep_margins_apart
+from tosa_deploy.npu.spelling.pitfalls import avoid_pitfalls
+from tosa_deploy.spec.npus import Npu
+
+_SPELLERS: dict[type[ir.Node], Callable[[Any, Context], Fill | None]] = {
+    ir.Convolution: layers.weighted,
+    ir.Depthwise: layers.weighted,
+    ir.Group: layers.transposed,
+    ir.Sum: layers.total,
+    ir.Binary: binary.binary,
+    ir.Softmax: softmax.softmax,
+    ir.Table: unary.table,
+    ir.View: unary.view,
+    ir.Generic: unary.generic,
+}
+
+
+class Spelling(Rewriter):
+    """`graph` is for Vela alone. With `patches` applied to its stream, it computes what `source` does.
+
+    The sums that end at the operators in `unpatched` keep their own spelling.
+    """
+
+    def __init__(
+        self, source: Graph, npu: Npu, unpatched: Collection[Operator] = (), widen_kernels: bool = False
+    ) -> None:
+        super().__init__()
+        body = build_ir(source)
+        body.nodes = fold.fold_constants(body, Options("speed"))
+        self._context = Context(npu, Dataflow(body), unpatched, widen_kernels)
+        for run in (fuse.fuse_layers, fuse.fuse_elementwise):
+            body.nodes = run(body, Options("speed"))
+        self.groups = [node.operators for node in body.nodes]
+        """The operators that are best kept together, in an order in which they can run."""
+        self._nodes = {node.operators[-1]: node for node in body.nodes}
+        self._results = set(source.outputs)
+        self._made: dict[Operator, list[Operator]] = {}
+        main = without_dead_code(self.block(source.main))
+        self._live = {tensor for one in main.operators for tensor in one.outputs}
+        if not self._context.is_u85:
+            main = without_dead_code(rewrite(main, self._avoid_pitfalls))
+        main = keep_margins_apart(main)
+        self.graph = replace(source, functions=[main], entry=None)
+
+    @property
+    def patches(self) -> list[Patch]:
+        return self._context.patches
+
+    @property
+    def slices_columns(self) -> bool:
+        """Whether `widen_kernels` would change anything."""
+        return any(
+            isinstance(node, ir.Weighted) and layers.unread_columns(node) for node in self._nodes.values()
+        )
+
+    def of(self, operators: Iterable[Operator]) -> Graph:
+        """What stands for some of the source's operators, as a graph of its own."""
+        made = (one for operator in operators for one in self._made[operator])
+        live = [one for one in made if not one.outputs or not self._live.isdisjoint(one.outputs)]
+        constants = [constant_operator(tensor) for tensor in outer_values(live) if tensor.data is not None]
+        return extract([*constants, *live], live[-1].outputs if live else [], self.graph.variables)
+
+    def visit(self, original: Operator) -> None:
+        node = self._nodes.get(original)
+        if isinstance(node, ir.Constant):
+            self.replace(node.output, node.input)
+            made = [constant_operator(node.input, original.location)]
+        elif original.name == "IDENTITY" and self._can_drop(original):
+            self.replace(original.outputs[0], self.current(original.inputs[0]))
+            made = []
+        elif node and (speller := _SPELLERS.get(type(node))) and (fill := speller(node, self._context)):
+            shape = original.outputs[0].shape
+            made = expand(original, lambda builder: reshaped(builder, fill(builder), shape))
+            made = [*self._strays(made), *map(self.copy, made)]
+        else:
+            made = [self.copy(original)]
+        self._made[original] = made
+        self.emit(*made)
+
+    def _can_drop(self, identity: Operator) -> bool:
+        """Each of the graph's outputs must be a tensor of its own, which an operator computes."""
+        source = self.current(identity.inputs[0])
+        if identity.outputs[0] not in self._results:
+            return True
+        if source in self._results or source.data is not None or not self.producer(source):
+            return False
+        self._results.add(source)
+        return True
+
+    def _avoid_pitfalls(self, operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
+        is_patched = any(patch.is_for(operator) for patch in self.patches)
+        return None if is_patched else avoid_pitfalls(operator, rewriter)
+
+    def _strays(self, operators: list[Operator]) -> list[Operator]:
+        """Defines the constants that a pattern has made up."""
+        outer: list[Tensor] = [self.current(tensor) for tensor in outer_values(operators)]
+        return [constant_operator(one) for one in outer if one.data is not None and not self.producer(one)]

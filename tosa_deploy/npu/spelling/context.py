@@ -1,0 +1,90 @@
+"""What the spellers share."""
+
+import struct
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from tosa_deploy.compiler.ir import Narrowing, Scale
+from tosa_deploy.compiler.passes.dataflow import Dataflow
+from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.graph.builder import Builder
+from tosa_deploy.importers.lowerings.scaling import clamp
+from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.npus import Npu
+
+Fill = Callable[[Builder], Tensor]
+"""Adds a node's operators to a builder, and gives its result in any shape."""
+
+UNIT = Scale(1 << 30, 30, False)
+
+LARGEST_KERNEL, TALLEST_KERNEL = 4096, 64
+"""In taps, that the NPU takes in one operation."""
+
+_SET_OPA_SCALE = 0x4025
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A multiplier that Vela is given in the place of the true one, which it would alter."""
+
+    operator: Operator
+    shift: int
+    given: int
+    true: int
+
+    def is_for(self, operator: Operator) -> bool:
+        multipliers = operator.inputs[1].data if operator.name == "RESCALE" else None
+        return multipliers is not None and multipliers.tolist() == [self.given]
+
+    def apply(self, payload: bytes) -> bytes | None:
+        """None if the stream does not scale an operand by it."""
+        old, new = (struct.pack("<HHI", _SET_OPA_SCALE, self.shift, one) for one in (self.given, self.true))
+        return payload.replace(old, new) if old in payload else None
+
+
+@dataclass(frozen=True)
+class Context:
+    npu: Npu
+    flow: Dataflow
+    """Before any operators were fused."""
+    unpatched: Collection[Operator]
+    widen_kernels: bool
+    patches: list[Patch] = field(default_factory=list)
+
+    @property
+    def is_u85(self) -> bool:
+        return self.npu.family == "ethos-u85"
+
+
+def reshaped(builder: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
+    return x if x.shape == tuple(shape) else builder.op("RESHAPE", x, builder.constant(shape, Element.SHAPE))
+
+
+def rescaled(
+    builder: Builder,
+    x: Tensor,
+    scale: Scale,
+    result: Element,
+    zero_point: int = 0,
+    result_zero_point: int = 0,
+) -> Tensor:
+    return builder.op(
+        "RESCALE",
+        x,
+        [scale.multiplier],
+        [scale.shift],
+        zero_point,
+        result_zero_point,
+        result=result,
+        scale32=True,
+        rounding_mode="DOUBLE_ROUND" if scale.double_round else "SINGLE_ROUND",
+    )
+
+
+def narrowed(builder: Builder, x: Tensor, epilogue: Narrowing, result: Element) -> Tensor:
+    scaled = rescaled(builder, x, epilogue.scale, result, 0, epilogue.zero_point)
+    return clamp(builder, scaled, epilogue.minimum, epilogue.maximum)
+
+
+def scalar(tensor: Tensor) -> int | None:
+    return int(tensor.data.item()) if tensor.data is not None and tensor.size == 1 else None

@@ -1,0 +1,137 @@
+"""Whether a graph fits a target, as far as only compiling it shows. `check` and `pack` both ask here."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tosa_deploy import checker
+from tosa_deploy.compiler import Program, compile_graph, dump_to
+from tosa_deploy.device.base import runnable
+from tosa_deploy.errors import CheckError
+from tosa_deploy.files import PathLike
+from tosa_deploy.findings import Finding, Location, Report
+from tosa_deploy.graph import Graph
+from tosa_deploy.graph.npu_operator import is_npu_operator, stream_of
+from tosa_deploy.npu.placement import Judge, Plan, known_obstacles, plan_for_npu
+from tosa_deploy.npu.vela import VelaMissingError
+from tosa_deploy.spec.cores import Optimize
+from tosa_deploy.spec.npus import npu_of_payload
+from tosa_deploy.spec.target import Target, backend_for
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    program: Program
+    plan: Plan | None
+    memory: dict[str, int]
+
+
+def cpu_side(target: Target) -> Target:
+    """What the whole graph must meet. Whatever an NPU lacks is left to the CPU beside it."""
+    if not target.npu:
+        return target
+    everything = Target()
+    return replace(
+        target,
+        profiles=everything.profiles,
+        extensions=everything.extensions,
+        limits={},
+        dropped_operators=(),
+    )
+
+
+def compile_for_target(
+    graph: Graph,
+    target: Target,
+    optimize: Optimize = "speed",
+    vela_options: Sequence[str] = (),
+    dump_passes: PathLike | None = None,
+    judge: Judge | None = None,
+) -> Fitted:
+    """Raises CheckError if the firmware cannot run the graph, or the target's NPU too little of it."""
+    backend, watch, plan = backend_for(target), dump_to(dump_passes), None
+    compiled = list(filter(is_npu_operator, graph.main.walk()))
+    if target.npu and not compiled:
+        plan = plan_for_npu(graph, target, optimize, vela_options, judge)
+        if not (any(plan.compiled) and target.cpu_fallback):
+            refuse(plan.obstacles)
+        program = plan.deployment.compile(backend, optimize, watch=watch)
+        streams = [one.stream for one in plan.compiled if one]
+    else:
+        program = compile_graph(graph, backend, optimize, watch=watch)
+        streams = list(map(stream_of, compiled))
+    for npu in {npu_of_payload(stream.payload) for stream in streams}:
+        if npu and target.npu and npu.name != target.npu:
+            message = f"a command stream is for {npu.name}, and the target has {target.npu}"
+            refuse([Finding("device-npu", "target", message, Location(graph.source))])
+    memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
+    if streams:
+        memory["fast_bytes"] = max(stream.fast_bytes for stream in streams)
+    return Fitted(program, plan, memory)
+
+
+def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
+    """The checker's audit, with the target's memory budgets and what its NPU leaves to the CPU."""
+    result = checker.audit(graph, target)
+    findings = checker.check(graph, cpu_side(target)).findings if target.npu else result.report.findings
+    if result.smallest_target is None or (target.npu and findings):
+        return replace(result, report=Report(findings))
+    try:
+        fitted = compile_for_target(runnable(graph), target)
+    except CheckError as error:
+        return replace(result, report=Report([*findings, *error.report.findings]))
+    except VelaMissingError as error:
+        log.warning("%s. Until then, its limits on shapes and the memory budgets go unchecked", error)
+        obstacles, has_rest = known_obstacles(runnable(graph), target)
+        if has_rest and target.cpu_fallback:
+            return replace(result, report=Report([]), left_to_cpu=tuple(obstacles))
+        return replace(result, report=Report(obstacles))
+    room = [
+        checker.Headroom(f"{what}_bytes", *use, None) for what, use in _uses(target, **fitted.memory).items()
+    ]
+    return replace(
+        result,
+        report=Report([*findings, *budget_findings(target, Location(graph.source), **fitted.memory)]),
+        headroom=(*result.headroom, *reversed(room)),
+        left_to_cpu=tuple(fitted.plan.obstacles) if fitted.plan else (),
+    )
+
+
+def budget_findings(
+    target: Target, location: Location, program_bytes: int, arena_bytes: int, fast_bytes: int = 0
+) -> list[Finding]:
+    fixes = {
+        "program": "use a smaller model, or raise program_bytes",
+        "arena": "try --optimize memory, or raise arena_bytes",
+    }
+    return [
+        Finding(
+            f"{what}-budget",
+            "target",
+            f"the {what} needs {needed:,} bytes, and the target allows {budget:,}",
+            location,
+            needed,
+            budget,
+            fixes[what],
+        )
+        for what, (needed, budget) in _uses(target, program_bytes, arena_bytes, fast_bytes).items()
+        if needed > budget
+    ]
+
+
+def refuse(findings: list[Finding]) -> None:
+    if findings:
+        raise CheckError(Report(findings))
+
+
+def _uses(
+    target: Target, program_bytes: int, arena_bytes: int, fast_bytes: int = 0
+) -> dict[str, tuple[int, int]]:
+    """An NPU's fast memory is apart from the arena, so the budget bounds each, and not their sum."""
+    uses = {
+        "program": (program_bytes, target.program_bytes),
+        "arena": (max(arena_bytes, fast_bytes), target.arena_bytes),
+    }
+    return {what: (needed, budget) for what, (needed, budget) in uses.items() if budget is not None}

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.cases import cases
+from tests.support.exact_forms import quantizer, sigmoid
 from tests.support.layers import RECIPES
 from tests.support.new_programs import integer_graphs
 from tests.support.random_models import random_model
@@ -65,6 +66,9 @@ def seed_programs():
         *integer_graphs(),
         with_float_ends(),
         with_a_local_bound(),
+        quantizer(5, 0.1, 3),
+        sigmoid(5, False),
+        sigmoid(5, True),
         *(RECIPES["strips"](seed, "int8").graph() for seed in range(6)),
     ]
     return [*map(compile_graph, graphs), *smallest_for_each_kernel_and_type()]

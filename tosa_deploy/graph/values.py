@@ -25,9 +25,6 @@ class DistinctNames:
     def __init__(self) -> None:
         self._repeats: dict[str, int] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._repeats
-
     def take(self, wanted: str) -> str:
         name = wanted
         while name in self._repeats:

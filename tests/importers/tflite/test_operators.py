@@ -1,11 +1,13 @@
 """One-operator models, held to TFLite Micro; or to LiteRT's reference kernels, for what only they run."""
 
 import os
+import runpy
 
 import numpy as np
 import pytest
 
 import tosa_deploy as td
+from tests.support.shared import ROOT
 from tests.support.tflite_cases import CASES
 from tests.support.tflite_runtimes import run_source
 from tosa_deploy.importers.imported import ImportOptions
@@ -60,3 +62,8 @@ def test_an_operator_gives_what_its_own_runtime_does(case, devices, tmp_path):
 
 def test_every_operator_has_a_case():
     assert {case.operator for case in CASES} == set(OPERATORS) - {"CUSTOM"}
+
+
+def test_the_docs_have_the_table():
+    script = runpy.run_path(str(ROOT / "docs/make_tflite.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python docs/make_tflite.py"

@@ -32,9 +32,9 @@ def import_tflite(content: Buffer, source: str, options: ImportOptions) -> Impor
     scope, names = Scope(translation, subgraph, {}), DistinctNames()
     with translation.emitter.located(Location(source)):
         try:
-            _add_inputs(scope, names, options)
+            ports = _add_inputs(scope, names, options)
             scope.run()
-            _add_outputs(scope, names)
+            _add_outputs(scope, names, ports)
         except Unsupported as error:
             raise ReadError(f"{source}: {error}") from None
     graph = translation.emitter.build()
@@ -108,7 +108,7 @@ def _open_shape(tensor: SourceTensor) -> tuple[int, ...]:
     )
 
 
-def _add_inputs(scope: Scope, names: DistinctNames, options: ImportOptions) -> None:
+def _add_inputs(scope: Scope, names: DistinctNames, options: ImportOptions) -> dict[SourceTensor, Tensor]:
     emitter, sources, ports = scope.translation.emitter, scope.subgraph.inputs, []
     for position, tensor in enumerate(sources):
         name = names.take(tensor.name or f"TosaInput_{position}")
@@ -118,21 +118,23 @@ def _add_inputs(scope: Scope, names: DistinctNames, options: ImportOptions) -> N
         ports.append(Tensor(name, shape or _open_shape(tensor), element, unsigned=tensor.type == "uint8"))
     # A graph that only passes its inputs on takes the options as any other graph does.
     passing = resolve_shapes(Graph([Block("main", ports, [], ports)]), options.shapes)
+    added = {}
     for tensor, port in zip(sources, fix_inputs(passing, options.fixed).outputs, strict=True):
         scope.translation.is_resized |= checked_shape(port.shape) != tensor.shape
         if port.data is not None:
             scope.known[tensor] = Value.of(emitter, port.data.view(port.dtype), dtype_of(tensor))
             continue
-        given = emitter.input(port.name, port.shape, port.dtype)
+        given = added[tensor] = emitter.input(port.name, port.shape, port.dtype)
         given.quantization = _port_quantization(tensor)
         _note_type(scope, tensor, given)
         held = from_unsigned(emitter, given) if port.unsigned else given
         scope.known[tensor] = Value.of(emitter, held, dtype_of(tensor))
+    return added
 
 
-def _add_outputs(scope: Scope, names: DistinctNames) -> None:
-    emitter, inputs = scope.translation.emitter, scope.subgraph.inputs
-    ports: dict[SourceTensor, Tensor] = {}
+def _add_outputs(scope: Scope, names: DistinctNames, ports: dict[SourceTensor, Tensor]) -> None:
+    """`ports` has the inputs, which may be outputs too."""
+    emitter = scope.translation.emitter
     for position, tensor in enumerate(scope.subgraph.outputs):
         if tensor in scope.lost:
             continue
@@ -141,11 +143,9 @@ def _add_outputs(scope: Scope, names: DistinctNames) -> None:
             if not value.size:
                 raise Unsupported(f"output '{tensor.name}' is empty")
             held = to_unsigned(emitter, value.tensor()) if tensor.type == "uint8" else value.tensor()
-            is_other_port = tensor not in inputs and held.name in names
-            if held.data is not None or is_other_port:
+            if held.data is not None or held in ports.values():
                 held = emitter.op("IDENTITY", held)
-            if held.name not in names:
-                emitter.rename(held, names.take(tensor.name or f"TosaOutput_{position}"))
+            emitter.rename(held, names.take(tensor.name or f"TosaOutput_{position}"))
             held.quantization = _port_quantization(tensor)
             _note_type(scope, tensor, held)
             ports[tensor] = held

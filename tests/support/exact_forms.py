@@ -1,0 +1,22 @@
+"""The importers' spellings that have kernels of their own."""
+
+from tosa_deploy.graph import Quantization
+from tosa_deploy.graph.builder import Builder
+from tosa_deploy.importers.lowerings.quantization import quantize
+from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
+from tosa_deploy.spec.elements import Element
+
+
+def quantizer(count, scale, zero_point, element=Element.INT8, ties="away"):
+    builder = Builder()
+    x = builder.input("x", (count,), "fp32")
+    builder.output(quantize(builder, x, Quantization(scale, zero_point), element, ties), "y")
+    return builder.build()
+
+
+def sigmoid(count, is_tanh, multiplier=3, shift=0):
+    builder = Builder()
+    builder.output(
+        Sigmoid(is_tanh, multiplier, shift).exact(builder, builder.input("x", (count,), "int16")), "y"
+    )
+    return builder.build()

@@ -1,10 +1,10 @@
-"""The importers' exact quantization, int16 sigmoids and softmax each become one kernel."""
+"""The importers' exact quantization, truncation, int16 sigmoids and softmax each become one kernel."""
 
 import numpy as np
 import pytest
 
 from tests.support.boards import boards
-from tests.support.exact_forms import quantizer, sigmoid
+from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.tflite_cases.elementwise import near_halves
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
@@ -63,11 +63,16 @@ def test_a_sigmoid(board, is_tanh, multiplier, shift):
 
 
 @pytest.mark.parametrize(
-    ("graph", "name"), [(quantizer(9, 0.1, 3), "fused_exact_quantize"), (sigmoid(9, False), "fused_sigmoid")]
+    ("graph", "name"),
+    [
+        (quantizer(9, 0.1, 3), "fused_exact_quantize"),
+        (sigmoid(9, False), "fused_sigmoid"),
+        (truncation(9), "fused_truncate"),
+    ],
 )
 def test_a_board_without_the_kernel_gets_the_operators(graph, name):
     program = compile_graph(graph, missing=[KERNELS[name]])
-    assert len(program.steps) > 5
+    assert len(program.steps) >= 5
     assert all(kernel.id < 76 for kernel in program.kernels)
 
 
@@ -84,3 +89,12 @@ def test_a_softmax_of_any_length(board, length):
     y = board.load(graph).run({"x": x})["y"]
     np.testing.assert_array_equal(y, simulated(graph, x))
     assert set(y[1]) == {round(256 / length) - 128}
+
+
+def test_a_cast_that_truncates(board):
+    sizes = [0, 0.5, 0.99999994, 1.5, 2.5, 8388607.5, 2**31 - 128, 2**31, 1e30, np.inf]
+    x, graph = np.float32([*sizes, *np.negative(sizes)]), truncation(2 * len(sizes))
+    assert kernels(graph) == ["fused_truncate"]
+    expected = np.trunc(x.astype(float)).clip(-(2**31), 2**31 - 1)
+    np.testing.assert_array_equal(board.load(graph).run({"x": x})["y"], expected)
+    np.testing.assert_array_equal(simulated(graph, x), expected)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.cases import cases
-from tests.support.exact_forms import quantizer, sigmoid
+from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.layers import RECIPES
 from tests.support.new_programs import integer_graphs
 from tests.support.random_models import random_model
@@ -69,6 +69,7 @@ def seed_programs():
         quantizer(5, 0.1, 3),
         sigmoid(5, False),
         sigmoid(5, True),
+        truncation(5),
         *(RECIPES["strips"](seed, "int8").graph() for seed in range(6)),
     ]
     return [*map(compile_graph, graphs), *smallest_for_each_kernel_and_type()]

@@ -2,6 +2,10 @@
 
 from tosa_deploy.graph import Quantization
 from tosa_deploy.graph.builder import Builder
+from tosa_deploy.importers.lowerings.arrays.arithmetic import cast
+from tosa_deploy.importers.lowerings.arrays.dtypes import INT32
+from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
+from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import quantize
 from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
 from tosa_deploy.spec.elements import Element
@@ -20,3 +24,9 @@ def sigmoid(count, is_tanh, multiplier=3, shift=0):
         Sigmoid(is_tanh, multiplier, shift).exact(builder, builder.input("x", (count,), "int16")), "y"
     )
     return builder.build()
+
+
+def truncation(count):
+    emitter = Emitter()
+    emitter.output(cast(Value.of(emitter, emitter.input("x", (count,), "fp32")), INT32).tensor(), "y")
+    return emitter.build()

@@ -275,6 +275,7 @@ _TABLE = (
     Kernel(75, "cast_to_float", MAP, "CAST"),
     Kernel(76, "dft", FFT, "FFT2D RFFT2D"),
     # Fused, as those from 128 are.
+    Kernel(93, "fused_truncate", None, ""),
     Kernel(94, "fused_exact_quantize", EXACT_QUANTIZE, ""),
     Kernel(95, "fused_sigmoid", SIGMOID, ""),
     # 128-191: fused.

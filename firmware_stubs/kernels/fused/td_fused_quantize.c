@@ -76,13 +76,12 @@ typedef struct {
     uint32_t to_even; /* or else halves round away from zero */
 } exact_quantize_params;
 
-#define BEYOND_INT16 (1 << 17)
+#define BEYOND_INT16 0x1p17f
 
 static int32_t round_quotient(const exact_quantize_params *p, float value)
 {
     const float quotient = value / p->scale;
-    if (td_is_nan(quotient)) return -BEYOND_INT16;
-    if (td_abs(quotient) >= (float)BEYOND_INT16) return quotient < 0 ? -BEYOND_INT16 : BEYOND_INT16;
+    if (!(td_abs(quotient) < BEYOND_INT16)) return 0; /* only a corrupt scale gives this */
     if (p->to_even) return (int32_t)td_round(quotient);
     const int32_t halves = (int32_t)(quotient * 2);
     return (halves + (halves >= 0)) >> 1;
@@ -93,16 +92,18 @@ static int32_t round_quotient(const exact_quantize_params *p, float value)
 static TD_INLINE void quantize_exactly(const exact_quantize_params *p, const float *in, int8_t *out,
                                        uint32_t count, uint32_t width)
 {
-    const uint32_t bits = width == 1 ? 8 : 5;
-    const int32_t zero_point = p->zero_point, most = width == 1 ? INT8_MAX : INT16_MAX;
+    const uint32_t bits = width == 1 ? 13 : 5;
+    const int32_t least = width == 1 ? INT8_MIN : INT16_MIN;
+    const uint32_t start = ((uint32_t)(p->zero_point - least) << bits) + (1u << (bits - 1)) - ROUNDER_BITS;
     const float inverse = (float)(1 << bits) / p->scale;
     for (const float *end = in + count; in != end; in++, out += width) {
         const float shifted = *in * inverse + ROUNDER;
-        const uint32_t raised = td_load_word(&shifted) - ROUNDER_BITS + SMALL + (UINT32_C(1) << (bits - 1));
-        const int32_t steps = raised < 2 * SMALL && raised << (32 - bits)
-                                  ? (int32_t)(raised >> bits) - (int32_t)(SMALL >> bits)
-                                  : round_quotient(p, *in);
-        td_write_element(out, width, td_limit(steps + zero_point, -most - 1, most));
+        const uint32_t above_least = td_load_word(&shifted) + start;
+        int32_t result;
+        if (above_least >= SMALL) result = shifted > ROUNDER ? ~least : least;
+        else if (above_least << (32 - bits)) result = (int32_t)(above_least >> bits) + least;
+        else result = td_limit(round_quotient(p, *in) + p->zero_point, least, ~least);
+        td_write_element(out, width, result);
     }
 }
 

@@ -152,6 +152,9 @@ _EVERY_NODE: Lowerings = {
     ir.Quantize: lambda node, _: [_quantize(node)],
     ir.ExactQuantize: lambda node, _: [_exact_quantize(node)],
     ir.Sigmoid: lambda node, _: [_sigmoid(node)],
+    ir.Truncate: lambda node, _: [
+        Call(KERNELS["fused_truncate"], node.reads, node.writes, overlaps=[Overlap(0)])
+    ],
     ir.Dequantize: lambda node, _: [_dequantize(node)],
     ir.Npu: lambda node, _: npu_calls(node),
     ir.Copy: lambda node, _: [copy(node.input, node.output)],
@@ -167,5 +170,6 @@ TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, _EVERY_NODE)
 NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
     ir.ExactQuantize: KERNELS["fused_exact_quantize"],
     ir.Sigmoid: KERNELS["fused_sigmoid"],
+    ir.Truncate: KERNELS["fused_truncate"],
 }
 """For a device that lacks one of these kernels, the operators of its node stay as they are."""

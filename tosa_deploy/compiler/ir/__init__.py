@@ -12,6 +12,7 @@ from tosa_deploy.compiler.ir.elementwise import (
     Softmax,
     Sum,
     Table,
+    Truncate,
     Widening,
 )
 from tosa_deploy.compiler.ir.floats import FloatConvolution, FloatDepthwise, FloatEpilogue, FloatWeighted
@@ -85,6 +86,7 @@ __all__ = [
     "Sum",
     "Table",
     "Transpose",
+    "Truncate",
     "View",
     "Weighted",
     "While",

@@ -238,3 +238,7 @@ class Sigmoid(Elementwise):
     reach: int
     is_logistic: bool
     knots: Array
+
+
+class Truncate(Elementwise):
+    """From fp32 to int32, towards zero."""

@@ -14,6 +14,7 @@ from tosa_deploy.compiler.passes.patterns import (
     sigmoid,
     softmax,
     sums,
+    truncate,
 )
 from tosa_deploy.compiler.passes.rewriting import Options
 from tosa_deploy.graph import Operator
@@ -26,6 +27,7 @@ LAYER_PATTERNS: tuple[Pattern, ...] = (matching.match_layer, float_layers.match_
 ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (
     exact_quantize.match_exact_quantize,
     sigmoid.match_sigmoid,
+    truncate.match_truncate,
     quantize.match_quantize,
     quantize.match_dequantize,
     softmax.match_softmax,

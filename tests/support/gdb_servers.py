@@ -48,7 +48,7 @@ def qemu_with(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [
             "timeout",
-            "300",
+            "120",
             "qemu-system-arm",
             "-display",
             "none",
@@ -68,11 +68,11 @@ def qemu_with(*arguments):
 
 
 @contextmanager
-def qemu(core, *arguments, program="other_program.c"):
+def qemu(core, program="other_program.c", counting=True):
     board = find_board(core)
     firmware = build_firmware(board, BuildOptions(sources=[FIXTURES / program], standalone=True))
-    machine = board.emulator.arguments[:2]
-    with qemu_with(*machine, "-icount", "shift=5,align=off", "-kernel", firmware.path, *arguments) as served:
+    machine = [*board.emulator.arguments[:2], *(["-icount", "shift=5,align=off"] if counting else [])]
+    with qemu_with(*machine, "-kernel", firmware.path) as served:
         assert served.boots()
         yield served
 

@@ -1,6 +1,7 @@
 """The command line on Windows' CPython. With NumPy 1.26 there, a C long has 32 bits."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,20 +9,22 @@ import numpy as np
 import pytest
 
 import tosa_deploy as td
-from tests.support.boards import serve
+from tests.support.boards import FIXTURES, serve
 from tests.support.commands import EXAMPLE, Result, cli
 from tests.support.shared import MODELS, ROOT, model_index, needs_shared
 
 PYTHON = Path(os.environ["TOSA_DEPLOY_WINDOWS_PYTHON"]).absolute()
+COMPILER_FOLDER = os.environ.get("TOSA_DEPLOY_WINDOWS_COMPILER", "")
 
+needs_windows_compiler = pytest.mark.skipif(not COMPILER_FOLDER, reason="no folder with a gcc.exe is named")
 pytestmark = pytest.mark.usefixtures("scratch")
 
 
-def windows(*arguments, status):
+def windows(*arguments, status, start=("-m", "tosa_deploy")):
     """With stdout and stderr piped, so that they are in the system's code page."""
     environment = os.environ | {"PYTHONPATH": str(ROOT), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
-    environment["WINEPATH"] = f"Z:{PYTHON.parent}/Library/bin"
-    command = ["wine", PYTHON, "-m", "tosa_deploy", *arguments]
+    environment["WINEPATH"] = f"Z:{PYTHON.parent}/Library/bin;Z:{COMPILER_FOLDER}"
+    command = ["wine", PYTHON, *start, *arguments]
     done = subprocess.run(command, env=environment, input=b"", capture_output=True, timeout=600)
     result = Result(done.returncode, done.stdout.decode("cp1252"), done.stderr.decode("cp1252"))
     assert (result.status, "Traceback" in result.err) == (status, False), result.out + result.err
@@ -75,3 +78,57 @@ def test_files_are_the_same_as_on_linux():
 def test_a_board_on_a_socket():
     with serve() as machine:
         assert "PASS" in windows("compare", EXAMPLE, "--device", machine.url, status=0).out
+
+
+HOST_SCRIPT = """
+import numpy as np
+from tosa_deploy.device.registry import open_device
+from tosa_deploy.errors import DeviceError
+from tosa_deploy.firmware.build import BuildOptions
+from tosa_deploy.graph.builder import Builder
+
+def graph(name):
+    builder = Builder()
+    builder.output(builder.custom(name, [builder.input("m", (1,), "int32")], [((1,), "int32")], domain="test")[0], "n")
+    return builder.build()
+
+with open_device("host", firmware=BuildOptions(sources=["mishaps.c"]), log=lambda line: print(ascii(line))) as device:
+    for name in ("crash", "reset", "print"):
+        try:
+            print(name, device.load(graph(name)).profile({"m": np.int32([1])}).stack_bytes in range(100, 65536))
+        except DeviceError as error:
+            print(name, error)
+    process = device.machine._process._shell
+print("ended with", process.poll())
+"""
+
+
+@needs_windows_compiler
+def test_the_host_firmware():
+    assert "PASS" in windows("compare", EXAMPLE, "--device", "host", status=0).out
+    assert "nanoseconds" in windows("profile", EXAMPLE, "--device", "host", status=0).out
+    assert (
+        "needs Linux, macOS or WSL" in windows("compare", EXAMPLE, "--device", "qemu:cortex-m4", status=3).err
+    )
+
+
+@needs_shared
+@needs_windows_compiler
+@pytest.mark.parametrize("name", ["kws_int8", "resnet8_fp32", "wakeword_vad_int8"])
+def test_real_models_on_the_host_firmware(name):
+    windows("compare", MODELS / name / "model.tosa", "--device", "host", "--random", "2", status=0)
+
+
+@needs_windows_compiler
+def test_the_host_firmware_faults_resets_prints_and_ends():
+    shutil.copy(FIXTURES / "mishaps.c", ".")
+    Path("script.py").write_text(HOST_SCRIPT)
+    output = windows(start=["script.py"], status=0).out
+    for text in (
+        "crash host: hard fault at PC 0x",
+        "reset host: the device was reset",
+        "temperature: 21",
+        "print True",
+        "ended with 0",
+    ):
+        assert text in output

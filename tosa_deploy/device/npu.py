@@ -1,5 +1,6 @@
 """The host's firmware with the shipped adapter, over a stand-in for Arm's driver and our model of the NPU."""
 
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +10,7 @@ from tosa_deploy.device.board_device import Result
 from tosa_deploy.device.board_model import BoardModel
 from tosa_deploy.device.emulated import EmulatedDevice
 from tosa_deploy.device.npu_server import NpuServer
-from tosa_deploy.errors import Error, RunError
+from tosa_deploy.errors import DeviceError, Error, RunError
 from tosa_deploy.files import data_directory
 from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.firmware.build import BuildOptions, Firmware
@@ -30,6 +31,8 @@ class NpuDevice(EmulatedDevice):
         progress: Progress | None = None,
         log: Callable[[str], None] | None = None,
     ) -> None:
+        if sys.platform == "win32":
+            raise DeviceError(f"npu:{npu.name} needs Linux, macOS or WSL")
         self._server = NpuServer(npu)
         self._stop_server = weakref.finalize(self, self._server.close)
         root = Path(options.root or data_directory("firmware_stubs"))

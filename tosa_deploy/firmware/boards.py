@@ -1,5 +1,6 @@
 """The boards that tosa-deploy can build firmware for and start by itself."""
 
+import sys
 from dataclasses import dataclass
 
 from tosa_deploy.errors import UsageError
@@ -70,7 +71,7 @@ BOARDS = (
         "host",
         "the firmware built for this machine",
         CORES["host"],
-        ("host/td_host.c",),
+        ("host/td_host_windows.c" if sys.platform == "win32" else "host/td_host.c",),
     ),
     _mps("cortex-m0plus", "Cortex-M0+ code, with unaligned accesses trapped", "mps2-an385", "an386.ld"),
     _mps("cortex-m4", "Cortex-M4 with the DSP extension", "mps2-an386", "an386.ld"),

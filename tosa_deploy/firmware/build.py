@@ -53,8 +53,6 @@ class Firmware:
 
 
 def build_firmware(board: Board, options: BuildOptions | None = None) -> Firmware:
-    if sys.platform == "win32":
-        raise DeviceError(f"{board.name} needs Linux, macOS or WSL; boards on serial ports work here")
     try:
         return Firmware(board, _Build(board, options or BuildOptions()).image())
     except OSError as error:
@@ -151,6 +149,8 @@ class _Build:
             flags += [f"-L{scripts[1].parent}", *self._board.link_flags, f"-T{scripts[0]}", "-lgcc"]
         elif sys.platform == "linux":
             flags += ["-no-pie", "-lm"]  # a fault's PC is then an address in the file
+        elif sys.platform == "win32":
+            flags += ["-static", "-lws2_32"]
         key = digest(
             *self._toolchain.link,
             *self._board.link_flags,
@@ -159,8 +159,9 @@ class _Build:
         )
         command = [*self._toolchain.link, *map(str, objects), *flags]
         name = self._board.name.removeprefix("qemu:")
+        suffix = "exe" if sys.platform == "win32" and self._board.is_native else "elf"
         return produce(
-            self._cache / f"{name}-{key}.elf",
+            self._cache / f"{name}-{key}.{suffix}",
             lambda path: run_tool([*command, "-o", path], f"link the firmware for {self._board.name}"),
         )
 

@@ -20,7 +20,7 @@ _HOUR = 3600
 MAX_UNUSED_SECONDS = 30 * 24 * _HOUR
 MAX_BYTES = 1 << 30
 
-_PRODUCT = re.compile(r".*-[0-9a-f]{24}\.(?:c|o|so|elf)(?=\.|$)")
+_PRODUCT = re.compile(r".*-[0-9a-f]{24}\.(?:c|o|so|elf|exe)(?=\.|$)")
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 

@@ -2,11 +2,13 @@
 
 A shell starts it, and kills it when a line or the end of the file comes on a pipe from us. The system closes
 that pipe however we die. Linux's parent-death signal would not do: it fires when the starting thread ends.
+Windows has no such shell, and there the process must watch that pipe itself.
 """
 
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,20 +26,24 @@ wait
 _KEPT_OUTPUT = 2000
 
 
+def _start(command: Sequence[str], descriptors: Sequence[int]) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    if sys.platform == "win32":
+        for handle in descriptors:
+            os.set_handle_inheritable(handle, True)
+        inherited = subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(descriptors)})
+        return subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, startupinfo=inherited)
+    guarded = ["/bin/sh", "-c", _GUARD, "sh", *command]
+    return subprocess.Popen(guarded, 0, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=descriptors)
+
+
 class GuardedProcess:
     def __init__(self, command: Sequence[str], descriptors: Sequence[int]) -> None:
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "sh", *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            pass_fds=descriptors,
-            bufsize=0,
-        )
+        self._shell = _start(command, descriptors)
         assert self._shell.stdin and self._shell.stdout and self._shell.stderr
         self._shell_input, self._errors = self._shell.stdin, self._shell.stderr
         with self._shell.stdout:
-            self.pid = int(self._shell.stdout.readline())
+            self.pid = self._shell.pid if sys.platform == "win32" else int(self._shell.stdout.readline())
         self._output = b""
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -68,4 +74,6 @@ class GuardedProcess:
     def _dismiss_shell(self) -> None:
         with suppress(OSError, ValueError):
             self._shell_input.write(b"\n")
+            if sys.platform == "win32":
+                self._shell_input.close()
         self._shell.wait()

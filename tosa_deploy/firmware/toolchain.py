@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,9 @@ class Toolchain:
 def _find_program(name: str, package: str, alternatives: Sequence[str] = ()) -> str:
     if found := _first_installed([name, *alternatives]):
         return found
+    if sys.platform != "linux":
+        wanted = "a gcc or clang (on Windows, for MinGW-w64)" if alternatives else "it"
+        raise DeviceError(f"{name} is not installed; install {wanted}, and put it on the PATH")
     raise DeviceError(f"{name} is not installed; install it with: sudo apt-get install {package}")
 
 
@@ -41,6 +45,8 @@ def find_emulator(board: Board) -> str | None:
     """If QEMU is missing, the error gives one command that installs it and any missing compiler."""
     if board.emulator is None:
         return None
+    if sys.platform == "win32":
+        raise DeviceError(f"{board.name} needs Linux, macOS or WSL; host, gdb:// and serial ports work here")
     packages = board.emulator.package
     if not shutil.which(board.core.architecture.gcc):
         packages += f" {board.core.architecture.package}"
@@ -56,7 +62,8 @@ def find_toolchain(board: Board, compiler: str | None = None) -> Toolchain:
     flags = (*core_flags, *_COMMON_FLAGS, *_EXACT_ARITHMETIC)
     if board.is_native:
         program = chosen or _find_program(architecture.gcc, architecture.package, _HOST_COMPILERS)
-        return Toolchain((program, *flags, "-Dmain=td_firmware_main"), (program, "-pthread"))
+        threads = () if sys.platform == "win32" else ("-pthread",)
+        return Toolchain((program, *flags, "-Dmain=td_firmware_main"), (program, *threads))
 
     gcc = _find_program(architecture.gcc, architecture.package)
     # gcc 12 makes poor code of Helium intrinsics.

@@ -96,7 +96,7 @@ def evaluate(
     sized_for = next((file for file in reversed(files) if file.package), files[0]).target(
         target, to_pack=True
     )
-    with using(device, _without_progress(device, for_device)) as opened:
+    with using(device, _without_progress(device, for_device), target) as opened:
         assessment = trial.assess(opened, sized_for, optimize, for_device.get("progress"))
     return EvaluateResult(assessment, top_k, min_accuracy)
 

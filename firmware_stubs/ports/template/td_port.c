@@ -18,9 +18,7 @@ void board_write(const uint8_t *data, size_t size);
 uint32_t board_ticks(void);
 
 #if defined(STM32_USART)
-#if !defined(USART_REGISTER)
 #define USART_REGISTER(offset) (*(volatile uint32_t *)(STM32_USART + (offset)))
-#endif
 
 enum { USART_AT_ISR = 0x1C, USART_AT_ICR = 0x20, USART_AT_RDR = 0x24, USART_AT_TDR = 0x28 };
 enum { USART_ERRORS = 0xF /* parity, framing, noise, overrun */, USART_RECEIVED = 1 << 5, USART_EMPTY = 1 << 7 };

@@ -23,8 +23,9 @@ static bool misalign(const td_call *call)
 
 static bool reset(const td_call *call)
 {
-    if (pass_on(call)) td_board.reset();
-    return true;
+    if (!pass_on(call)) return true;
+    if (td_board.reset) td_board.reset();
+    for (;;) TD_REGISTER(0xE000ED0C) = 0x05FA0004; /* as a watchdog would, behind the agent's back */
 }
 
 static bool print(const td_call *call)
@@ -58,17 +59,28 @@ static bool hang(const td_call *call)
     return spin(pass_on(call), false);
 }
 
-/* Two instructions for each unit of its input, with a keep-alive after every thousand units. */
+/* Two instructions for each turn. */
+static inline void loop(uint32_t turns)
+{
+#if defined(__arm__)
+    __asm__ volatile(".syntax unified\n 1: subs %0, #1\n bne 1b" : "+l"(turns) : : "cc");
+#elif defined(__riscv)
+    __asm__ volatile("1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(turns));
+#endif
+    (void)turns;
+}
+
+static bool burn(const td_call *call)
+{
+    if (pass_on(call)) loop(pass_on(call));
+    return true;
+}
+
+/* A turn for each unit of its input, with a keep-alive after every thousand. */
 static bool count(const td_call *call)
 {
     for (uint32_t left = pass_on(call); left >= 1000; left -= 1000) {
-        uint32_t turns = 1000;
-#if defined(__arm__)
-        __asm__ volatile(".syntax unified\n 1: subs %0, #1\n bne 1b" : "+l"(turns) : : "cc");
-#elif defined(__riscv)
-        __asm__ volatile("1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(turns));
-#endif
-        (void)turns;
+        loop(1000);
         if (!td_link_keep_alive()) return false;
     }
     return true;
@@ -79,7 +91,7 @@ void td_configure(td_port *port)
     static const td_custom_kernel kernels[] = {
         {"test", "crash", crash}, {"test", "reset", reset}, {"test", "print", print},
         {"test", "fail", fail},   {"test", "work", work},   {"test", "hang", hang},
-        {"test", "count", count}, {"test", "misalign", misalign},
+        {"test", "count", count}, {"test", "burn", burn},   {"test", "misalign", misalign},
     };
     port->custom_kernels = kernels;
     port->custom_kernel_count = sizeof kernels / sizeof *kernels;

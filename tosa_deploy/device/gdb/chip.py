@@ -145,6 +145,4 @@ def release(server: GdbServer, reset_routine: int | None) -> None:
             server.resume()
             server.wait(0.05)
             return
-        if command == "reset halt":
-            server.monitor("reset run")  # OpenOCD alone leaves the core halted when its client goes
         server.detach()

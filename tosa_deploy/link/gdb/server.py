@@ -168,6 +168,7 @@ class GdbServer:
 
     def detach(self) -> None:
         """Lets the core run."""
+        self.monitor("resume")  # OpenOCD's own word; it alone leaves the core halted when its client goes
         if not self._ask(b"D"):
             self.resume()
 

@@ -27,7 +27,7 @@ def memory_map(*entries):
 
 
 class Dialect:
-    """The least that the protocol asks of a server: g, G, m, M and c, in short packets, with no description."""
+    """The least that the protocol asks: ?, g, G, m, M and c, in short packets, with no description."""
 
     features = b""
     packet_bytes = 400
@@ -54,7 +54,7 @@ class Dialect:
         if request == b"QStartNoAckMode":
             return b"OK"
         # Z stands in for the BKPT instruction, which QEMU does not halt on.
-        return qemu(request) if request[:1] in b"gGmMcZzD" else b""
+        return qemu(request) if request[:1] in b"?gGmMcZzD" else b""
 
     def monitor(self, command, qemu):
         if command == self.reset_command:
@@ -91,7 +91,7 @@ class Described(Dialect):
 
 
 class OpenOcd(Described):
-    """It says that it is alive in notifications and empty O packets, and reads zeros where there is no memory."""
+    """It sends notifications and console output unasked, and reads zeros where there is no memory."""
 
     reset_command = "reset halt"
 

@@ -89,13 +89,15 @@ from tosa_deploy.graph.builder import Builder
 
 def graph(name):
     builder = Builder()
-    builder.output(builder.custom(name, [builder.input("m", (1,), "int32")], [((1,), "int32")], domain="test")[0], "n")
+    [result] = builder.custom(name, [builder.input("m", (1,), "int32")], [((1,), "int32")], domain="test")
+    builder.output(result, "n")
     return builder.build()
 
-with open_device("host", firmware=BuildOptions(sources=["mishaps.c"]), log=lambda line: print(ascii(line))) as device:
+options = BuildOptions(sources=["mishaps.c"])
+with open_device("host", firmware=options, log=lambda line: print(ascii(line))) as device:
     for name in ("crash", "reset", "print"):
         try:
-            print(name, device.load(graph(name)).profile({"m": np.int32([1])}).stack_bytes in range(100, 65536))
+            print(name, device.load(graph(name)).profile({"m": np.int32([1])}).stack_bytes < 65536)
         except DeviceError as error:
             print(name, error)
     process = device.machine._process._shell

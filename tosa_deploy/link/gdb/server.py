@@ -1,4 +1,4 @@
-"""A GDB server's commands, as calls. Only `g`, `G`, `m`, `M` and `c` are taken for granted."""
+"""A GDB server's commands, as calls. Only `?`, `g`, `G`, `m`, `M` and `c` are taken for granted."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ SIGINT = 2
 
 _DEFAULT_PACKET_BYTES = 256
 _PACKET_OVERHEAD = 32
+_INTERRUPT_TRIES, _INTERRUPT_SECONDS = 4, 0.25
 _LARGEST_TRANSFER = 8192
 _LONGEST_DOCUMENT = 1 << 20
 _STOP = re.compile(rb"[ST]([0-9a-fA-F]{2})")
@@ -45,7 +46,6 @@ class GdbServer:
             raise
 
     def _negotiate(self) -> None:
-        self._connection.interrupt()  # most servers halt the core for a new client, but not all
         offers = self._ask(b"qSupported:swbreak+;hwbreak+;xmlRegisters=arm").split(b";")
         self._features = {offer[:-1] for offer in offers if offer.endswith(b"+")}
         sizes = [
@@ -58,7 +58,22 @@ class GdbServer:
         if b"QStartNoAckMode" in self._features and self._ask(b"QStartNoAckMode") == b"OK":
             self._connection.acknowledges = False
         self._continue = b"vCont;c" if b"c" in self._ask(b"vCont?").split(b";") else b"c"
+        self._ensure_halted()
         self._registers = self._find_registers()
+
+    def _ensure_halted(self) -> None:
+        """Only where needed, since OpenOCD keeps an idle interrupt until the core next runs.
+
+        It gives signal 0 for a core that it has not halted. rp2040js never halts for a new client, gives a bare
+        signal regardless, and overlooks an interrupt that arrives along with an acknowledgement.
+        """
+        self._connection.send(b"?")
+        reply = self._receive(time.monotonic() + self._timeout, self._log) or b""
+        if reply[1:3] == b"00" or (reply.startswith(b"S") and self._connection.acknowledges):
+            for _ in range(_INTERRUPT_TRIES):
+                self._connection.interrupt()
+                if self.wait(_INTERRUPT_SECONDS) is not None:
+                    return
 
     def _find_registers(self) -> dict[str, Register]:
         self._has_single_registers = b"qXfer:features:read" in self._features

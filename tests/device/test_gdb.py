@@ -11,8 +11,10 @@ import pytest
 import tosa_deploy as td
 from tests.support.boards import MISHAPS, accumulator, ints, look_up, mishap_graph, needs_board, table_graph
 from tests.support.commands import EXAMPLE, cli
+from tests.support.debug_port import openocd
 from tests.support.gdb_servers import RAM, needs_rp2040js, qemu, qemu_with, rp2040js
 from tests.support.shared import MODELS, needs_shared
+from tests.support.tools import needs_programs
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import CheckError, DeviceError, UsageError
 
@@ -120,8 +122,10 @@ def test_every_command(m4):
     data = ["--inputs", "x.npy", "--labels", "labels.npy", "--format", "json"]
     assert cli("evaluate", "abs.tosa", *data, *board, status=0).json["accuracy"] == 1
 
-    Path("test_it.py").write_text("def test(tosa_device): assert tosa_device.description.core == 'cortex-m3'")
-    options = ["--tosa-device", m4.url, "--tosa-target", "cortex-m3", "--tosa-ram", M4_RAM]
+    Path("test_it.py").write_text(
+        "def test(tosa_device): assert tosa_device.description.core == 'cortex-m0plus'"
+    )
+    options = ["--tosa-device", m4.url, "--tosa-target", "cortex-m0plus", "--tosa-ram", M4_RAM]
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_it.py", *options], check=True)
 
 
@@ -190,3 +194,22 @@ def test_an_independent_server():
             )
             with pytest.raises(DeviceError, match="hard fault at PC 0x2"):
                 device.load(mishap_graph("crash")).run({"m": ints(1)})
+
+
+@needs_programs("openocd")
+def test_openocd_itself():
+    with qemu("cortex-m4", program="other_program_awake.c") as served, openocd(served) as (url, core):
+        assert "give --ram" in cli("compare", EXAMPLE, "--device", url, status=2).err
+        assert (core.qemu.is_running, core.resets) == (True, 0)
+        with open_device(url, ram=M4_RAM, firmware=MISHAPS) as device:
+            model = device.load(accumulator(mishap="crash"))
+            assert model.run({"x": ints(3), "m": ints(0)})["y"] == 3
+            with pytest.raises(DeviceError, match="hard fault at PC 0x2"):
+                model.run({"x": ints(3), "m": ints(1)})
+        assert (core.qemu.is_running, core.resets) == (True, 2)
+
+
+def test_a_board_with_no_program_is_left_halted():
+    with qemu_with("-M", "mps2-an386", "-S") as served:
+        for _ in range(2):
+            cli("compare", EXAMPLE, "--device", served.url, "--ram", M4_RAM, status=0)

@@ -1,6 +1,6 @@
 """A Cortex-M's debug hardware, in front of QEMU's core, so that OpenOCD itself can be the GDB server.
 
-It follows Arm's Debug Interface v5 and the Armv7-M manual. OpenOCD drives its JTAG pins through `remote_bitbang`.
+It follows Arm's Debug Interface v5 and the Armv7-M manual. OpenOCD drives it through `remote_bitbang`.
 """
 
 import re
@@ -12,7 +12,14 @@ from contextlib import contextmanager, suppress
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.link.gdb.server import GdbServer
 
-AIRCR, DFSR, DHCSR, DCRSR, DCRDR, DEMCR = 0xE000ED0C, 0xE000ED30, 0xE000EDF0, 0xE000EDF4, 0xE000EDF8, 0xE000EDFC
+AIRCR, DFSR, DHCSR, DCRSR, DCRDR, DEMCR = (
+    0xE000ED0C,
+    0xE000ED30,
+    0xE000EDF0,
+    0xE000EDF4,
+    0xE000EDF8,
+    0xE000EDFC,
+)
 HALTED, BREAKPOINT, VECTOR_CATCH = 1, 2, 8
 REGISTERS = [*(f"r{index}" for index in range(13)), "sp", "lr", "pc", "xpsr"]
 IDCODE = 0x4BA00477
@@ -24,7 +31,9 @@ class Core:
     def __init__(self, port, ram_start):
         self.qemu = GdbServer("127.0.0.1", port, 30, print)
         self.ram_start, self.breakpoints, self.resets = ram_start, [], 0
-        self.words = {address: self.qemu.read_word(address) for address in (0xE000ED00, 0xE000EF40, 0xE000EF44)}
+        self.words = {
+            address: self.qemu.read_word(address) for address in (0xE000ED00, 0xE000EF40, 0xE000EF44)
+        }
         self.words |= {DFSR: 0, DEMCR: 0, DCRDR: 0}
         self.control, self.was_reset, self.other_registers = 0, False, {}
         self.unwritten, self.cached = (0, b""), (0, b"")
@@ -37,7 +46,9 @@ class Core:
                 self.control |= 2
             was_reset, self.was_reset = self.was_reset, False
             return self.control | 1 << 16 | (not self.qemu.is_running) << 17 | was_reset << 25
-        if address in self.words or (address >= 0xE0000000 and (address >> 8 != 0xE000ED or self.qemu.is_running)):
+        if address in self.words or (
+            address >= 0xE0000000 and (address >> 8 != 0xE000ED or self.qemu.is_running)
+        ):
             return self.words.get(address, 0)
         if address >= 0xE0000000:
             return self.qemu.read_word(address)

@@ -39,7 +39,7 @@ class Board:
     @property
     def is_native(self) -> bool:
         """Whether its firmware is a program for this machine."""
-        return self.linker_script is None
+        return self.core.architecture.clang_target is None
 
 
 def _qemu_arm(machine: str, shift: int, shared_ram: SharedRam | None = None) -> Emulator:

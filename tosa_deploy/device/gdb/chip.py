@@ -145,4 +145,6 @@ def release(server: GdbServer, reset_routine: int | None) -> None:
             server.resume()
             server.wait(0.05)
             return
-        server.detach()
+        # A board with no program would lock up at once, and that ends QEMU.
+        if server.register("xpsr") & _THUMB:
+            server.detach()

@@ -64,8 +64,8 @@ class GdbServer:
     def _ensure_halted(self) -> None:
         """Only where needed, since OpenOCD keeps an idle interrupt until the core next runs.
 
-        It gives signal 0 for a core that it has not halted. rp2040js never halts for a new client, gives a bare
-        signal regardless, and overlooks an interrupt that arrives along with an acknowledgement.
+        It gives signal 0 for a core that it has not halted. rp2040js never halts for a new client, gives a
+        bare signal regardless, and overlooks an interrupt that arrives along with an acknowledgement.
         """
         self._connection.send(b"?")
         reply = self._receive(time.monotonic() + self._timeout, self._log) or b""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tosa_deploy.compiler.abi import Kernel
-from tosa_deploy.firmware.boards import BOARDS, Board
+from tosa_deploy.firmware.boards import Board
 from tosa_deploy.firmware.cache import cache_folder, digest, produce
 from tosa_deploy.firmware.elf import Elf
 from tosa_deploy.firmware.library import Library
@@ -33,8 +33,7 @@ def linked_sizes(
 
     `files` are one .c file and its headers, by name.
     """
-    emulator = next(board.emulator for board in BOARDS if board.emulator)  # any, to have a cross compiler
-    toolchain, library = find_toolchain(Board(core.name, "", core, (), emulator=emulator)), Library()
+    toolchain, library = find_toolchain(Board(core.name, "", core, ())), Library()
     compiler = [*toolchain.compile, LEVEL, "-g0", "-DTD_WITHOUT_LINK"]
     runtime = single_source(library, dict.fromkeys(BACKENDS, kernels))
 

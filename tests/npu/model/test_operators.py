@@ -9,7 +9,7 @@ import pytest
 from tests.npu.model.networks import KINDS, network
 from tests.npu.model.vela_files import LEGACY, WholeStream, operator_names, vela
 from tests.support.tflite_runtimes import run_source
-from tosa_deploy.npu.model import CONFIGURATIONS, StreamError
+from tosa_deploy.npu.model import CONFIGURATIONS
 
 ROUNDS = int(os.environ.get("TOSA_DEPLOY_NPU_ROUNDS", "0"))
 """How often to take each kind through every configuration. Without it, each takes one NPU of each command set."""
@@ -82,9 +82,3 @@ def test_with_scales_that_a_float_holds_nothing_differs(kind, dtype):
     """So what differs is how Vela and TFLite Micro divide the scales, and not the NPU's arithmetic."""
     for seed, npu in enumerate(["ethos-u55-128", "ethos-u85-256"] * (1 + ROUNDS)):
         assert not differences(kind, dtype, seed, npu, binary_scales=True).any()
-
-
-def test_a_stream_that_overwrites_its_own_input_is_refused():
-    """The Python compiler gives a broadcast SQUARED_DIFFERENCE too little memory."""
-    with pytest.raises(StreamError, match=r"NPU_OP_ELEMENTWISE at offset .* overwrites parts of the IFM"):
-        differences("squared_difference", "int8", 0, "ethos-u55-32", LEGACY)

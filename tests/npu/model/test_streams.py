@@ -123,7 +123,6 @@ def test_a_small_npu_keeps_a_table_only_while_it_is_in_use():
         ([*SETUP, ("SET_OFM_BASE0", 0, 60), COPY], "writes bytes 60 to 75 of region 1"),
         ([*SETUP, ("SET_OFM_REGION", 0), COPY], "writes bytes 16 to 31 of region 0, which holds constants"),
         ([*SETUP, ("SET_IFM_REGION", 2), COPY], "region 2, but there are only 2 base addresses"),
-        ([*SETUP, ("SET_OFM_BASE0", 0, 1), COPY], "the OFM overwrites parts of the IFM"),
         ([*SETUP, ("SET_OFM_PRECISION", 3), COPY], "not a multiple of 2"),
         ([*SETUP, ("SET_ACTIVATION", 16), COPY], "no table has been loaded"),
         ([*SETUP, ("SET_OFM_HEIGHT_M1", 0xFFFF), ("SET_OFM_WIDTH_M1", 0xFFFF), COPY], "takes at most"),
@@ -137,6 +136,14 @@ def test_a_small_npu_keeps_a_table_only_while_it_is_in_use():
 def test_a_fault_names_its_command(commands, message):
     with pytest.raises(StreamError, match=message):
         execute(*commands)
+
+
+def test_an_output_may_replace_its_own_input_and_no_other(caplog):
+    assert execute(*SETUP, ("SET_OFM_BASE0", 0, 0), COPY)[:16].tolist() == list(range(16))
+    assert not caplog.text
+    moved = execute(*SETUP, ("SET_OFM_BASE0", 0, 12), COPY)[12:28]
+    assert (moved == np.arange(16)).tolist() == [True] * 12 + [False] * 4
+    assert "NPU_OP_POOL at offset 0xa0 of the command stream: its output overlaps its input" in caplog.text
 
 
 def test_waits_order_transfers_and_operations():

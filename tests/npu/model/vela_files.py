@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+import tosa_deploy as td
 from tosa_deploy.importers.tflite.reader import read_source_model
 from tosa_deploy.npu import model
 
@@ -55,3 +56,15 @@ class WholeStream:
 
     def _view(self, arena, tensor):
         return np.ndarray(tensor.shape, tensor.type, arena, int(self.places[tensor.index]))
+
+
+def run_file(content, device, invocations, folder):
+    """Each invocation's outputs, through the importer, the firmware and the adapter."""
+    (folder / "model_vela.tflite").write_bytes(content)
+    graph = td.load(folder / "model_vela.tflite")
+    loaded = device.load(graph)
+    results = [
+        loaded.run({port.name: one for port, one in zip(graph.inputs, inputs, strict=True)})
+        for inputs in invocations
+    ]
+    return [[result[port.name] for port in graph.outputs] for result in results]

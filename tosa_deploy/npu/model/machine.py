@@ -1,5 +1,6 @@
 """Decoding a stream into steps, once, and running them."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from tosa_deploy.npu.model.memory import TABLES, Bytes, Memory
 from tosa_deploy.npu.model.ordering import Ordering
 from tosa_deploy.npu.model.payload import read_payload
 from tosa_deploy.npu.model.steps import CommandSet, Step
+
+log = logging.getLogger(__name__)
 
 MOST_BRANCHES = 100_000
 
@@ -133,6 +136,8 @@ def _decoded(data: bytes, npu: Configuration) -> _Program:
             with _at(command):
                 step = _command_set(npu).step(command.name, command.parameter, registers, npu)
                 ordering.start(str(command), step, command.name == "DMA_START")
+            if step.warning:
+                log.warning("%s of the command stream: %s", command, step.warning)
             program.entries.append((command, step))
     for target, command in branches.items():
         raise StreamError(f"{command} of the command stream: no command starts at its target, {target:#x}")

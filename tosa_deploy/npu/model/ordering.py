@@ -5,11 +5,15 @@ runs each command to its end, which gives the NPU's results only if no wait is m
 """
 
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import FeatureMap
+from tosa_deploy.npu.model.memory import Memory
 from tosa_deploy.npu.model.steps import Step
 
 _KERNELS_IN_FLIGHT = 2
@@ -39,15 +43,35 @@ class Ordering:
         self._running[own].append((place, step))
 
 
-def check_overlap(ifm: FeatureMap, ofm: FeatureMap, pointwise: bool) -> None:
-    """The NPU writes one block while it reads the next, and the model reads everything first. They are sure
-    to agree only if an output replaces nothing but its own input, and depends on no other: `pointwise`."""
+def overlapping(step: Step, inputs: Sequence[FeatureMap], ofm: FeatureMap, pointwise: bool) -> Step:
+    """The step, with whatever its output may overwrite too early spoiled before it is read.
+
+    The NPU writes one block while it reads the next, and the model reads everything first. They are sure to
+    agree only where the operation is `pointwise` and an output replaces its own input. Any other overlap is not
+    refused, because Vela has some in channels that nothing reads afterwards.
+    """
+    clashes = [
+        found for ifm in inputs if (found := _clashes(ifm, ofm, pointwise)) is not None and found.any()
+    ]
+    if not clashes:
+        return step
+    spoiled = np.logical_or.reduce(clashes)
+
+    def execute(memory: Memory) -> None:
+        values = ofm.read(memory) + ofm.zero_point
+        ofm.write(memory, np.where(spoiled, ~values, values))
+        step.execute(memory)
+
+    warning = "its output overlaps its input; what depends on that is unpredictable, and wrong on this model"
+    return replace(step, execute=execute, warning=warning)
+
+
+def _clashes(ifm: FeatureMap, ofm: FeatureMap, pointwise: bool) -> NDArray[np.bool_] | None:
     if not any(read.overlaps(written) for read in ifm.spans for written in ofm.spans):
-        return
+        return None
     reads, writes = ifm.addresses(), ofm.addresses()
     if pointwise and ifm.dtype.itemsize == ofm.dtype.itemsize and np.array_equal(reads, writes):
-        return
+        return None
     # Elements are aligned, so two share a byte only if they share a cell of the larger size.
     cell = max(ifm.dtype.itemsize, ofm.dtype.itemsize)
-    if np.isin(reads // cell, writes // cell).any():
-        raise Fault(f"the OFM overwrites parts of the {ifm.name} that the NPU may not have read yet")
+    return np.isin(writes // cell, reads // cell)

@@ -13,6 +13,7 @@ class Step:
     reads: Sequence[Span]
     writes: Sequence[Span]
     execute: Callable[[Memory], None]
+    warning: str = ""
 
 
 @dataclass(frozen=True)

@@ -68,8 +68,8 @@ class _Plan:
         counts = [len(one.tensors) for one in model.subgraphs]
         if len(data) != 4 * (_PLAN_HEADER_WORDS + sum(counts)):
             raise Unsupported(
-                f"the metadata {_PLAN}, which says where the NPU expects each tensor, is missing or does not "
-                "list every tensor; use the file as Vela wrote it"
+                f"the metadata {_PLAN}, which says where the NPU expects each tensor, is missing or is for "
+                "other tensors; if the original model has that metadata, remove it and run Vela again"
             )
         first = _PLAN_HEADER_WORDS + sum(counts[: self._subgraph.index])
         self._places: list[int] = np.frombuffer(data, "<i4")[first:].tolist()

@@ -11,7 +11,7 @@ from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import FeatureMap, feature_map, output_shape
 from tosa_deploy.npu.model.memory import TABLES, Integers, Memory, Span
-from tosa_deploy.npu.model.ordering import check_overlap
+from tosa_deploy.npu.model.ordering import overlapping
 from tosa_deploy.npu.model.scaling import Rounding
 from tosa_deploy.npu.model.steps import Step
 
@@ -108,8 +108,8 @@ def kernel_step(
     for ifm in inputs:
         if ifm.dtype.itemsize > 4:
             raise Fault(f"the {ifm.name} has 64 bits, which this NPU lacks")
-        check_overlap(ifm, output.ofm, pointwise)
     reads = [span for ifm in inputs for span in ifm.spans] + list(streams)
     if output.table:
         reads.append(output.table)
-    return Step(reads, output.ofm.spans, lambda memory: output.store(memory, compute(memory)))
+    step = Step(reads, output.ofm.spans, lambda memory: output.store(memory, compute(memory)))
+    return overlapping(step, inputs, output.ofm, pointwise)

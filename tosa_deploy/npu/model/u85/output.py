@@ -9,7 +9,7 @@ from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import element_type, feature_map, output_shape, zero_point
 from tosa_deploy.npu.model.memory import TABLES, Integers, Memory, Span
-from tosa_deploy.npu.model.ordering import check_overlap
+from tosa_deploy.npu.model.ordering import overlapping
 from tosa_deploy.npu.model.steps import Step
 from tosa_deploy.npu.model.u85.operands import RESULT_FLAG, Operand, chain_buffer, storage_of
 
@@ -53,9 +53,6 @@ def kernel_step(
         buffer = chain_buffer(registers, "OFM")
     elif storage == "tiles":
         ofm = feature_map(registers, "OFM", (shape[axes[0]], shape[axes[1]], shape[axes[2]]))
-        for one in operands:
-            if one.in_memory:
-                check_overlap(one.in_memory, ofm, pointwise and not reverse and axes == (0, 1, 2))
 
     def execute(memory: Memory) -> None:
         # What has not been clipped loses its upper bits.
@@ -66,7 +63,9 @@ def kernel_step(
         if ofm:
             ofm.write(memory, (np.flip(values, reverse - 1) if reverse else values).transpose(axes))
 
-    return Step(reads_of(operands, [*streams, *tables]), ofm.spans if ofm else [], execute)
+    step = Step(reads_of(operands, [*streams, *tables]), ofm.spans if ofm else [], execute)
+    inputs = [one.in_memory for one in operands if one.in_memory]
+    return overlapping(step, inputs, ofm, pointwise and not reverse and axes == (0, 1, 2)) if ofm else step
 
 
 def _activation(registers: Registers) -> tuple[Stage, list[Span]]:

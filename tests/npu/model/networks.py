@@ -113,7 +113,7 @@ def windowed(net, x, kernel, strides, dilations=(1, 1), padding=None):
         for size, reach, stride in zip(x.shape[1:3], reaches, strides, strict=True)
     ]
     activation = net.pick("none", "none", "relu", "relu_n1_to_1")
-    return sizes, dict(padding=padding, strideH=strides[0], strideW=strides[1], activation=activation)
+    return sizes, {"padding": padding, "strideH": strides[0], "strideW": strides[1], "activation": activation}
 
 
 def conv(net, x=None, depthwise=False, largest=11, depth=70, strides=(1, 1, 2, 3)):

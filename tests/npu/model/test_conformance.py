@@ -1,6 +1,6 @@
 """Vela's streams for TOSA's conformance cases, against the reference model's results.
 
-They reach what no .tflite file does: 32-bit arithmetic, strided and indexed transfers, and the U85's branches.
+They reach what no .tflite file does: 32-bit arithmetic, strided and indexed transfers, and branches.
 """
 
 import os
@@ -17,7 +17,7 @@ from tosa_deploy.npu import model
 IS_LONG = bool(os.environ.get("TOSA_DEPLOY_NPU_ROUNDS"))
 QUICK = {
     "ethos-u65-512": "tile table reverse clz logical_left_shift reduce_sum",
-    "ethos-u85-256": "gather scatter while_loop resize intdiv bitwise_xor logical_right_shift select reverse table",
+    "ethos-u85-256": "gather scatter while_loop resize intdiv bitwise_xor logical_right_shift select table",
 }
 
 # Where Vela's stream is itself wrong. docs/npu-model.md says how.
@@ -36,7 +36,8 @@ from ethosu.vela import vela
 npu, folder, *paths = sys.argv[1:]
 for number, path in enumerate(paths):
     if not os.fork():
-        vela.main([path, "--accelerator-config", npu, "--output-dir", f"{folder}/{number}", "--output-format", "raw"])
+        flags = ["--accelerator-config", npu, "--output-format", "raw"]
+        vela.main([path, *flags, "--output-dir", f"{folder}/{number}"])
         os._exit(0)
     os.wait()
 """

@@ -12,7 +12,7 @@ from tests.support.tflite_runtimes import run_source
 from tosa_deploy.npu.model import CONFIGURATIONS
 
 ROUNDS = int(os.environ.get("TOSA_DEPLOY_NPU_ROUNDS", "0"))
-"""How often to take each kind through every configuration. Without it, each takes one NPU of each command set."""
+"""How often to take each kind through every configuration. Without it, one of each command set."""
 
 NPUS = list(CONFIGURATIONS)
 OLDER = [name for name in NPUS if "u85" not in name]

@@ -16,7 +16,7 @@ LEGACY = "--debug-force-legacy-core"
 
 
 def vela(content, npu, *flags):
-    """In this process, since starting Vela takes longer than compiling. `TOSA_DEPLOY_VELA_CACHE` keeps results."""
+    """In this process, since Vela is slow to start. `TOSA_DEPLOY_VELA_CACHE` keeps results."""
     from ethosu.vela import vela as program
 
     with tempfile.TemporaryDirectory() as scratch:

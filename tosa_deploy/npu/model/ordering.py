@@ -47,8 +47,8 @@ def overlapping(step: Step, inputs: Sequence[FeatureMap], ofm: FeatureMap, point
     """The step, with whatever its output may overwrite too early spoiled before it is read.
 
     The NPU writes one block while it reads the next, and the model reads everything first. They are sure to
-    agree only where the operation is `pointwise` and an output replaces its own input. Any other overlap is not
-    refused, because Vela has some in channels that nothing reads afterwards.
+    agree only where the operation is `pointwise` and an output replaces its own input. Any other overlap is
+    not refused, because Vela has some in channels that nothing reads afterwards.
     """
     clashes = [
         found for ifm in inputs if (found := _clashes(ifm, ofm, pointwise)) is not None and found.any()

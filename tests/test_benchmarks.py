@@ -30,6 +30,7 @@ SMALL_JOBS = {
     "formats": (["--repeats", "0"], {}, "| tosa-deploy convert | "),
     "limits": ([], {"LIMITS": {"some": [FIRST_LIMIT]}}, f"| {FIRST_LIMIT.subject} | {FIRST_LIMIT.limit} | "),
     "link": (["host", "--bytes", "2000"], {}, "| `host` | 1 in 1,000 | "),
+    "npu": (["hello_world_int8"], {}, "| hello_world_int8 | "),
     "scale": ([], {"CHAINS": [100], "LARGEST_MODEL_LAYERS": 1}, "| 100 operators | .mlir | "),
     "simulator": (["--repeats", "1"], {"CHAINS": [100], "MODELS": ["ad01_int8"]}, "| ad01_int8 | "),
 }

@@ -3,6 +3,9 @@
 import hashlib
 import importlib.metadata
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,9 +14,11 @@ import tosa_deploy as td
 from tests.support.commands import cli
 from tests.support.npu import mixed_bits, three_parts, with_a_step_between
 from tests.support.packages import convolve, repacked, streaming_model
-from tests.support.shared import MODELS, needs_shared
+from tests.support.shared import MODELS, ROOT, needs_shared
+from tosa_deploy.device.npu_server import NpuServer
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.package import read_package
+from tosa_deploy.spec.npus import NPUS
 
 pytestmark = pytest.mark.usefixtures("scratch", "quick_vela")
 
@@ -225,3 +230,63 @@ def test_a_budget_bounds_the_arena_and_the_fast_memory_each(scratch, preset):
     (scratch / "t.toml").write_text(f"base = '{preset}'\narena_bytes = 90000")
     memory = td.pack(MODELS / "vww_int8/model.tosa", target="t.toml", random=1).manifest["memory"]
     assert (memory["arena_bytes"], memory["fast_bytes"]) == (27648, 74480)
+
+
+def test_a_package_that_is_packed_again_keeps_velas_options():
+    first = td.pack(streaming_model(), "p.tdpkg", "ethos-u55", vela_options="--memory-mode Sram_Only")
+    assert first.manifest["npu"]["parts"][0]["memory_mode"] == "Sram_Only"
+    assert td.pack("p.tdpkg").manifest["files"] == first.manifest["files"]
+    assert td.pack("p.tdpkg", target="ethos-u55").manifest["npu"]["vela_options"] == []
+
+
+def test_a_served_npu_is_a_board_like_any_other():
+    td.pack(three_parts(), "p.tdpkg", "ethos-u65")
+    command = [sys.executable, "-m", "tosa_deploy", "firmware", "serve", "--device", "npu:ethos-u65"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            assert td.compare("p.tdpkg", server.stdout.readline().strip()).proven
+        finally:
+            server.kill()
+
+
+APPLICATION = """
+#include <stdio.h>
+#include "net.h"
+
+bool td_link_keep_alive(void) { return true; }
+
+int main(void)
+{
+    fprintf(stderr, "%s %s", NET_NPU, td_status_name(net_selftest()));
+    return 0;
+}
+"""
+
+
+def test_the_exported_c_runs_its_goldens_through_the_adapter(scratch):
+    """A stateful model, in the two-file library, which finds the driver's header by itself."""
+    td.pack(three_parts(), "p.tdpkg", "ethos-u65")
+    cli("pack", "p.tdpkg", "--emit", "c", "-o", "net.c", status=0)
+    cli("firmware", "export", ".", "--layout", "single", "--only", "p.tdpkg", status=0)
+    (scratch / "main.c").write_text(APPLICATION)
+    stand_in = ROOT / "firmware_stubs/ports/npu_model"
+    command = ["cc", "-Wall", "-Wextra", "-Werror", "-DTD_WITHOUT_LINK", f"-I{stand_in}"]
+    command += [
+        f"-I{ROOT}/firmware_stubs/include",
+        "main.c",
+        "net.c",
+        "tosa_deploy.c",
+        stand_in / "td_npu_model.c",
+    ]
+    subprocess.run([*command, "-o", "app"], check=True)
+
+    def said(npu):
+        server = NpuServer(NPUS[npu])
+        descriptor, setting = server.peripheral.descriptor, server.peripheral.setting
+        run = subprocess.run(["env", setting, "./app"], pass_fds=[descriptor], capture_output=True, text=True)
+        server.close()
+        return run.stderr
+
+    assert said("ethos-u65-256") == "ethos-u65-256 TD_OK"
+    assert said("ethos-u65-512") == "ethos-u65-256 TD_WRONG_NPU"

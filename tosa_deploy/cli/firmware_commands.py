@@ -3,11 +3,13 @@
 import logging
 from argparse import Namespace
 
+from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.files import write_file
 from tosa_deploy.firmware.build import Firmware
 from tosa_deploy.firmware.export import export_firmware
 from tosa_deploy.firmware.machine import Machine
 from tosa_deploy.jobs.firmware_build import build_firmware, models_to_keep
+from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.target import core_of, load_target
 
 log = logging.getLogger(__name__)
@@ -35,9 +37,16 @@ def export(options: Namespace) -> int:
 
 
 def serve(options: Namespace) -> int:
-    with Machine(_build(options), port=options.port) as machine:
+    name, server = options.device, None
+    if options.device.strip().lower().startswith("npu:"):
+        from tosa_deploy.device.npu import npu_sources
+        from tosa_deploy.device.npu_server import NpuServer
+
+        server = NpuServer(NPUS[canonical_name(options.device).removeprefix("npu:")])
+        options = Namespace(**vars(options) | {"device": "host", "source": [*options.source, *npu_sources()]})
+    with Machine(_build(options), port=options.port, peripheral=server and server.peripheral) as machine:
         print(machine.url, flush=True)
-        log.info("%s is running; Ctrl-C stops it", options.device)
+        log.info("%s is running; Ctrl-C stops it", name)
         machine.wait()
     return 0
 

@@ -11,7 +11,7 @@ from tosa_deploy.device.board_model import BoardModel
 from tosa_deploy.device.emulated import EmulatedDevice
 from tosa_deploy.device.npu_server import NpuServer
 from tosa_deploy.errors import DeviceError, Error, RunError
-from tosa_deploy.files import data_directory
+from tosa_deploy.files import PathLike, data_directory
 from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.firmware.build import BuildOptions, Firmware
 from tosa_deploy.firmware.machine import Machine
@@ -19,6 +19,11 @@ from tosa_deploy.link.client import Client, Progress
 from tosa_deploy.spec.npus import Npu
 
 _SOURCES = ("ports/ethos_u/td_ethos_u.c", "ports/npu_model/td_npu_model.c")
+
+
+def npu_sources(root: PathLike | None = None) -> list[Path]:
+    """What the host's firmware needs in order to have an NPU."""
+    return [Path(root or data_directory("firmware_stubs"), name) for name in _SOURCES]
 
 
 class NpuDevice(EmulatedDevice):
@@ -35,8 +40,7 @@ class NpuDevice(EmulatedDevice):
             raise DeviceError(f"npu:{npu.name} needs Linux, macOS or WSL")
         self._server = NpuServer(npu)
         self._stop_server = weakref.finalize(self, self._server.close)
-        root = Path(options.root or data_directory("firmware_stubs"))
-        options = replace(options, sources=[*options.sources, *(root / name for name in _SOURCES)])
+        options = replace(options, sources=[*options.sources, *npu_sources(options.root)])
         super().__init__(find_board("host"), options, timeout, backend, progress, log)
         self.name = f"npu:{npu.name}"
 

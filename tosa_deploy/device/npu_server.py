@@ -5,6 +5,7 @@ and its bytes. A complaint has one block of text. A job has the payload and then
 one byte, 1 for success, and after a job every region but the first, which holds constants.
 """
 
+import logging
 import socket
 import struct
 import threading
@@ -17,6 +18,8 @@ from tosa_deploy.errors import Error
 from tosa_deploy.firmware.machine import Peripheral
 from tosa_deploy.npu import model
 from tosa_deploy.spec.npus import Npu
+
+log = logging.getLogger(__name__)
 
 _COMPLAINT = 1
 _FAST_BYTES = 4 << 20
@@ -54,10 +57,12 @@ class NpuServer:
             np.frombuffer(weights, np.uint8),
             *(np.frombuffer(one, np.uint8).copy() for one in memories),
         ]
+        self.fault = None
         try:
             model.run(payload, regions, self._npu.name)
         except Exception as error:  # the device's own thread reports it
             self.fault = error
+            log.debug("the model of the NPU failed: %s", error)
         return bytes([self.fault is None]) + b"".join(region.tobytes() for region in regions[1:])
 
 

@@ -11,7 +11,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, file_name, write_file
 from tosa_deploy.jobs.arguments import ModelLike, TargetLike, Tensors, as_model, as_stimulus
 from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult
-from tosa_deploy.model_file import model_name
+from tosa_deploy.model_file import ModelFile, model_name
 from tosa_deploy.model_options import ModelOptions
 from tosa_deploy.package.goldens import WrongGoldensError
 from tosa_deploy.spec.cores import Optimize
@@ -60,7 +60,7 @@ def pack(
             optimize=file.optimize(optimize),
             vectors=stimulus.gather(file, default_random=None) if has_vectors else None,
             seed=seed,
-            vela_options=_words(vela_options),
+            vela_options=_words(vela_options) or (_stored_options(file) if target is None else ()),
             dump_passes=dump_passes,
         )
     except WrongGoldensError as error:
@@ -74,6 +74,13 @@ def pack(
     elif paths:
         write_file(name, content)
     return PackResult(name, content, packed, paths)
+
+
+def _stored_options(file: ModelFile) -> Sequence[str]:
+    """So that the C of a package has the command streams that were tested."""
+    package = file.package or file.former_package
+    options: str | list[str] = package.manifest.get("npu", {}).get("vela_options") or [] if package else []
+    return _words(options)
 
 
 def _words(options: Sequence[str]) -> Sequence[str]:

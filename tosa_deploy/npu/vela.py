@@ -59,7 +59,7 @@ def accelerator_in(options: Sequence[str]) -> str | None:
 
 class Vela:
     def __init__(self, target: Target, optimize: Optimize, options: Sequence[str] = ()) -> None:
-        self.accelerator = str(target.npu)
+        self.accelerator, self.user_options = str(target.npu), options
         try:
             self.version = importlib.metadata.version("ethos-u-vela")
         except importlib.metadata.PackageNotFoundError:

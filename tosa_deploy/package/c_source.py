@@ -213,9 +213,14 @@ def _add_bounds(unit: Unit, package: Package) -> None:
 
 def _add_npu(unit: Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
     unit.section(
-        "In place of the program above: parts that run in order, and pass tensors by NAME.\n"
-        " * No Ethos-U has run these command streams."
+        "The program needs this NPU, from td_attach_ethos_u, and that much fast memory from ethosu_init.\n"
+        " * No Ethos-U has run its command streams."
     )
+    unit.define("npu", _string(npu["accelerator"]))
+    unit.number(
+        "npu_fast_bytes", max((part.get("scratch_fast_bytes", 0) for part in npu["parts"]), default=0)
+    )
+    unit.section("For running it without the program: parts that run in order, and pass tensors by NAME.")
     unit.number("part_count", len(npu["parts"]))
     for number, part in enumerate(npu["parts"]):
         name = f"part_{number}"

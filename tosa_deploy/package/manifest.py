@@ -91,6 +91,7 @@ def check_programs(manifest: Record, files: Collection[str]) -> None:
     program.get("kernels", list)
     _require_counts(program, "version", "kernel_abi", "arena_bytes")
     _require_counts(manifest.require_record("memory"), "program_bytes", "arena_bytes")
+    manifest.require_record("memory").get("fast_bytes", int)
     if "npu" in manifest.content:
         _check_npu(manifest.require_record("npu"), files)
 
@@ -101,6 +102,7 @@ def _check_npu(npu: Record, files: Collection[str]) -> None:
     _require_counts(npu, "estimated_cycles")
     npu.require("obstacles", list)
     npu.strings("obstacles")
+    npu.strings("vela_options")
     for part in npu.records("parts", "part"):
         _check_part(part, files)
     for state in npu.records("state", "state"):

@@ -67,6 +67,7 @@ def describe_parts(
     return {
         "accelerator": plan.vela.accelerator,
         "vela_version": plan.vela.version,
+        "vela_options": list(plan.vela.user_options),
         "ran_on_npu": False,
         "ran_on_model": ran_on_model,
         "note": _NO_SILICON + proof,

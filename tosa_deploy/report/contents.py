@@ -80,6 +80,8 @@ def _package_parts(path: str, manifest: Manifest, footprint: "Footprint | None" 
         ("arena bytes", int(manifest["memory"]["arena_bytes"])),
         ("golden invocations", int(manifest["golden"]["invocations"])),
     ]
+    if fast_bytes := manifest["memory"].get("fast_bytes"):
+        facts.insert(-1, ("fast memory bytes", int(fast_bytes)))
     if footprint:
         facts += [
             ("total flash", f"{footprint.flash_bytes:,} bytes, with the kernels ({footprint.compiler})"),

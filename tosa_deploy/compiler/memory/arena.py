@@ -14,8 +14,6 @@ from tosa_deploy.graph import Tensor
 from tosa_deploy.spec import npus
 from tosa_deploy.spec.elements import Element
 
-_SCRATCH_UNIT = 16
-
 
 class Home(NamedTuple):
     """A tensor's offset, and its lifetime among the calls."""
@@ -48,10 +46,6 @@ def lay_out(listing: Listing) -> Arena:
         top += -top % alignment(tensor)
         homes[tensor] = Home(top, -1, len(listing.calls))
         top += byte_size(tensor)
-    if listing.pins and top % npus.ALIGNMENT >= _SCRATCH_UNIT:
-        # Scratch that is kept apart starts at the state's last whole unit, which must start a cache line.
-        homes = {tensor: home._replace(offset=home.offset + _SCRATCH_UNIT) for tensor, home in homes.items()}
-        top += _SCRATCH_UNIT
 
     scratch = {
         index: Tensor(f"{call.kernel.name} (scratch)", (call.scratch,), Element.INT8)

@@ -38,8 +38,15 @@ _SPELLERS: dict[type[ir.Node], Callable[[Any, Context], Fill | None]] = {
     ir.Softmax: softmax.softmax,
     ir.Table: unary.table,
     ir.View: unary.view,
-    ir.Generic: unary.generic,
 }
+
+
+_FEW_ELEMENTS = 512
+
+
+def _is_quicker_on_cpu(node: ir.Node) -> bool:
+    """An exact int16 sigmoid or tanh costs a U55 over 10,000 cycles, however small, to load its tables."""
+    return isinstance(node, ir.Sigmoid) and node.output.size < _FEW_ELEMENTS
 
 
 class Spelling(Rewriter):
@@ -60,6 +67,7 @@ class Spelling(Rewriter):
         self.groups = [node.operators for node in body.nodes]
         """The operators that are best kept together, in an order in which they can run."""
         self._nodes = {node.operators[-1]: node for node in body.nodes}
+        self._as_written = {one for node in body.nodes if _is_quicker_on_cpu(node) for one in node.operators}
         self._results = set(source.outputs)
         self._made: dict[Operator, list[Operator]] = {}
         main = without_dead_code(self.block(source.main))
@@ -95,7 +103,7 @@ class Spelling(Rewriter):
         elif original.name == "IDENTITY" and self._can_drop(original):
             self.replace(original.outputs[0], self.current(original.inputs[0]))
             made = []
-        elif node and (speller := _SPELLERS.get(type(node))) and (fill := speller(node, self._context)):
+        elif fill := self._spell(original, node):
             shape = original.outputs[0].shape
             made = expand(original, lambda builder: reshaped(builder, fill(builder), shape))
             made = [*self._strays(made), *map(self.copy, made)]
@@ -103,6 +111,13 @@ class Spelling(Rewriter):
             made = [self.copy(original)]
         self._made[original] = made
         self.emit(*made)
+
+    def _spell(self, operator: Operator, node: ir.Node | None) -> Fill | None:
+        """Each operator of a group that has no spelling of its own is taken alone."""
+        if operator in self._as_written:
+            return None
+        speller = _SPELLERS.get(type(node)) if node else None
+        return (speller(node, self._context) if speller else None) or unary.alone(operator, self._context)
 
     def _can_drop(self, identity: Operator) -> bool:
         """Each of the graph's outputs must be a tensor of its own, which an operator computes."""

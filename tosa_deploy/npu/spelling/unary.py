@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tosa_deploy.compiler.ir import Generic, Scale, Table, View
+from tosa_deploy.compiler.ir import Scale, Table, View
 from tosa_deploy.compiler.ir.elementwise import EVERY_INT8
 from tosa_deploy.compiler.passes.patterns.chains import find_chain
 from tosa_deploy.compiler.passes.patterns.rescales import find_widening
@@ -31,8 +31,7 @@ def view(node: View, context: Context) -> Fill | None:
     return (lambda builder: node.input) if node.input.element is node.output.element else None
 
 
-def generic(node: Generic, context: Context) -> Fill | None:
-    operator = node.operator
+def alone(operator: Operator, context: Context) -> Fill | None:
     if operator.name in ("REDUCE_MAX", "REDUCE_MIN") and operator.inputs[0].element is Element.INT32:
         return _extreme(operator, context)
     if operator.name == "SELECT" and not context.is_u85:

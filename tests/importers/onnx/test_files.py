@@ -146,11 +146,20 @@ def test_constants_cannot_fill_the_memory(monkeypatch):
         )
 
 
-def test_functions_cannot_multiply_without_end(monkeypatch):
+def test_loops_cannot_multiply_without_end(monkeypatch):
     monkeypatch.setattr(walker, "MAX_CONVERSIONS", 500)
+    body = "t0 = Neg(s0)"
+    for n in range(8):
+        inner = f"b (int64 i{n}, bool c{n}, float[] s{n}) => (bool c{n}, float[] t{n}) {{ {body} }}"
+        body = f't{n + 1} = Loop (four, "", s{n + 1}) <body = {inner}>'
+    with pytest.raises(ReadError, match="the limit of 500 nodes"):
+        imported(parsed(f"four = Constant <value_int = 4> ()  s8 = Neg(x)  {body}  y = Neg(t8)"))
+
+
+def test_functions_cannot_multiply_without_end():
     header = '<domain: "own", opset_import: ["own": 1, "": 19]>'
     levels = [f"{header} F{n} (a) => (c) {{ b = own.F{n + 1}(a)  c = own.F{n + 1}(b) }}" for n in range(25)]
-    with pytest.raises(ReadError, match="the limit of 500 nodes"):
+    with pytest.raises(ReadError, match="the limit of 100,000 nodes"):
         imported(
             parsed(
                 "y = own.F0(x)", functions=f"{' '.join(levels)} {header} F25 (a) => (c) {{ c = Identity(a) }}"

@@ -78,6 +78,7 @@ class Walker:
 
     def run_main(self, inputs: Mapping[str, Any]) -> list[Any]:
         self._inputs = inputs
+        self._limit_nodes(self._written_out(self._model.graph.node, {}, 0))
         with self.blamed(Location(self.source)):
             return self._graph(self._model.graph, inputs, _Scope({}, opsets_of(self._model.opset_import)))
 
@@ -135,7 +136,21 @@ class Walker:
     def _count(self, node: onnx.NodeProto, location: Location) -> None:
         self.kinds[location] = node.op_type
         self._conversions += 1
-        if self._conversions > MAX_CONVERSIONS:
+        self._limit_nodes(self._conversions)
+
+    def _written_out(self, nodes: Sequence[onnx.NodeProto], sizes: dict[Any, int], depth: int) -> int:
+        """Counts the nodes of each call beforehand, since converting that many would take long."""
+        total = len(nodes)
+        for node in nodes:
+            key = domain_of(node.domain), node.op_type, node.overload
+            if key in self._functions and key not in sizes and depth <= MAX_NESTING:
+                sizes[key] = 0  # a function that calls itself is refused for its depth
+                sizes[key] = self._written_out(self._functions[key].node, sizes, depth + 1)
+            total += sizes.get(key, 0)
+        return total
+
+    def _limit_nodes(self, count: int) -> None:
+        if count > MAX_CONVERSIONS:
             raise ReadError(
                 f"{self.source}: written out, the model passes the limit of {MAX_CONVERSIONS:,} nodes"
             )

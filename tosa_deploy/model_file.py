@@ -15,11 +15,12 @@ from tosa_deploy.formats.c_array import holds_model_array, read_model_array
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import resolve_shapes
-from tosa_deploy.model_options import ModelOptions, check_options, fixed_values, import_options, in_own_names
+from tosa_deploy.model_options import ModelOptions, check_options, import_options, in_own_names
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
+    from tosa_deploy.comparator.caveats import Caveat
     from tosa_deploy.comparator.comparison import Comparison
     from tosa_deploy.comparator.tolerance import Tolerance
     from tosa_deploy.comparator.vectors import Vectors
@@ -105,16 +106,37 @@ class ModelFile:
         vectors: "Vectors",
         tolerance: "Tolerance",
         optimize: Optimize | None,
+        against_source: bool = False,
     ) -> "Comparison":
         """`model` is what `load_on` gave."""
         from tosa_deploy.comparator.comparison import compare
 
-        result = compare(model, device, vectors, tolerance, self.optimize(optimize))
+        mode, is_source = self.optimize(optimize), device == "source"
+        if against_source or (is_source and not (vectors.outputs or vectors.states)):
+            from tosa_deploy.comparator.against_source import compare_with_source
+
+            result = compare_with_source(model, device, vectors, tolerance, mode)
+        else:
+            result = compare(model, device, vectors, tolerance, mode)
+            has_goldens = vectors.outputs and not vectors.outputs.is_simulated
+            if result.agrees and not (has_goldens or is_source):
+                result = replace(result, caveats=[*result.caveats, *self._import_caveats()])
         if result.agrees and (device.startswith("npu:") or (self.package and self.package.target.npu)):
             from tosa_deploy.package.loading import npu_caveats
 
             return replace(result, caveats=[*npu_caveats(self.package, model), *result.caveats])
         return result
+
+    @property
+    def source_record(self) -> "dict[str, Any] | None":
+        """What the package that it came from says of its import."""
+        package = self.package or self.former_package
+        return package.manifest.get("source") if package else None
+
+    def _import_caveats(self) -> "list[Caveat]":
+        from tosa_deploy.comparator.caveats import about_import
+
+        return about_import(self.source_record, is_imported=self.graph.origin is not None)
 
 
 def model_name(path: PathLike) -> str:
@@ -136,6 +158,8 @@ def open_model(path: PathLike, **options: Unpack[ModelOptions]) -> ModelFile:
         from tosa_deploy.package import read_package
 
         package = read_package(content, source)
+        for note in package.manifest.get("source", {}).get("notes", ()):
+            log.info("%s: %s", source, note)
         return ModelFile(source, package.graph, package).choose(**options)
     if imported := _import(kind, content, source, in_own_names(options)):
         return _from_import(imported, source, in_own_names(options))
@@ -147,7 +171,7 @@ def _from_import(imported: "Imported", source: str, options: ModelOptions) -> Mo
 
     for note in imported.notes:
         log.info("%s: %s", source, note)
-    graph = replace(imported.graph, origin=SourceLink.of(imported, fixed_values(options)))
+    graph = replace(imported.graph, origin=SourceLink.of(imported, import_options(options)))
     left: ModelOptions = {**options, "shapes": None, "fix": None}
     return ModelFile(source, graph, imported=imported).choose(**left)
 

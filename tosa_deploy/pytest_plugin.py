@@ -104,6 +104,7 @@ class SuiteCase(pytest.Item):
         self._runner, self._entry, self._devices = runner, entry, devices
 
     def runtest(self) -> None:
+        from tosa_deploy.comparator.caveats import IMPORT_UNCHECKED
         from tosa_deploy.regression.runner import Job
         from tosa_deploy.report.comparison import caveats_text
         from tosa_deploy.report.suite import failure_text
@@ -117,7 +118,8 @@ class SuiteCase(pytest.Item):
             pytest.fail(failure_text(outcome), pytrace=False)
         if not outcome.proven:
             pytest.skip(f"{self.name} is unproven: {caveats_text(outcome.caveats)}")
-        for caveat in outcome.caveats:
+        # Every .tflite model has that one, and under `-W error` it would fail suites that passed with 0.1.0.
+        for caveat in (one for one in outcome.caveats if one.code != IMPORT_UNCHECKED):
             self.warn(pytest.PytestWarning(f"{self.name}: {caveat.message}"))
 
     def reportinfo(self) -> tuple[Path, int, str]:

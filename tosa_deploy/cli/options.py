@@ -187,7 +187,7 @@ def add_device(parser: ArgumentParser, default: str | None) -> None:
         metavar="D",
         default=default,
         action="store" if default else "append",
-        help="sim, ref, host, qemu:BOARD, gdb://HOST:PORT, a serial port or a pyserial URL "
+        help="sim, ref, source, host, qemu:BOARD, gdb://HOST:PORT, a serial port or a pyserial URL "
         + (f"(default: {default})" if default else "(may be repeated; default: the suite's own)"),
     )
     group.add_argument("--baud", type=positive_number, default=115200, help="(default: 115200)")

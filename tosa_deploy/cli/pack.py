@@ -20,6 +20,7 @@ def pack(options: Namespace) -> int:
             expected=options.expected or None,
             optimize=options.optimize,
             vela_options=options.vela_option,
+            source_check=options.source_check,
             dump_passes=options.dump_passes,
             **input_options(options),
         )

@@ -136,6 +136,12 @@ def _add_pack_command(commands: Commands) -> None:
         metavar="OPTION",
         help="passed to Vela, as in --vela-option=--memory-mode=Shared_Sram; may be repeated",
     )
+    pack.add_argument(
+        "--no-source-check",
+        dest="source_check",
+        action="store_false",
+        help="do not hold a .tflite or ONNX model's goldens to its own runtime",
+    )
     options.add_optimize(pack)
     options.add_dump_passes(pack)
     options.add_target(pack)
@@ -160,6 +166,13 @@ def _add_device_commands(commands: Commands) -> None:
         "compare kws.tosa --device /dev/ttyACM0 --random 10",
     )
     options.add_tensor_files(compare, "--expected", "the right outputs (default: the simulator's)")
+    compare.add_argument(
+        "--against",
+        type=str.lower,
+        choices=("sim", "source"),
+        default="sim",
+        help="source holds the device to a .tflite or ONNX file's own runtime (default: sim)",
+    )
     options.add_failures(compare)
     profile = _command(
         commands,

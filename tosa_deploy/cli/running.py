@@ -28,6 +28,7 @@ def compare(options: Namespace) -> int:
         **_arguments(options),
         **_judging(options),
         expected=options.expected or None,
+        against=options.against,
         failures=options.failures,
         layers=output.has_page,
     )

@@ -1,8 +1,8 @@
 """What a comparison in which nothing differs still does not show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,7 @@ NPU_IDLE = Caveat("npu-not-run", "nothing ran on the NPU: a CPU computed the who
 STREAMS_DIFFER = Caveat(
     "streams-differ", "the package's program does not hold the command streams of its parts", "failure"
 )
+IMPORT_UNCHECKED = "import-not-checked"
 
 
 def has_no_number(arrays: Sequence[Array]) -> bool:
@@ -66,6 +67,20 @@ def about_outputs(outputs: Sequence[Values]) -> Iterator[Caveat]:
     if constant := [name for name in never_vary(outputs) if name not in only_nan]:
         subject = "the outputs" if constant == names else listed("output", constant)
         yield Caveat("never-varies", f"{subject} never varied")
+
+
+def about_import(record: Mapping[str, Any] | None, is_imported: bool) -> list[Caveat]:
+    """The simulator and a device run the same graph, so their agreeing says nothing of how it was made.
+
+    `record` is what a package's manifest says of its source.
+    """
+    if is_imported:
+        return [Caveat(IMPORT_UNCHECKED, "the import was not checked (--against source checks it)")]
+    if record and not record["checked"]:
+        return [Caveat(IMPORT_UNCHECKED, "the import was not checked when the model was packed")]
+    if record and record["result"] == "differs":
+        return [Caveat("import-differs", f"the import differs from {record['runtime']}")]
+    return []
 
 
 def listed(role: str, names: Sequence[str]) -> str:

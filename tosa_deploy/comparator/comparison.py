@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tosa_deploy.comparator import caveats
 from tosa_deploy.comparator.caveats import Caveat
@@ -19,6 +19,9 @@ from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import slots
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Element
+
+if TYPE_CHECKING:
+    from tosa_deploy.comparator.source_operators import SourceDifference
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +40,16 @@ class TensorCheck:
     against: str
     invocation: int
     verdict: Verdict
-    wrong_invocations: int
+    wrong: Sequence[int]
+    """The invocations."""
     passes_zeros: bool
     """In every invocation."""
+    largest_error: float
+    """In any invocation."""
+
+    @property
+    def wrong_invocations(self) -> int:
+        return len(self.wrong)
 
     @property
     def passed(self) -> bool:
@@ -54,6 +64,7 @@ class Comparison:
     tolerance: Tolerance
     checks: Sequence[TensorCheck]
     caveats: Sequence[Caveat] = ()
+    source_difference: "SourceDifference | None" = None
 
     @property
     def agrees(self) -> bool:
@@ -100,6 +111,12 @@ def judge_run(
     return judge.comparison(results, with_outputs)
 
 
+def with_caveats(graph: Graph, comparison: Comparison) -> Comparison:
+    """For one whose checks have come to pass since it was made."""
+    judge = _Judge(graph, comparison.device, comparison.vectors, comparison.tolerance, "speed")
+    return replace(comparison, caveats=list(judge.caveats(comparison.results, comparison.checks)))
+
+
 class _Judge:
     def __init__(
         self, graph: Graph, device: str, vectors: Vectors, tolerance: Tolerance, optimize: Optimize
@@ -119,7 +136,7 @@ class _Judge:
 
     def comparison(self, results: Results, with_outputs: bool) -> Comparison:
         checks = [*(self._outputs(results) if with_outputs else ()), *self._state(results)]
-        found = list(self._caveats(results, checks)) if all(check.passed for check in checks) else []
+        found = list(self.caveats(results, checks)) if all(check.passed for check in checks) else []
         return Comparison(self._device, self._vectors, results, self._tolerance, checks, found)
 
     def _outputs(self, results: Results) -> list[TensorCheck]:
@@ -152,6 +169,8 @@ class _Judge:
         given, checks = self._vectors.states, []
         for variable in self._graph.variables:
             is_given = given is not None and any(variable.name in state for state in given.values.values())
+            if variable.name in results.hidden and not is_given:
+                continue
             expected = given.values if given and is_given else dict(enumerate(self.simulated.states[1:]))
             tensor = variable.as_tensor()
             verdicts = {
@@ -187,7 +206,7 @@ class _Judge:
             self._last_noise = index, Noise(self._graph, self._vectors.inputs[index], results.states[index])
         return self._last_noise[1]
 
-    def _caveats(self, results: Results, checks: Sequence[TensorCheck]) -> Iterator[Caveat]:
+    def caveats(self, results: Results, checks: Sequence[TensorCheck]) -> Iterator[Caveat]:
         runs = {"output": results.outputs, "variable": results.states[1:]}
         compared = [one[check.name] for check in checks for one in runs[check.role] if check.name in one]
         # Whoever gives one operator its expected results may well be testing that it makes NaN.
@@ -226,4 +245,5 @@ def _summary(role: Role, tensor: Tensor, against: str, verdicts: dict[int, Verdi
     wrong = [index for index, verdict in verdicts.items() if not verdict.passed]
     shown = wrong[0] if wrong else max(verdicts, key=lambda index: verdicts[index].max_error)
     passes_zeros = all(verdict.passes_zeros for verdict in verdicts.values())
-    return TensorCheck(role, tensor.name, against, shown, verdicts[shown], len(wrong), passes_zeros)
+    largest = max(verdict.max_error for verdict in verdicts.values())
+    return TensorCheck(role, tensor.name, against, shown, verdicts[shown], wrong, passes_zeros, largest)

@@ -39,13 +39,15 @@ class Results:
     outputs: list[Values]
     states: list[Values]
     """Before the first invocation, then after each. A variable that has no value yet is left out."""
+    hidden: frozenset[str] = frozenset()
+    """The variables that are left out because the device cannot show them."""
 
 
 def execute(model: Model, vectors: Vectors) -> Results:
     set_state(model, vectors.initial_state)
     if not model.graph.variables:
         return Results(model.run_many(vectors.inputs), [{}] * (len(vectors.inputs) + 1))
-    results = Results([], [_read_state(model)])
+    results = Results([], [_read_state(model)], model.hidden_variables)
     for index, inputs in enumerate(vectors.inputs):
         try:
             results.outputs.append(model.run(inputs))
@@ -64,7 +66,8 @@ def set_state(model: Model, state: Values) -> None:
 
 
 def _read_state(model: Model) -> Values:
-    return {name: value for name in model.state if (value := model.state.get(name)) is not None}
+    shown = (name for name in model.state if name not in model.hidden_variables)
+    return {name: value for name in shown if (value := model.state.get(name)) is not None}
 
 
 def read_initial_state(file: Source, graph: Graph) -> Values:

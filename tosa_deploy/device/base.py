@@ -114,6 +114,8 @@ class Model(ABC):
 
     package_path: str | None = None
     """The package whose own command streams it runs."""
+    hidden_variables: frozenset[str] = frozenset()
+    """Those that the device has, but can neither show nor set."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

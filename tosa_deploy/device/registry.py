@@ -28,6 +28,7 @@ BUILT_IN = {
     "ref": "Arm's reference model, from tosa-tools",
     **{board.name: board.summary for board in BOARDS},
     **{f"npu:{name}": "our model of that NPU, beside the host's firmware" for name in _USUAL_NPUS},
+    "source": "a .tflite or ONNX file's own runtime",
 }
 """The devices that need no hardware, with a few words on each."""
 
@@ -89,6 +90,10 @@ def open_device(
         from tosa_deploy.device.simulator import SimulatorDevice
 
         return SimulatorDevice()
+    if key == "source":
+        from tosa_deploy.device.source import SourceDevice
+
+        return SourceDevice()
     if key == "ref":
         from tosa_deploy.device.reference import ReferenceDevice
 

@@ -7,7 +7,7 @@ from typing import Self
 from tosa_deploy.graph.model import Origin
 from tosa_deploy.graph.ports import StatePair
 from tosa_deploy.graph.values import slots
-from tosa_deploy.importers.imported import Counterpart, Imported
+from tosa_deploy.importers.imported import Counterpart, Imported, ImportOptions
 from tosa_deploy.spec.elements import Array
 
 
@@ -16,6 +16,8 @@ class SourceLink(Origin):
     imported: Imported
     folded: Mapping[str, Array]
     """The inputs that the importer made constants, by the source's names."""
+    shapes: Mapping[str, Sequence[int]]
+    """Those that the importer was given."""
     inputs: Sequence[str]
     """The source's other inputs, in its order. This and what follows have the graph's names."""
     outputs: Sequence[str]
@@ -25,10 +27,10 @@ class SourceLink(Origin):
     pairs: Sequence[StatePair] = ()
 
     @classmethod
-    def of(cls, imported: Imported, folded: Mapping[str, Array]) -> Self:
+    def of(cls, imported: Imported, options: ImportOptions) -> Self:
         graph = imported.graph
         inputs, outputs = ([one.name for one in slots(side)] for side in (graph.inputs, graph.outputs))
-        return cls(imported, folded, inputs, outputs, imported.counterparts)
+        return cls(imported, options.fixed, options.shapes, inputs, outputs, imported.counterparts)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         def new(name: str) -> str:

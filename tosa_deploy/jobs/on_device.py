@@ -38,6 +38,7 @@ def compare(
     seed: int = 0,
     quantize: bool = False,
     expected: Tensors | None = None,
+    against: str = "sim",
     state: Tensors | None = None,
     expected_state: Tensors | None = None,
     save_state: PathLike | None = None,
@@ -58,10 +59,11 @@ def compare(
     stimulus = as_stimulus(inputs, random, seed, quantize, expected, state, expected_state)
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)
     file.protect(save_state)
+    against_source = stimulus.is_against_source(against)
     mode, vectors = file.optimize(optimize), stimulus.gather(file, DEFAULT_RANDOM)
     with using(device, for_device, target) as opened:
         loaded = file.load_on(opened, mode)
-        comparison = file.compare(loaded, opened.name, vectors, tolerance, mode)
+        comparison = file.compare(loaded, opened.name, vectors, tolerance, mode, against_source)
         _save_state(save_state, file.runnable, comparison.results)
         explanation = Explanation()
         if layers or not comparison.agrees:
@@ -152,5 +154,9 @@ def run(
 
 
 def _save_state(path: PathLike | None, graph: Graph, results: Results) -> None:
+    if path and results.hidden:
+        raise UsageError(
+            f"cannot save the state: this device does not show the variable '{min(results.hidden)}'"
+        )
     if path:
         write_state(path, graph.variables, Invocations(results.states[-1:], stacked=False))

@@ -3,16 +3,19 @@
 import os
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, Unpack
 
 from tosa_deploy import package
+from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, file_name, write_file
 from tosa_deploy.jobs.arguments import ModelLike, TargetLike, Tensors, as_model, as_stimulus
 from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult
 from tosa_deploy.model_file import ModelFile, model_name
 from tosa_deploy.model_options import ModelOptions
+from tosa_deploy.package.container import Manifest
 from tosa_deploy.package.goldens import WrongGoldensError
 from tosa_deploy.spec.cores import Optimize
 
@@ -32,11 +35,13 @@ def pack(
     optimize: Optimize | None = None,
     vela_options: Sequence[str] = (),
     dump_passes: PathLike | None = None,
+    source_check: bool = True,
     **options: Unpack[ModelOptions],
 ) -> PackResult:
     """Check, compile and bundle a model with golden vectors. Without `output`, nothing is written.
 
     Raises CheckError if it does not fit the target, and MismatchError if it does not give `expected`.
+    An imported model must also give what its own runtime does, if that is installed.
     """
     if (form := str(emit).lower()) not in ("package", "c"):
         raise UsageError(f"cannot emit '{emit}'; choose from package, c")
@@ -62,6 +67,7 @@ def pack(
             seed=seed,
             vela_options=_words(vela_options) or (_stored_options(file) if target is None else ()),
             dump_passes=dump_passes,
+            source=partial(_source_record, file, source_check),
         )
     except WrongGoldensError as error:
         raise MismatchError(CompareResult(file.path, error.comparison)) from None
@@ -81,6 +87,14 @@ def _stored_options(file: ModelFile) -> Sequence[str]:
     package = file.package or file.former_package
     options: str | list[str] = package.manifest.get("npu", {}).get("vela_options") or [] if package else []
     return _words(options)
+
+
+def _source_record(file: ModelFile, is_wanted: bool, inputs: list[Values]) -> Manifest | None:
+    if file.graph.origin is None:
+        return file.source_record
+    from tosa_deploy.package.source_check import check_import
+
+    return check_import(file.runnable, inputs, is_wanted)
 
 
 def _words(options: Sequence[str]) -> Sequence[str]:

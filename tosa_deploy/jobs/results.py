@@ -117,6 +117,7 @@ class CompareResult(Result):
             )
             for one in comparison.checks
         ]
+        self.first_wrong_source_operator: str | None = self._explanation.source_operator(comparison)
         wrong = self._explanation.layers and self._explanation.layers.first_wrong
         self.first_wrong_layer: WrongLayer | None = (
             WrongLayer(wrong.step, self._explanation.culprits(wrong), wrong.tensor.name, wrong.npu_part)

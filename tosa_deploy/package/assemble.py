@@ -1,10 +1,10 @@
-"""Makes a package. The same graph, target and options always give the same bytes."""
+"""Makes a package. The same graph, target, options and source runtime always give the same bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tosa_deploy.checker import check_runnable
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
-from tosa_deploy.comparator.vectors import Vectors
+from tosa_deploy.comparator.vectors import Values, Vectors
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
@@ -34,10 +34,12 @@ def pack(
     seed: int = 0,
     vela_options: Sequence[str] = (),
     dump_passes: PathLike | None = None,
+    source: Callable[[list[Values]], Manifest | None] = lambda inputs: None,
 ) -> bytes:
     """The package of a prepared graph. Raises CheckError if the graph does not fit the target.
 
     The goldens are made from `vectors`, or else from `seed`. Empty vectors give a package without any.
+    `source` is given their inputs, and says where the graph came from.
     """
     if target.npu and (named := accelerator_in(vela_options)):
         target = retargeted(target, named)
@@ -69,6 +71,8 @@ def pack(
             fitted.plan, backend_for(target), optimize, proof, bool(judge), files
         )
     description["memory"] = fitted.memory
+    if origin := source(golden.inputs):
+        description["source"] = origin
     description["golden"] = {
         "invocations": len(golden.inputs),
         "outputs_from": outputs_from,

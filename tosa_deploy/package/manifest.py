@@ -92,8 +92,22 @@ def check_programs(manifest: Record, files: Collection[str]) -> None:
     _require_counts(program, "version", "kernel_abi", "arena_bytes")
     _require_counts(manifest.require_record("memory"), "program_bytes", "arena_bytes")
     manifest.require_record("memory").get("fast_bytes", int)
+    if "source" in manifest.content:
+        _check_source(manifest.require_record("source"))
     if "npu" in manifest.content:
         _check_npu(manifest.require_record("npu"), files)
+
+
+def _check_source(source: Record) -> None:
+    source.require("notes", list)
+    source.strings("notes")
+    if not source.require("checked", bool):
+        source.require("reason", str)
+        return
+    source.require("runtime", str)
+    source.require("result", str)
+    if source.require_amount("max_error", float) > sys.float_info.max:
+        source.fail("`max_error` must be a finite number")
 
 
 def _check_npu(npu: Record, files: Collection[str]) -> None:

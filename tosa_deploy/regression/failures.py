@@ -29,6 +29,16 @@ class Explanation:
     command: str | None = None
     """Shows the mismatch again, from the files in `folder`."""
 
+    def source_operator(self, comparison: Comparison) -> str | None:
+        """For an imported model, the first of its own operators that is wrong."""
+        if comparison.source_difference:
+            return comparison.source_difference.operator
+        if self.layers and self.layers.graph.origin and (wrong := self.layers.first_wrong):
+            from tosa_deploy.comparator.source_operators import source_operator
+
+            return source_operator(self.layers.graph, wrong.tensor)
+        return None
+
     def culprits(self, layer: Layer) -> Sequence[Operator]:
         return self.reproducer.operators if self.reproducer else layer.operators
 
@@ -46,6 +56,8 @@ def explain(
     """
     invocation, tolerance = comparison.first_wrong_invocation or 0, comparison.tolerance
     layers = reproducer = None
+    if device.name == "source":  # It has no layers of ours, and could not run a reproducer.
+        return Explanation()
     try:
         layers = follow_layers(
             model, comparison.vectors.inputs[invocation], comparison.results.states[invocation], tolerance

@@ -182,7 +182,9 @@ class SuiteRunner:
     def _run(self, job: Job, device: Device) -> Outcome:
         entry, vectors = job.entry, job.vectors
         model = job.file.load_on(device, entry.optimize)
-        comparison = job.file.compare(model, device.name, vectors, entry.tolerance, entry.optimize)
+        comparison = job.file.compare(
+            model, device.name, vectors, entry.tolerance, entry.optimize, entry.against_source
+        )
         profile, explanation = None, Explanation()
         if isinstance(device, BoardDevice):
             set_state(model, vectors.initial_state)

@@ -40,6 +40,14 @@ class Stimulus(Generic[Given]):
     expected: Sequence[Given] = ()
     expected_state: Given | None = None
 
+    def is_against_source(self, against: str) -> bool:
+        """`against` is what the user gave."""
+        if (name := str(against).lower()) not in ("sim", "source"):
+            raise UsageError(f"cannot compare against '{against}'; choose from sim, source")
+        if name == "source" and (self.expected or self.expected_state):
+            raise UsageError("compare either against the source or against expected values, not both")
+        return name == "source"
+
     def gather(self, model: ModelFile, default_random: int | None) -> Vectors:
         """With no inputs named: the package's goldens, or else `default_random` random invocations."""
         graph = model.runnable

@@ -34,6 +34,7 @@ _MODEL_KEYS = (
     "state",
     "expected",
     "expected_state",
+    "against",
     "labels",
     "classes",
     "raw_type",
@@ -64,6 +65,7 @@ class Entry:
     data: DataSet | None = None
     """How to read the inputs, if they are labelled."""
     min_accuracy: float | None = None
+    against_source: bool = False
 
     def budget(self, device: str) -> dict[str, float]:
         return {**self.budgets.get(None, {}), **self.budgets.get(device, {})}
@@ -125,6 +127,7 @@ def _read_entry(record: Record, folder: Path, devices: Sequence[str], conditions
         conditions,
         _read_data_set(record, folder, stimulus),
         record.get("min_accuracy", float),
+        record.parsed(stimulus.is_against_source, record.get("against", str) or "sim"),
     )
 
 

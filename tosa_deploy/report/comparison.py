@@ -99,6 +99,7 @@ def comparison_data(comparison: Comparison, explanation: Explanation) -> Json:
         "invocations": len(comparison.vectors.inputs),
         "tensors": tensors,
         "first_wrong_layer": _layer_data(wrong, explanation.culprits(wrong)) if wrong else None,
+        "first_wrong_source_operator": explanation.source_operator(comparison),
         "reproducer": reproducer,
     }
 
@@ -118,7 +119,12 @@ def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator
     if comparison.agrees:
         return
     yield from (Note(_mismatch(check)) for check in comparison.checks if not check.passed)
+    if difference := comparison.source_difference:
+        yield Heading(f"First source operator that differs, in invocation {difference.invocation}")
+        facts = [("operator", difference.operator), ("result", f"'{difference.tensor}'")]
+        yield Facts([*facts, ("error", _statistics(difference.verdict))])
     if explanation.layers and (wrong := explanation.layers.first_wrong):
+        source = None if difference else explanation.source_operator(comparison)
         operators = explanation.culprits(wrong)
         yield Heading(f"First wrong layer, in invocation {comparison.first_wrong_invocation}")
         part = []
@@ -131,10 +137,13 @@ def mismatch_parts(comparison: Comparison, explanation: Explanation) -> Iterator
             [
                 *part,
                 *((operator.name, str(operator.location)) for operator in operators),
+                *([("in the source", source)] if source else ()),
                 ("result", f"'{wrong.tensor.name}' {wrong.tensor.type_text}, at step {wrong.step}"),
                 ("error", _statistics(wrong.verdict)),
             ]
         )
+    elif difference:
+        yield Note("The simulator gives that from the source's own operands, so the import is what differs.")
     elif explanation.layers:
         yield Note(
             "Layer by layer, the device agrees with the simulator. So the expected values are wrong,\n"

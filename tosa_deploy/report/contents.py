@@ -88,7 +88,18 @@ def _package_parts(path: str, manifest: Manifest, footprint: "Footprint | None" 
             ("total RAM", f"{footprint.ram_bytes:,} bytes, and the stack"),
             ("self-test", f"{footprint.selftest_bytes:,} more bytes of flash, if it is called"),
         ]
+    if source := manifest.get("source"):
+        facts.append(("import", _import_text(source)))
     return [Facts(facts), *(_npu_parts(manifest["npu"]) if "npu" in manifest else ())]
+
+
+def _import_text(source: Manifest) -> str:
+    if not source["checked"]:
+        return f"not checked: {source['reason']}"
+    if source["result"] == "equal":
+        return f"equal to {source['runtime']} on the goldens"
+    how = "differs from" if source["result"] == "differs" else "within rounding of"
+    return f"{how} {source['runtime']} on the goldens, with results up to {source['max_error']:.3g} apart"
 
 
 def _npu_parts(npu: Manifest) -> list[Part]:

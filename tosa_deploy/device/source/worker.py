@@ -1,0 +1,136 @@
+"""The script that holds a runtime. It answers pickled requests, and owes nothing to the rest of tosa-deploy.
+
+Each runtime is set to its plainest kernels, since the optimized ones round otherwise.
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Port = tuple[str, list[int], Any]
+"""A name, a shape in which an open extent is -1, and a NumPy type."""
+
+
+class TfliteMicro:
+    def __init__(self, content: bytes, traced: Sequence[int]) -> None:
+        from tflite_micro import runtime
+
+        config = runtime.InterpreterConfig
+        self._traced, self._graph = traced, runtime.schema_fb.Model.GetRootAsModel(content, 0).Subgraphs(0)
+        self._interpreter = runtime.Interpreter.from_bytes(
+            content,
+            arena_size=1 << 29,  # Only what is used is ever touched.
+            intrepreter_config=config.kPreserveAllTensors if traced else config.kAllocationRecording,
+        )
+
+    def inputs(self) -> list[Port]:
+        ports = []
+        for index in range(self._graph.InputsLength()):
+            name = self._graph.Tensors(self._graph.Inputs(index)).Name() or b""
+            details = self._interpreter.get_input_details(index)
+            ports.append((name.decode(errors="replace"), list(details["shape"]), details["dtype"]))
+        return ports
+
+    def run(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        for index, (values, (name, shape, _)) in enumerate(zip(inputs, self.inputs(), strict=True)):
+            if values.size != np.prod(shape):
+                raise ValueError(f"it cannot give input '{name}' another shape")
+            self._interpreter.set_input(values.reshape(shape), index)
+        self._interpreter.invoke()
+        outputs = [self._interpreter.get_output(index) for index in range(self._graph.OutputsLength())]
+        return outputs, [self._interpreter.GetTensor(index, 0)["tensor_data"] for index in self._traced]
+
+
+class LiteRt:
+    def __init__(self, content: bytes, traced: Sequence[int]) -> None:
+        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+        self._traced, self._is_allocated = traced, False
+        self._interpreter = Interpreter(
+            model_content=content,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+            experimental_preserve_all_tensors=bool(traced),
+        )
+        self._inputs = self._interpreter.get_input_details()
+
+    def inputs(self) -> list[Port]:
+        return [(one["name"], list(one["shape"]), one["dtype"]) for one in self._inputs]
+
+    def run(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        interpreter, given = self._interpreter, list(zip(self._inputs, inputs, strict=True))
+        if not self._is_allocated:
+            for port, values in given:
+                if tuple(port["shape"]) != values.shape:
+                    interpreter.resize_tensor_input(port["index"], values.shape)
+            interpreter.allocate_tensors()
+            self._is_allocated = True
+        for port, values in given:
+            interpreter.set_tensor(port["index"], values)
+        interpreter.invoke()
+        outputs = [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+        return outputs, [interpreter.get_tensor(index) for index in self._traced]
+
+
+class OnnxRuntime:
+    def __init__(self, content: bytes, traced: Sequence[str]) -> None:
+        import onnx
+        import onnxruntime
+
+        model = onnx.load_model_from_string(content)
+        self._outputs, self._traced = [one.name for one in model.graph.output], list(traced)
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(traced) - set(self._outputs))
+        # An input with a default is left out, unless it is given: then it is among `defaults`.
+        defaults = {one.name for one in model.graph.initializer}
+        self._ports = sorted(model.graph.input, key=lambda port: port.name in defaults)
+        self._types = [
+            onnx.helper.tensor_dtype_to_np_dtype(one.type.tensor_type.elem_type) for one in self._ports
+        ]
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        # Without this, its uint8 kernels saturate on some x86 processors.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        onnxruntime.disable_telemetry_events()
+        self._session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+
+    def inputs(self) -> list[Port]:
+        shapes = [[one.dim_value or -1 for one in port.type.tensor_type.shape.dim] for port in self._ports]
+        return list(zip([port.name for port in self._ports], shapes, self._types, strict=True))
+
+    def run(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        feed = {
+            port.name: values for port, values in zip(self._ports, inputs, strict=True) if values is not None
+        }
+        names = list(dict.fromkeys([*self._outputs, *self._traced]))
+        results = dict(zip(names, self._session.run(names, feed), strict=True))
+        return [results[name] for name in self._outputs], [results[name] for name in self._traced]
+
+
+def main() -> None:
+    # The runtimes print as they please, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    kind: Any = {"tflite-micro": TfliteMicro, "ai-edge-litert": LiteRt, "onnxruntime": OnnxRuntime}[
+        sys.argv[1]
+    ]
+    runtime = None
+    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined,union-attr,unused-ignore]
+        request, *arguments = pickle.load(sys.stdin.buffer)
+        try:
+            if request == "open":
+                runtime = kind(*arguments)
+            answer = (None, runtime.inputs() if request == "open" else runtime.run(*arguments))  # type: ignore[union-attr]
+        except Exception as error:  # Each runtime has exceptions of its own, with no common base.
+            answer = (str(error) or type(error).__name__, None)  # type: ignore[assignment]
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Holds an imported graph to its source's own runtime on a package's goldens, and says how that went."""
+
+import hashlib
+import logging
+from contextlib import closing
+
+from tosa_deploy.comparator.against_source import compare_with
+from tosa_deploy.comparator.tolerance import Tolerance
+from tosa_deploy.comparator.vectors import Values, Vectors
+from tosa_deploy.device.simulator import SimulatorDevice, SimulatorModel
+from tosa_deploy.device.source import NoRuntimeError, SourceModel
+from tosa_deploy.errors import DeviceError
+from tosa_deploy.graph import Graph
+from tosa_deploy.importers.source_link import SourceLink
+from tosa_deploy.package.container import Manifest
+from tosa_deploy.package.goldens import WrongGoldensError
+from tosa_deploy.sim.custom import can_simulate
+
+log = logging.getLogger(__name__)
+
+
+def check_import(graph: Graph, inputs: list[Values], is_wanted: bool) -> Manifest:
+    """The manifest's `source`. Raises WrongGoldensError for a difference that no note warns of."""
+    assert isinstance(graph.origin, SourceLink)
+    imported = graph.origin.imported
+    record: Manifest = {
+        "format": imported.format,
+        "sha256": hashlib.sha256(imported.content).hexdigest(),
+        "notes": list(imported.notes),
+        "checked": False,
+    }
+    if not is_wanted:
+        return record | {"reason": "the check was turned off"}
+    if not inputs or not can_simulate(graph):
+        return record | {"reason": "the simulator could not make goldens"}
+    try:
+        with closing(SourceModel(graph)) as source:
+            simulator = SimulatorModel(graph)
+            comparison = compare_with(
+                source, simulator, SimulatorDevice.name, Vectors(inputs), Tolerance(), "speed"
+            )
+    except (NoRuntimeError, DeviceError) as cause:
+        return record | {"reason": str(cause).removeprefix(f"{graph.source}: ")}
+    # A .tflite model's notes are all about values, such as those of hybrid layers or of --approximate.
+    if not comparison.agrees and not (imported.format == "tflite" and imported.notes):
+        log.warning(
+            "--no-source-check packs %s although it differs from %s", graph.source, source.runtime.title
+        )
+        raise WrongGoldensError(comparison)
+    checks = [one for one in comparison.checks if one.against == source.runtime.title]
+    error = max((one.largest_error for one in checks), default=0.0)
+    if differs := not comparison.agrees or comparison.source_difference is not None:
+        place = f", first at {comparison.source_difference.operator}" if comparison.source_difference else ""
+        log.warning("%s differs from %s%s", graph.source, source.runtime.title, place)
+    return record | {
+        "checked": True,
+        "runtime": source.runtime.title,
+        "runtime_version": source.runtime.version,
+        "invocations": len(inputs),
+        "result": "differs" if differs else "rounding" if error else "equal",
+        "max_error": error,
+    }

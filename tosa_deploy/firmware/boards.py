@@ -73,10 +73,7 @@ BOARDS = (
         CORES["host"],
         ("host/td_host_windows.c" if sys.platform == "win32" else "host/td_host.c",),
     ),
-    _mps("cortex-m0plus", "Cortex-M0+ code, with unaligned accesses trapped", "mps2-an385", "an386.ld"),
     _mps("cortex-m4", "Cortex-M4 with the DSP extension", "mps2-an386", "an386.ld"),
-    _mps("cortex-m7", "Cortex-M7 with the DSP extension", "mps2-an500", "an500.ld"),
-    _mps("cortex-m33", "Cortex-M33 with the DSP extension", "mps2-an505", "an505.ld"),
     _mps("cortex-m55", "Cortex-M55 with Helium", "mps3-an547", "an547.ld", 2048 * _MIB),
     Board(
         "qemu:stm32f405",
@@ -100,6 +97,9 @@ BOARDS = (
             SharedRam(128 * _MIB, link_offset=32 * _MIB),
         ),
     ),
+    _mps("cortex-m0plus", "Cortex-M0+ code, with unaligned accesses trapped", "mps2-an385", "an386.ld"),
+    _mps("cortex-m7", "Cortex-M7 with the DSP extension", "mps2-an500", "an500.ld"),
+    _mps("cortex-m33", "Cortex-M33 with the DSP extension", "mps2-an505", "an505.ld"),
 )
 
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("scratch")
 
 FAULTS = {
     "portable/td_map_int.c": ("a.i > b.i ? a.i : b.i", "a.i > b.i ? b.i : a.i"),
-    "portable/td_map_float.c": ("result.f = a.f - b.f", "result.f = (a.f - b.f) * 1.01f"),
+    "fused/td_quad.h": ("TD_LANE_DIFFERENCE(x, y) (x - y)", "TD_LANE_DIFFERENCE(x, y) ((x - y) * 1.01f)"),
     "fused/td_scalar_depthwise.c": ("[channel] * (w)[1]", "[channel] * -127"),
 }
 

@@ -73,7 +73,7 @@ def test_a_sigmoid(board, is_tanh, multiplier, shift):
 def test_a_board_without_the_kernel_gets_the_operators(graph, name):
     program = compile_graph(graph, missing=[KERNELS[name]])
     assert len(program.steps) >= 5
-    assert all(kernel.id < 76 for kernel in program.kernels)
+    assert KERNELS[name] not in program.kernels
 
 
 @pytest.mark.parametrize("length", [10, 511, 1001, 4000])

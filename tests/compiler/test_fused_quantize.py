@@ -84,7 +84,7 @@ def test_a_value_in_between_that_is_an_output_is_kept():
     scaled = builder.op("MUL", builder.input("x", (8,), "fp32"), np.float32([2]))
     builder.output(scaled, "scaled")
     builder.output(builder.op("CAST", scaled, result="int8"), "y")
-    assert kernels(builder.build()) == ["mul_float", "cast_to_int"]
+    assert kernels(builder.build()) == ["float_binary", "cast_to_int"]
 
 
 @pytest.mark.parametrize("zero_point", [None, 3])
@@ -93,5 +93,5 @@ def test_compressed_weights_are_restored_by_the_compiler(board, zero_point):
     weights = dequantize(builder, builder.constant(np.arange(-128, 128, dtype=np.int8)), zero_point)
     builder.output(builder.op("ADD", builder.input("x", (256,), "fp32"), weights), "y")
     graph = builder.build()
-    assert kernels(graph) == ["add_float"]
+    assert kernels(graph) == ["float_binary"]
     assert_same_bits(board, graph, np.zeros(256, np.float32))

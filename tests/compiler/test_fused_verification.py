@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.layers import Network
 from tests.support.listings import listing_of
+from tests.support.new_programs import float_graphs
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import pipeline
 from tosa_deploy.device.registry import open_device
@@ -26,6 +27,7 @@ def _graphs():
     yield Network(0, (1, 6, 6, 6)).depthwise(2, **ORDINARY).graph()
     yield Network(0, (1, 6, 6, 6)).depthwise(1, **ORDINARY).graph()
     yield Network(0, (1, 6, 6, 3), "int16").convolution(5, **ORDINARY).graph()
+    yield from (graph for graph in float_graphs() if len(listing_of(graph, "portable").calls) == 1)
     yield Network(0, (1, 7, 7, 6)).pool("MAX_POOL2D", (3, 3), (2, 2)).graph()
     yield Network(0, (2, 3, 3, 6)).matmul().graph()
 
@@ -52,7 +54,7 @@ def _damaged(call):
 @pytest.mark.parametrize(
     ("name", "core", "kernels"),
     [
-        ("host", "portable", range(128, 135)),
+        ("host", "portable", [*range(96, 107), *range(128, 135)]),
         pytest.param(
             "qemu:cortex-m4",
             "dsp",

@@ -96,7 +96,7 @@ def test_every_board_gives_the_hosts_values(board):
         builder.output(builder.op("CAST", builder.op("CAST", tensor, result=element), result="fp32"))
     graph = builder.build()
     with open_device(board) as device:
-        results = device.load(graph).run({"x": x})
+        results = device.load(graph, "none").run({"x": x})
     np.testing.assert_equal(list(results.values()), Loaded(graph).run(x))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tests.support.cases import cases
 from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.layers import RECIPES
-from tests.support.new_programs import integer_graphs
+from tests.support.new_programs import float_graphs, integer_graphs
 from tests.support.random_models import random_model
 from tests.support.runtime import build
 from tests.support.shared import MODELS, ROOT, conformance_operators, needs_shared
@@ -64,6 +64,7 @@ def seed_programs():
     graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
     graphs += [
         *integer_graphs(),
+        *float_graphs(),
         with_float_ends(),
         with_a_local_bound(),
         quantizer(5, 0.1, 3),

@@ -5,6 +5,7 @@ A new kernel needs a graph here that reaches it. A float graph must be exact in 
 
 from functools import cache
 
+from tests.support.float_networks import FloatNetwork, float_inputs
 from tests.support.layers import Network, layer_inputs
 from tests.support.stored_programs import StoredProgram, stored_programs
 from tosa_deploy.compiler import compile_graph
@@ -22,7 +23,19 @@ def integer_graphs():
         yield Network(seed, (1, 6, 5, 8)).depthwise(1, (5, 2), **PLAIN).graph()
 
 
+def float_graphs():
+    for element, hybrid in (("fp32", False), ("fp32", True), ("fp16", False)):
+        for shape in ((1, 6, 7, 21), (1, 7, 3, 3)):
+            yield FloatNetwork(0, shape, element, hybrid).convolution(21, (3, 3), (1, 1)).activated().graph()
+        yield FloatNetwork(1, (1, 1, 1, 150), element, hybrid).convolution(21, (1, 1), (1, 1)).graph()
+        yield FloatNetwork(2, (1, 4, 5, 21), element, hybrid).depthwise((3, 3), (1, 1)).limited().graph()
+        for kind in () if hybrid else ("pool", "matmul", "binary", "reduction"):
+            yield getattr(FloatNetwork(3, (1, 5, 3, 21), element), kind)().activated().graph()
+
+
 def graphs_and_inputs():
+    for graph in float_graphs():
+        yield graph, [float_inputs(graph, 0)]
     for graph in integer_graphs():
         yield graph, layer_inputs(graph, 0)
 

@@ -142,6 +142,21 @@ DEQUANTIZE = Struct(_FILE, "dequantize_params", width=U32, scale=F32, zero_point
 
 NPU = Struct("kernels/fused/td_npu.c", "npu_params", fast_bytes=U32, tensor_offsets=Repeated(U32))
 
+# ---- Fused floats ----
+
+BOUNDS = Struct("kernels/fused/td_quad.h", "td_bounds", minimum=F32, maximum=F32, mode=U32)
+FLOAT_LAYER = Struct(
+    "kernels/fused/td_float.h", "td_float_layer", window=WINDOW, out_channels=U32, bounds=BOUNDS, option=U32
+)
+FLOAT_MATMUL = Struct(
+    "kernels/fused/td_float_convolution.c", "float_matmul_params",
+    batch=U32, rows=U32, depth=U32, columns=U32, bounds=BOUNDS,
+)  # fmt: skip
+FLOAT_BINARY = Struct(
+    "kernels/fused/td_float_binary.c", "float_binary_params",
+    axes=Repeated(BINARY_AXIS, 4), width=I32, operation=I32, bounds=BOUNDS,
+)  # fmt: skip
+
 # ---- Helium ----
 
 _FILE = "kernels/helium/td_mve_window.h"
@@ -189,6 +204,7 @@ MVE_MATMUL = Struct(
 _CONVOLUTIONS = "CONV2D CONV3D DEPTHWISE_CONV2D TRANSPOSE_CONV2D MATMUL"
 _COPIES = "CONCAT PAD RESHAPE REVERSE SLICE TILE TRANSPOSE IDENTITY CONST VARIABLE_READ VARIABLE_WRITE"
 _LAYERS = "CONV2D DEPTHWISE_CONV2D TRANSPOSE_CONV2D MATMUL"
+_FLOAT_LAYERS = "CONV2D DEPTHWISE_CONV2D MATMUL"
 _POOLS = "AVG_POOL2D MAX_POOL2D REDUCE_MAX"
 _SUMS = "ADD SUB RESCALE CLAMP"
 _MVE_PRODUCTS = "CONV2D MATMUL RESCALE CLAMP"
@@ -197,7 +213,7 @@ _DSP: tuple[BackendName, ...] = ("dsp",)
 _HELIUM: tuple[BackendName, ...] = ("helium",)
 
 _TABLE = (
-    # 1-127: one operator.
+    # 1-95: one operator.
     Kernel(1, "custom", CUSTOM, "CUSTOM"),
     Kernel(2, "jump", JUMP, "COND_IF WHILE_LOOP"),
     Kernel(3, "require_written", None, "VARIABLE_READ"),
@@ -278,6 +294,18 @@ _TABLE = (
     Kernel(93, "fused_truncate", None, ""),
     Kernel(94, "fused_exact_quantize", EXACT_QUANTIZE, ""),
     Kernel(95, "fused_sigmoid", SIGMOID, ""),
+    # 96-127: fused floats.
+    Kernel(96, "fp32_convolution", FLOAT_LAYER, _FLOAT_LAYERS),
+    Kernel(97, "hybrid_convolution", FLOAT_LAYER, _FLOAT_LAYERS),
+    Kernel(98, "fp16_convolution", FLOAT_LAYER, _FLOAT_LAYERS),
+    Kernel(99, "fp32_depthwise", FLOAT_LAYER, "DEPTHWISE_CONV2D"),
+    Kernel(100, "hybrid_depthwise", FLOAT_LAYER, "DEPTHWISE_CONV2D"),
+    Kernel(101, "fp16_depthwise", FLOAT_LAYER, "DEPTHWISE_CONV2D"),
+    Kernel(102, "fp32_matmul", FLOAT_MATMUL, "MATMUL"),
+    Kernel(103, "fp16_matmul", FLOAT_MATMUL, "MATMUL"),
+    Kernel(104, "float_pool", FLOAT_LAYER, f"{_POOLS} REDUCE_SUM"),
+    Kernel(105, "float_binary", FLOAT_BINARY, "ADD SUB MUL CLAMP"),
+    Kernel(106, "hybrid_dense", FLOAT_LAYER, _FLOAT_LAYERS),
     # 128-191: fused.
     Kernel(128, "fused_convolution", LAYER, _LAYERS),
     Kernel(129, "fused_depthwise", LAYER, "DEPTHWISE_CONV2D"),

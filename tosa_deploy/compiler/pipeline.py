@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.compiler.backends import KERNEL_SETS
-from tosa_deploy.compiler.backends.portable import NEEDED_KERNELS
+from tosa_deploy.compiler.backends.portable import needed_kernel
 from tosa_deploy.compiler.emit.listing_text import listing_text
 from tosa_deploy.compiler.emit.notes import describe
 from tosa_deploy.compiler.emit.serialize import serialize
@@ -23,7 +23,6 @@ from tosa_deploy.compiler.memory.relocation import relocate
 from tosa_deploy.compiler.passes import (
     crops,
     excerpts,
-    float_clamps,
     fold,
     fuse,
     histories,
@@ -54,12 +53,12 @@ PASSES: dict[str, Pass] = {
     "fuse-layers": fuse.fuse_layers,
     "prune": prune.prune_channels,
     "fuse-elementwise": fuse.fuse_elementwise,
+    "fuse-floats": fuse.fuse_floats,
     "views": views.make_views,
     "crops": crops.make_crops,
     "drop-unused": unused.drop_unused,
     "join-depthwise": mixed_depthwise.join_depthwise,
     "histories": histories.shift_histories,
-    "split-float-clamps": float_clamps.split_float_clamps,
     "lines": lines.fit_lines,
     "strips": strips.run_in_strips,
     "order": order.order_for_peak,
@@ -91,8 +90,7 @@ def compile_graph(
     """
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
-    unusable = [kind for kind, kernel in NEEDED_KERNELS.items() if kernel in missing]
-    entry = run_passes(graph, Options(optimize, unusable), watch)
+    entry = run_passes(graph, Options(optimize, lambda node: needed_kernel(node) not in missing), watch)
     listing = lower(entry, graph.variables, KERNEL_SETS[backend].without(missing), optimize)
     listing = pin_operands(listing)
     if listing.pins and all("portable" in kernel.backends for kernel in listing.kernels):

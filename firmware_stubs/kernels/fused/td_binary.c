@@ -3,10 +3,9 @@
 
 #define RUN 4096 /* elements between polls */
 
-bool td_binary_verify(const td_call *call)
+bool td_binary_walk_fits(const td_call *call)
 {
     const td_binary *p = call->params;
-    if (!td_has(call, 2, 1, sizeof *p) || (p->width != 1 && p->width != 2)) return false;
     uint32_t count = 1;
     for (int axis = 0; axis < TD_BINARY_RANK; axis++) count = td_times(count, p->axes[axis].extent);
     if (!td_holds(&call->outputs[0], count, p->width)) return false;
@@ -16,9 +15,17 @@ bool td_binary_verify(const td_call *call)
             last += (uint64_t)(p->axes[axis].extent - 1) * p->axes[axis].strides[side];
         }
         if (last >= INT32_MAX || !td_holds(&call->inputs[side], (uint32_t)last + 1, p->width)) return false;
-        if (p->axes[0].strides[side] > 1 || !td_scale_fits(&p->inputs[side].scale)) return false;
+        if (p->axes[0].strides[side] > 1) return false;
     }
-    return td_narrowing_fits(&p->output);
+    return true;
+}
+
+bool td_binary_verify(const td_call *call)
+{
+    const td_binary *p = call->params;
+    return td_has(call, 2, 1, sizeof *p) && (p->width == 1 || p->width == 2) && td_binary_walk_fits(call) &&
+           td_scale_fits(&p->inputs[0].scale) && td_scale_fits(&p->inputs[1].scale) &&
+           td_narrowing_fits(&p->output);
 }
 
 td_status td_binary_run(const td_call *call, td_binary_row *row)

@@ -54,6 +54,9 @@ typedef void td_binary_row(const td_binary *binary, const void *a, const void *b
 
 bool td_binary_verify(const td_call *call);
 bool td_linear_verify(const td_call *call);
+
+/* These two need only `axes` and `width`, so they serve any parameters that start with those. */
+bool td_binary_walk_fits(const td_call *call);
 td_status td_binary_run(const td_call *call, td_binary_row *row);
 
 static inline bool td_scale_fits(const td_scale *scale)

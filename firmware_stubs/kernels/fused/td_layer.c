@@ -8,14 +8,19 @@ static bool axis_is_sound(const td_axis *axis)
            td_times(axis->kernel, axis->dilation) <= MAX_REACH && axis->size <= MAX_REACH;
 }
 
-bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels)
+bool td_window_is_held(const td_call *call, const td_window *window, uint32_t out_channels)
 {
     const td_axis *rows = &window->rows, *columns = &window->columns;
     uint32_t inputs = td_times4(window->batch, rows->size, columns->size, window->channels);
     uint32_t outputs = td_times4(window->batch, rows->out, columns->out, out_channels);
-    return (window->width == 1 || window->width == 2) && axis_is_sound(rows) && axis_is_sound(columns) &&
+    return axis_is_sound(rows) && axis_is_sound(columns) &&
            td_holds(&call->inputs[0], inputs, window->width) &&
            td_holds(&call->outputs[0], outputs, window->width);
+}
+
+bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels)
+{
+    return (window->width == 1 || window->width == 2) && td_window_is_held(call, window, out_channels);
 }
 
 bool td_layer_fits(const td_call *call, uint32_t inputs)

@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     td_axis rows, columns;
     uint32_t batch, channels;
-    uint32_t width; /* bytes in an input or output element: 1 or 2 */
+    uint32_t width; /* bytes in an input or output element */
 } td_window;
 
 /* The shift is stored less 32: it is then what the high word of the product is shifted by. */
@@ -68,6 +68,9 @@ typedef struct {
 /* ---- For `verify` ---- */
 
 /* True if the window's positions cannot overflow, and the first input and output hold what it covers. */
+bool td_window_is_held(const td_call *call, const td_window *window, uint32_t out_channels);
+
+/* The same, and that the data is int8 or int16. */
 bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels);
 
 /* td_has, then td_window_fits for parameters that are a td_layer. Scratch memory is optional. */

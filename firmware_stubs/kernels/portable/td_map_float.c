@@ -22,6 +22,9 @@ static const td_lane_types any_lanes = {load, store};
 static int32_t to_int(float value, uint32_t type)
 {
     if (type == TD_BOOL) return value != 0;
+    if (td_abs(value) < 0x1p22f) { /* the sum has no fraction bits, so it does the rounding */
+        return td_saturate((int32_t)(td_bits(value + 0x1.8p23f) - td_bits(0x1.8p23f)), type);
+    }
     if (td_is_nan(value)) return 0;
     if (td_abs(value) >= 0x1p31f) return td_saturate(value < 0 ? INT32_MIN : INT32_MAX, type);
     return td_saturate((int32_t)td_round(value), type);

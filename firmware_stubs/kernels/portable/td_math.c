@@ -16,10 +16,16 @@
 /* Coefficients run from the highest power down. */
 #define POLYNOMIAL(X, COEFFICIENTS) polynomial(X, COEFFICIENTS, sizeof COEFFICIENTS / sizeof(float))
 
-static float polynomial(float x, const float *coefficients, size_t count)
+#if defined(__clang__) || __GNUC__ >= 8
+#define TD_UNROLL_TERMS _Pragma("GCC unroll 9")
+#else
+#define TD_UNROLL_TERMS
+#endif
+
+static inline float polynomial(float x, const float *coefficients, size_t count)
 {
     float sum = coefficients[0];
-    for (size_t i = 1; i < count; i++) sum = sum * x + coefficients[i];
+    TD_UNROLL_TERMS for (size_t i = 1; i < count; i++) sum = sum * x + coefficients[i];
     return sum;
 }
 
@@ -63,11 +69,14 @@ float td_rsqrt(float x)
 float td_exp(float x)
 {
     static const float series[] = {1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2};
-    if (!(x < 89)) return x * INFINITE;
-    if (x < -104) return 0;
-    float k = td_round(x * (float)(1 / LN2));
+    bool is_moderate = td_abs(x) < 80;
+    if (!is_moderate && !(x < 89)) return x * INFINITE;
+    if (!is_moderate && x < -104) return 0;
+    float shifted = x * (float)(1 / LN2) + 0x1.8p23f; /* has no fraction bits, so the sum does the rounding */
+    float k = shifted - 0x1.8p23f;
     float r = x - k * LN2_HIGH - k * LN2_LOW;
     float near_one = 1 + (r + r * r * POLYNOMIAL(r, series));
+    if (is_moderate) return td_from_bits(td_bits(near_one) + (td_bits(shifted) << 23));
     int32_t half = (int32_t)k / 2; /* 2^k itself may be out of range */
     return near_one * power_of_two(half) * power_of_two((int32_t)k - half);
 }

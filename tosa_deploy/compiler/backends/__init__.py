@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from tosa_deploy.compiler.abi import Kernel
-from tosa_deploy.compiler.backends import dsp, helium, portable, scalar
+from tosa_deploy.compiler.backends import dsp, floats, helium, portable, scalar
 from tosa_deploy.compiler.calls import Call, Lowerings
 from tosa_deploy.compiler.ir import Node
 from tosa_deploy.spec.cores import BackendName
@@ -35,7 +35,7 @@ class KernelSet:
 
 
 KERNEL_SETS: dict[BackendName, KernelSet] = {
-    "portable": KernelSet([scalar.LOWERINGS, *portable.TABLES], free_scratch=512),
-    "dsp": KernelSet([dsp.LOWERINGS, *portable.TABLES], free_scratch=2048),
+    "portable": KernelSet([scalar.LOWERINGS, floats.WITHOUT_VECTORS, *portable.TABLES], free_scratch=512),
+    "dsp": KernelSet([dsp.LOWERINGS, floats.WITHOUT_VECTORS, *portable.TABLES], free_scratch=2048),
     "helium": KernelSet([helium.LOWERINGS, *portable.TABLES], free_scratch=512),
 }

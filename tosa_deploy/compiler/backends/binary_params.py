@@ -1,11 +1,13 @@
 """The parameters of kernels/fused/td_binary.h."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.calls import Call, Overlap
-from tosa_deploy.compiler.ir import Binary, Narrowing, Scale, Widening
+from tosa_deploy.compiler.ir import Binary, Narrowing, Node, Scale, Widening
 from tosa_deploy.compiler.ir.elementwise import Operation
+from tosa_deploy.compiler.ir.walks import Stride
 from tosa_deploy.compiler.program import width
 
 _WORD = 0xFFFFFFFF
@@ -42,16 +44,21 @@ def pack_narrowing(narrowing: Narrowing) -> bytes:
     )
 
 
+def pack_axes(axes: Sequence[Stride]) -> list[bytes]:
+    every = [*axes, *[(1, (0, 0))] * (_RANK - len(axes))]
+    return [abi.BINARY_AXIS.pack(extent=extent, strides=strides) for extent, strides in every]
+
+
+def in_place_overlaps(node: Node) -> list[Overlap]:
+    return [Overlap(side) for side, source in enumerate(node.reads) if source.size == node.writes[0].size]
+
+
 def binary_call(kernel: str, binary: Binary) -> Call:
-    axes = [*binary.axes, *[(1, (0, 0))] * (_RANK - len(binary.axes))]
     params = abi.BINARY.pack(
-        axes=[abi.BINARY_AXIS.pack(extent=extent, strides=strides) for extent, strides in axes],
+        axes=pack_axes(binary.axes),
         width=width(binary.output),
         operation=get_args(Operation).index(binary.operation),
         inputs=[pack_widening(binary.first), pack_widening(binary.second)],
         output=pack_narrowing(binary.epilogue),
     )
-    overlaps = [
-        Overlap(side) for side, source in enumerate(binary.reads) if source.size == binary.output.size
-    ]
-    return Call(abi.KERNELS[kernel], binary.reads, [binary.output], params, overlaps=overlaps)
+    return Call(abi.KERNELS[kernel], binary.reads, binary.writes, params, overlaps=in_place_overlaps(binary))

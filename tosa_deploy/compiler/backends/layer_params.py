@@ -38,13 +38,17 @@ def _requantizer(requantize: Requantize, per_channel: bool) -> bytes:
     )
 
 
-def _layer(layer: Weighted | Pool, requantizer: bytes, option: int) -> bytes:
+def pack_window(layer: Windowed) -> bytes:
     window = layer.window
     rows, columns = (abi.AXIS.pack(**vars(axis)) for axis in (window.rows, window.columns))
+    return abi.WINDOW.pack(
+        rows=rows, columns=columns, batch=window.batch, channels=window.channels, width=width(layer)
+    )
+
+
+def _layer(layer: Weighted | Pool, requantizer: bytes, option: int) -> bytes:
     return abi.LAYER.pack(
-        window=abi.WINDOW.pack(
-            rows=rows, columns=columns, batch=window.batch, channels=window.channels, width=width(layer)
-        ),
+        window=pack_window(layer),
         requantizer=requantizer,
         out_channels=layer.out_channels,
         input_zero_point=layer.input_zero_point,

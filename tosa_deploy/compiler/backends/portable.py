@@ -4,11 +4,10 @@ import numpy as np
 
 from tosa_deploy.compiler import abi, ir
 from tosa_deploy.compiler.abi import KERNELS
-from tosa_deploy.compiler.backends import generic
+from tosa_deploy.compiler.backends import floats, generic
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.binary_params import binary_call, pack_narrowing, pack_widening
 from tosa_deploy.compiler.backends.generic.movement import copy, crop, shift, transpose
-from tosa_deploy.compiler.backends.generic.products import float_layer
 from tosa_deploy.compiler.backends.generic.windows import fourier
 from tosa_deploy.compiler.backends.npu import npu_calls
 from tosa_deploy.compiler.calls import Call, Lowerings, Overlap
@@ -140,8 +139,6 @@ _EVERY_NODE: Lowerings = {
     ir.Generic: lambda node, _: generic.LOWERINGS[node.operator.name](node.operator),
     ir.Convolution: lambda node, _: [_convolution(node)],
     ir.Depthwise: lambda node, _: [_depthwise(node)],
-    ir.FloatConvolution: lambda node, _: float_layer(node),
-    ir.FloatDepthwise: lambda node, _: float_layer(node),
     ir.Pool: lambda node, _: [pool(node)],
     ir.Matmul: lambda node, _: [matmul(node)],
     ir.Binary: lambda node, _: [_binary(node)],
@@ -164,12 +161,16 @@ _EVERY_NODE: Lowerings = {
     ir.Spread: lambda node, _: [_spread(node)],
 }
 
-TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, _EVERY_NODE)
-"""The best first. But for the nodes of NEEDED_KERNELS, the last needs only kernels that every release has."""
+TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, floats.LOWERINGS, _EVERY_NODE)
+"""The best first. But for the nodes that need one, the last needs only kernels that every release has."""
 
-NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
+_NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
     ir.ExactQuantize: KERNELS["fused_exact_quantize"],
     ir.Sigmoid: KERNELS["fused_sigmoid"],
     ir.Truncate: KERNELS["fused_truncate"],
 }
-"""For a device that lacks one of these kernels, the operators of its node stay as they are."""
+
+
+def needed_kernel(node: ir.Node) -> abi.Kernel | None:
+    """The kernel, newer than 0.1.0, without which the node cannot be lowered."""
+    return floats.float_kernel(node) if type(node) in floats.LOWERINGS else _NEEDED_KERNELS.get(type(node))

@@ -15,7 +15,15 @@ from tosa_deploy.compiler.ir.elementwise import (
     Truncate,
     Widening,
 )
-from tosa_deploy.compiler.ir.floats import FloatConvolution, FloatDepthwise, FloatEpilogue, FloatWeighted
+from tosa_deploy.compiler.ir.floats import (
+    FloatBinary,
+    FloatConvolution,
+    FloatDepthwise,
+    FloatEpilogue,
+    FloatMatmul,
+    FloatPool,
+    FloatWeighted,
+)
 from tosa_deploy.compiler.ir.layers import (
     Axis,
     Convolution,
@@ -59,9 +67,12 @@ __all__ = [
     "Dequantize",
     "ExactQuantize",
     "Excerpt",
+    "FloatBinary",
     "FloatConvolution",
     "FloatDepthwise",
     "FloatEpilogue",
+    "FloatMatmul",
+    "FloatPool",
     "FloatWeighted",
     "Generic",
     "Group",

@@ -1,11 +1,14 @@
-"""Convolutions of fp32 or fp16 data. Their constants have the data's type."""
+"""Layers and element-wise groups of fp32 or fp16 data. They may sum in any order, and do so in fp32."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from math import inf
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf, prod
+from typing import Literal, Self
 
 from tosa_deploy.compiler.ir.layers import Windowed
-from tosa_deploy.compiler.ir.nodes import size_faults
+from tosa_deploy.compiler.ir.nodes import Node, size_faults
+from tosa_deploy.compiler.ir.walks import Stride, cut_walk, matching_operands
+from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array
 
 
@@ -21,26 +24,24 @@ class FloatEpilogue:
 
 @dataclass(frozen=True, eq=False)
 class FloatWeighted(Windowed):
-    """output = epilogue(sum(input * weights) + bias). Padding adds nothing."""
+    """output = epilogue(sum(input * weights) * scales + bias). Padding adds nothing."""
 
     weights: Array
+    """Of the data's type, or int8 for fp32 data."""
     bias: Array
-    """One value, or one for each output channel."""
+    """One for each output channel."""
     epilogue: FloatEpilogue
-
-    @property
-    def depth(self) -> int:
-        """The input channels under each output channel."""
-        return self.window.channels
+    scales: Array | None = None
+    """For int8 weights, one for each output channel."""
 
     @property
     def out_channels(self) -> int:
-        return self.weights.size // (self.window.taps * self.depth)
+        return len(self.bias)
 
     def faults(self) -> Iterator[str]:
         yield from super().faults()
-        if self.bias.size != 1:
-            yield from size_faults(bias=(self.bias.size, self.out_channels))
+        depth = self.window.channels if isinstance(self, FloatConvolution) else 1
+        yield from size_faults(weights=(self.weights.size, self.out_channels * self.window.taps * depth))
 
 
 class FloatConvolution(FloatWeighted):
@@ -48,8 +49,61 @@ class FloatConvolution(FloatWeighted):
 
 
 class FloatDepthwise(FloatWeighted):
-    """`weights` is [kernel row, kernel column, input channel, multiplier]."""
+    """`weights` is [kernel row, kernel column, channel, 1]. There are at least four channels."""
+
+
+@dataclass(frozen=True, eq=False)
+class FloatPool(Windowed):
+    kind: Literal["average", "maximum", "sum", "maximum of numbers"]
+    """The last ignores NaN."""
+    epilogue: FloatEpilogue
+
+
+@dataclass(frozen=True, eq=False)
+class FloatPair(Node):
+    first: Tensor
+    second: Tensor
+    output: Tensor
+    epilogue: FloatEpilogue
 
     @property
-    def depth(self) -> int:
-        return 1
+    def reads(self) -> Sequence[Tensor]:
+        return self.first, self.second
+
+    @property
+    def writes(self) -> Sequence[Tensor]:
+        return (self.output,)
+
+
+@dataclass(frozen=True, eq=False)
+class FloatMatmul(FloatPair):
+    """[batch, rows, depth] times [batch, depth, columns]. There are at least four columns."""
+
+    batch: int
+    rows: int
+    depth: int
+    columns: int
+
+    def faults(self) -> Iterator[str]:
+        return size_faults(
+            first=(self.first.size, self.batch * self.rows * self.depth),
+            second=(self.second.size, self.batch * self.depth * self.columns),
+            output=(self.output.size, self.batch * self.rows * self.columns),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FloatBinary(FloatPair):
+    operation: Literal["ADD", "SUB", "MUL"]
+    axes: Sequence[Stride]
+    """At most four, innermost first: an extent, and each operand's stride along it."""
+
+    def faults(self) -> Iterator[str]:
+        return size_faults(output=(self.output.size, prod(extent for extent, _ in self.axes)))
+
+    def matching_reads(self, row: int) -> Sequence[Tensor]:
+        return matching_operands(self.reads, self.axes, row)
+
+    def on_parts(self, parts: Mapping[Tensor, Tensor]) -> Self:
+        first, second, output = (parts.get(tensor, tensor) for tensor in (*self.reads, self.output))
+        return replace(self, first=first, second=second, output=output, axes=cut_walk(self.axes, output.size))

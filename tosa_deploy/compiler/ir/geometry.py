@@ -7,8 +7,10 @@ import numpy as np
 from tosa_deploy.compiler.ir.floats import FloatConvolution, FloatWeighted
 from tosa_deploy.compiler.ir.layers import Axis, Convolution, Depthwise, Weighted, Window, Windowed
 
+_DENSE = Convolution | FloatConvolution
 
-def lengthen_runs(layer: Weighted) -> Weighted:
+
+def lengthen_runs(layer: Weighted | FloatWeighted) -> Weighted | FloatWeighted:
     """Makes the runs of adjacent bytes and the rows of pixels as long as they can be."""
     if isinstance(layer, Depthwise) and layer.window.channels == 1:
         layer = as_dense(layer)
@@ -17,14 +19,14 @@ def lengthen_runs(layer: Weighted) -> Weighted:
     for _ in range(2):
         columns = window.columns
         is_whole = columns == Axis(columns.size, 1, columns.size)
-        if is_whole and (isinstance(layer, Convolution) or columns.size == 1):
+        if is_whole and (isinstance(layer, _DENSE) or columns.size == 1):
             window = Window(1, Axis(window.batch, window.batch), window.rows, window.channels * columns.size)
     if window.is_pointwise:
         window = Window(1, Axis(1, 1), Axis(window.pixels, window.pixels), window.channels)
     if window == layer.window:
         return layer
     shape = (window.rows.kernel, window.columns.kernel, window.channels)
-    weights = layer.weights.reshape((-1, *shape) if isinstance(layer, Convolution) else (*shape, -1))
+    weights = layer.weights.reshape((-1, *shape) if isinstance(layer, _DENSE) else (*shape, -1))
     return replace(layer, window=window, weights=weights)
 
 
@@ -36,7 +38,7 @@ def upright(layer: Windowed) -> Windowed:
     window = replace(window, rows=window.columns, columns=Axis(1, 1))
     if not isinstance(layer, Weighted | FloatWeighted):
         return replace(layer, window=window)
-    rows = 1 if isinstance(layer, Convolution | FloatConvolution) else 0
+    rows = 1 if isinstance(layer, _DENSE) else 0
     return replace(layer, window=window, weights=layer.weights.swapaxes(rows, rows + 1))
 
 

@@ -76,7 +76,7 @@ class Printer:
         shown = []
         for field in fields(record):
             value = getattr(record, field.name)
-            if field.name not in _NOT_ARGUMENTS and (field.default is MISSING or value != field.default):
+            if field.name not in _NOT_ARGUMENTS and not _is_default(value, field.default):
                 shown.append(("" if field.name == "input" else f"{field.name}=") + self.text(value))
         return f"{type(record).__name__}({', '.join(shown)})"
 
@@ -90,3 +90,7 @@ class Printer:
 
 def _extents(values: np.ndarray[Any, Any]) -> str:
     return "x".join(map(str, values.shape)) + " values"
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return default is not MISSING and not isinstance(value, np.ndarray) and bool(value == default)

@@ -47,11 +47,16 @@ def fuse_elementwise(body: Body, options: Options) -> list[Node]:
     return _fuse(body, ELEMENTWISE_PATTERNS, options, direction=-1)
 
 
+def fuse_floats(body: Body, options: Options) -> list[Node]:
+    """After the groups that quantize and dequantize have taken their operators."""
+    return _fuse(body, (float_layers.match_float_elementwise,), options, direction=1)
+
+
 def _fuse(body: Body, patterns: tuple[Pattern, ...], options: Options, direction: int) -> list[Node]:
     flow = Dataflow(body)
     for pattern in patterns:
         for operator in flow.free_operators[::direction]:
             node = pattern(flow, operator) if flow.is_free(operator) else None
-            if node and type(node) not in options.unusable:
+            if node and options.is_usable(node):
                 flow.replace(node)
     return flow.nodes

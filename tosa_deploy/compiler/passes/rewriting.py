@@ -1,7 +1,7 @@
 """What passes share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -17,8 +17,8 @@ class Options:
     """What a pass may depend on, beside the IR. The back end is not among them."""
 
     optimize: Optimize
-    unusable: Collection[type[Node]] = ()
-    """The kinds of node that the device has no kernel for."""
+    is_usable: Callable[[Node], bool] = lambda node: True
+    """Whether the device has a kernel for a pattern's node. If not, its operators stay as they are."""
 
 
 def rewrite_each(nodes: Sequence[Node], kind: type[_Kind], rewrite: Callable[[_Kind], Node]) -> list[Node]:

@@ -10,7 +10,6 @@ from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic.operands import Lowering, require_types, type_code
 from tosa_deploy.compiler.calls import Call
-from tosa_deploy.compiler.ir import FloatDepthwise, FloatEpilogue, FloatWeighted
 from tosa_deploy.compiler.limits import FLOATS, UnsupportedError
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
@@ -108,21 +107,6 @@ def _depthwise(operator: Operator) -> list[Call]:
     weights = operator.inputs[1]
     axes = _axes(operator, weights.shape[:2])
     return _convolve(operator.inputs, operator.outputs[0], _depthwise_weights(weights), axes)
-
-
-def float_layer(layer: FloatWeighted) -> list[Call]:
-    """Without its epilogue."""
-    assert layer.epilogue == FloatEpilogue()
-    window, element = layer.window, layer.input.element
-    weights, bias = (
-        Tensor("constant", values.shape, element, values) for values in (layer.weights, layer.bias)
-    )
-    layout = _depthwise_weights(weights) if isinstance(layer, FloatDepthwise) else _dense_weights(weights)
-    axes = [
-        _Axis(a.size, a.out, a.kernel, a.stride, a.dilation, a.pad) for a in (window.rows, window.columns)
-    ]
-    sizes = window.batch, window.channels, layer.out_channels
-    return _convolve([layer.input, weights, bias], layer.output, layout, axes, sizes)
 
 
 def _matmul(operator: Operator) -> list[Call]:

@@ -34,15 +34,18 @@ def match_layer(flow: Dataflow, operator: Operator) -> Node | None:
     matcher = _MATCHERS.get(operator.name)
     if matcher is None or operator.inputs[0].element not in _SUMS:
         return None
-    match = _Match(flow, operator)
+    return complete(Match(flow, operator), matcher)
+
+
+def complete(match: "Match", matcher: Callable[["Match"], Node]) -> Node | None:
     try:
         node = matcher(match)
-    except _MismatchError:
+    except MismatchError:
         return None
     layer = node.nodes[0] if isinstance(node, Group) else node
     if isinstance(layer, Windowed) and not _is_within_reach(layer.window):
         return None
-    return replace(node, operators=flow.ordered(match.operators))
+    return replace(node, operators=match.flow.ordered(match.operators))
 
 
 def _is_within_reach(window: Window) -> bool:
@@ -52,11 +55,11 @@ def _is_within_reach(window: Window) -> bool:
     )
 
 
-class _MismatchError(Exception):
+class MismatchError(Exception):
     """The operators are not a layer that the fused kernels can run."""
 
 
-class _Match:
+class Match:
     """Grows from one operator, at both ends."""
 
     def __init__(self, flow: Dataflow, operator: Operator) -> None:
@@ -68,7 +71,7 @@ class _Match:
     def constant(self, tensor: Tensor) -> Array:
         values = self.flow.constant(tensor)
         if values is None:
-            raise _MismatchError
+            raise MismatchError
         return values
 
     def scalar(self, tensor: Tensor) -> int:
@@ -86,12 +89,12 @@ class _Match:
 
     def take(self, path: list[Operator]) -> Operator:
         if not path:
-            raise _MismatchError
+            raise MismatchError
         self.operators += path
         self.output = path[-1].outputs[0]
         return path[-1]
 
-    def take_bias(self, channels: int) -> Array:
+    def take_bias(self, channels: int, dtype: type = np.int64) -> Array:
         """A constant that is added to each channel of the sums."""
         path = self.peek("ADD")
         if path:
@@ -99,8 +102,8 @@ class _Match:
             values = self.flow.constant(path[-1].inputs[path[-1].inputs[0] is sums])
             if values is not None and (values.size == 1 or _is_per_channel(values, sums, channels)):
                 self.take(path)
-                return np.broadcast_to(values.ravel(), channels).astype(np.int64)
-        return np.zeros(channels, np.int64)
+                return np.broadcast_to(values.ravel(), channels).astype(dtype)
+        return np.zeros(channels, dtype)
 
     def take_clamps(self) -> tuple[int, int]:
         limits = np.iinfo(self.output.element.dtype)
@@ -112,7 +115,7 @@ class _Match:
 
     def take_requantize(self, channels: int) -> Requantize:
         if self.output.element is not _SUMS[self.input.element]:
-            raise _MismatchError
+            raise MismatchError
         rescale = self.take(self.peek("RESCALE"))
         multipliers, shifts = (self.constant(tensor).astype(np.int64) for tensor in rescale.inputs[1:3])
         if (
@@ -122,7 +125,7 @@ class _Match:
             or multipliers.min() < 0
             or not 2 <= shifts.min() <= shifts.max() <= 62
         ):
-            raise _MismatchError
+            raise MismatchError
         scale32 = bool(rescale.attrs["scale32"])
         if not scale32 and self.output.element is Element.INT8:
             # The same scale with a wider multiplier: kernels are quickest at shifts of 32 and more.
@@ -158,8 +161,8 @@ class _Match:
         amounts = self.constant(operator.inputs[1])
         if (batch, channels) != (window.batch, window.channels):
             return None
-        rows, columns = window.rows, window.columns
-        if operator.name == "PAD" and filler is not None and self.flow.scalar(operator.inputs[2]) == filler:
+        rows, columns, padding = window.rows, window.columns, self.flow.constant(operator.inputs[2])
+        if operator.name == "PAD" and padding is not None and padding.ravel().tolist() == [filler]:
             top, left = int(amounts[2]), int(amounts[4])
         elif operator.name == "SLICE" and not amounts.any() and _can_grow(rows, height, columns, width):
             top = left = 0
@@ -197,11 +200,11 @@ def _can_grow(rows: Axis, height: int, columns: Axis, width: int) -> bool:
     )
 
 
-def _weighted(match: _Match) -> Node:
+def _weighted(match: Match) -> Node:
     operator = match.operator
     _, weight, bias, input_zp, weight_zp = operator.inputs
     if weight.element not in (Element.INT8, Element.INT4):
-        raise _MismatchError
+        raise MismatchError
     weights = match.constant(weight).astype(np.int16) - match.scalar(weight_zp)
     zero_point, channels = match.scalar(input_zp), match.output.shape[3]
     is_depthwise = operator.name == "DEPTHWISE_CONV2D"
@@ -215,16 +218,16 @@ def _weighted(match: _Match) -> Node:
     if operator.name == "TRANSPOSE_CONV2D":
         return as_phases(layer, operator.attrs["out_pad"][::2])
     if is_depthwise and product_range(layer).magnitude >= 1 << 31:
-        raise _MismatchError  # hundreds of int16 taps could overflow the kernels' 32-bit sums
+        raise MismatchError  # hundreds of int16 taps could overflow the kernels' 32-bit sums
     return layer
 
 
-def _matmul(match: _Match) -> Node:
+def _matmul(match: Match) -> Node:
     left, right, left_zp, right_zp = match.operator.inputs
     if left.element is not Element.INT8 or right.element is not Element.INT8:
-        raise _MismatchError
+        raise MismatchError
     if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
-        raise _MismatchError  # TOSA 1.1 allows other ranks, and broadcasts the batch
+        raise MismatchError  # TOSA 1.1 allows other ranks, and broadcasts the batch
     (batch, rows, depth), columns = left.shape, right.shape[2]
     left_zero, right_zero = match.scalar(left_zp), match.scalar(right_zp)
     matrix = match.flow.constant(right)
@@ -237,7 +240,7 @@ def _matmul(match: _Match) -> Node:
     return Matmul(left, right, match.output, batch, rows, depth, columns, left_zero, right_zero, requantize)
 
 
-def _pool(match: _Match) -> Node:
+def _pool(match: Match) -> Node:
     operator = match.operator
     kind: Literal["average", "maximum"] = "average" if operator.name == "AVG_POOL2D" else "maximum"
     input_zero, output_zero = map(match.scalar, operator.inputs[1:]) if kind == "average" else (0, 0)
@@ -248,18 +251,18 @@ def _pool(match: _Match) -> Node:
     return Pool(match.input, match.output, window, kind, input_zero, output_zero, *bounds)
 
 
-def _largest(match: _Match) -> Node:
+def _largest(match: Match) -> Node:
     """REDUCE_MAX is a pool whose window is the whole axis."""
     shape, axis = match.input.shape, match.operator.attrs["axis"]
     if not shape:
-        raise _MismatchError
+        raise MismatchError
     outer, count = prod(shape[:axis]), shape[axis]
     window = Window(1, Axis(1, 1), Axis(outer * count, outer, count, count), prod(shape[axis + 1 :]))
     bounds = match.take_clamps()
     return Pool(match.input, match.output, window, "maximum", 0, 0, *bounds)
 
 
-_MATCHERS: dict[str, Callable[[_Match], Node]] = {
+_MATCHERS: dict[str, Callable[[Match], Node]] = {
     "CONV2D": _weighted,
     "DEPTHWISE_CONV2D": _weighted,
     "TRANSPOSE_CONV2D": _weighted,

@@ -73,26 +73,49 @@ static TD_INLINE float td_quad_first(td_quad quad)
     return vgetq_lane_f32(quad, 0);
 }
 
+/* Between fp32 and the fp16 in the low half of each lane. The GNU assembler, in 2.40, encodes these
+ * instructions right only for q0. */
+static TD_INLINE td_quad td_quad_from_halves(uint32x4_t halves)
+{
+#if defined(__clang__)
+    return vcvtbq_f32_f16(vreinterpretq_f16_u32(halves));
+#else
+    register td_quad quad __asm__("q0") = (td_quad)halves;
+    __asm__("vcvtb.f32.f16 q0, q0" : "+w"(quad));
+    return quad;
+#endif
+}
+
+static TD_INLINE uint32x4_t td_quad_to_halves(td_quad quad)
+{
+#if defined(__clang__)
+    return vreinterpretq_u32_f16(vcvtbq_f16_f32(vreinterpretq_f16_f32(quad), quad));
+#else
+    register uint32x4_t halves __asm__("q0") = (uint32x4_t)quad;
+    __asm__("vcvtb.f16.f32 q0, q0" : "+w"(halves));
+    return halves;
+#endif
+}
+
 /* A width of 1 is for int8 weights. */
 static TD_INLINE td_quad td_quad_load(const void *from, uint32_t width)
 {
     if (width == 4) return vldrwq_f32(from);
     if (width == 1) return vcvtq_f32_s32(vldrbq_s32(from));
-    return vcvtbq_f32_f16(vreinterpretq_f16_u32(vldrhq_u32(from)));
+    return td_quad_from_halves(vldrhq_u32(from));
 }
 
 static TD_INLINE void td_quad_store(void *to, uint32_t width, td_quad quad)
 {
     if (width == 4) vstrwq_f32(to, quad);
-    else vstrhq_u32(to, vreinterpretq_u32_f16(vcvtbq_f16_f32(vreinterpretq_f16_f32(quad), quad)));
+    else vstrhq_u32(to, td_quad_to_halves(quad));
 }
 
 /* The first `count` lanes, from 1 to 3. */
 static TD_INLINE void td_quad_store_some(void *to, uint32_t width, td_quad quad, uint32_t count)
 {
-    const float16x8_t halves = vcvtbq_f16_f32(vreinterpretq_f16_f32(quad), quad);
     if (width == 4) vstrwq_p_f32(to, quad, vctp32q(count));
-    else vstrhq_p_u32(to, vreinterpretq_u32_f16(halves), vctp32q(count));
+    else vstrhq_p_u32(to, td_quad_to_halves(quad), vctp32q(count));
 }
 
 /* `a`, unless `b` is greater. A comparison with NaN is false. */

@@ -5,6 +5,9 @@ A new kernel needs a graph here that reaches it. A float graph must be exact in 
 
 from functools import cache
 
+import numpy as np
+
+from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.float_networks import FloatNetwork, float_inputs
 from tests.support.layers import Network, layer_inputs
 from tests.support.stored_programs import StoredProgram, stored_programs
@@ -34,6 +37,11 @@ def float_graphs():
 
 
 def graphs_and_inputs():
+    reals = [{"x": np.linspace(-20, 20, 321, dtype=np.float32)}]
+    yield from ((quantizer(321, 0.25, 3, ties=ties), reals) for ties in ("away", "even"))
+    yield truncation(321), reals
+    for graph in (sigmoid(100, False), sigmoid(100, True)):
+        yield graph, layer_inputs(graph, 0)
     for graph in float_graphs():
         yield graph, [float_inputs(graph, 0)]
     for graph in integer_graphs():

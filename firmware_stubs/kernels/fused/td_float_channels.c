@@ -125,7 +125,7 @@ static bool verify_float_depthwise(const td_call *call, uint32_t width, uint32_t
                                 td_times(window->rows.kernel, window->columns.kernel));
 }
 
-#define FLOAT_DEPTHWISE_KERNEL(type, width, weight_width)                                                    \
+#define FLOAT_DEPTHWISE_CALLS(type, width, weight_width)                                                     \
     FLOAT_REDUCER(type##_products_by_channel, true, FLOAT_PRODUCTS, width, weight_width, false)              \
     static bool verify_##type##_depthwise(const td_call *call)                                               \
     {                                                                                                        \
@@ -135,12 +135,14 @@ static bool verify_float_depthwise(const td_call *call, uint32_t width, uint32_t
     {                                                                                                        \
         const td_float_ending ending = td_float_layer_ending(call, weight_width);                            \
         return run_float_channels(call, type##_products_by_channel, &ending, td_in(call, 1), weight_width);  \
-    }                                                                                                        \
-    const td_kernel td_kernel_##type##_depthwise = {verify_##type##_depthwise, run_##type##_depthwise}
+    }
 
-FLOAT_DEPTHWISE_KERNEL(fp32, 4, 4);
-FLOAT_DEPTHWISE_KERNEL(hybrid, 4, 1);
-FLOAT_DEPTHWISE_KERNEL(fp16, 2, 2);
+FLOAT_DEPTHWISE_CALLS(fp32, 4, 4)
+const td_kernel td_kernel_fp32_depthwise = {verify_fp32_depthwise, run_fp32_depthwise};
+FLOAT_DEPTHWISE_CALLS(hybrid, 4, 1)
+const td_kernel td_kernel_hybrid_depthwise = {verify_hybrid_depthwise, run_hybrid_depthwise};
+FLOAT_DEPTHWISE_CALLS(fp16, 2, 2)
+const td_kernel td_kernel_fp16_depthwise = {verify_fp16_depthwise, run_fp16_depthwise};
 
 FLOAT_REDUCER(fp32_sums, true, FLOAT_SUM, 4, 0, false)
 FLOAT_REDUCER(fp32_maxima, false, FLOAT_MAXIMUM, 4, 0, false)

@@ -22,7 +22,9 @@ typedef struct {
     uint32_t width, weight_width;
 } td_float_products;
 
-extern const td_float_products td_fp32_products, td_hybrid_products, td_fp16_products;
+extern const td_float_products td_fp32_products;
+extern const td_float_products td_hybrid_products;
+extern const td_float_products td_fp16_products;
 
 /* The outputs of 1 or 4 pixels, which lie `pitch` bytes apart, in at most a block of channels from `first`
  * on. */

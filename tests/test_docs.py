@@ -14,7 +14,15 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @needs_shared
 @needs_board("qemu:cortex-m4")
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/package.md", "docs/shipping.md", "docs/audit.md", "docs/python.md"]
+    "page",
+    [
+        "README.md",
+        "docs/package.md",
+        "docs/shipping.md",
+        "docs/ethos-u.md",
+        "docs/audit.md",
+        "docs/python.md",
+    ],
 )
 def test_what_a_page_shows_runs(page, tmp_path):
     """docs/regress.md runs in test_install.py."""

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from tosa_deploy.device.npu_server import NpuServer
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.package import read_package
 from tosa_deploy.spec.npus import NPUS
+from tosa_deploy.spec.target import load_target
 
 pytestmark = pytest.mark.usefixtures("scratch", "quick_vela")
 
@@ -121,8 +123,12 @@ def test_a_changed_address_fails(device, scratch):
 
 def test_parts_of_another_graph_are_damage(device, scratch):
     content = td.pack(three_parts(), target="ethos-u55").content
-    for key, value in (("first", 1), ("count", 1 << 40)):
-        edit = lambda manifest: manifest["npu"]["parts"][0]["steps"][0].update({key: value})  # noqa: B023, E731
+    edits = [
+        lambda manifest: manifest["npu"]["parts"][0]["steps"][0].update(first=1),
+        lambda manifest: manifest["npu"]["parts"][0]["steps"][0].update(count=1 << 40),
+        lambda manifest: manifest["npu"]["parts"].reverse(),
+    ]
+    for edit in edits:
         with pytest.raises(td.ReadError, match="its parts are not those of its graph"):
             td.compare(tampered(content, scratch / "bad.tdpkg", edit=edit), device)
 
@@ -174,6 +180,9 @@ def test_what_vela_gets_wrong_is_left_to_the_cpu(device):
         return builder.op("RESCALE", product, [1 << 30], [54], result="int8")
 
     (obstacle,) = td.pack(with_a_step_between(wrapping), "p.tdpkg", "ethos-u55").manifest["npu"]["obstacles"]
+    assert not td.check(
+        with_a_step_between(wrapping), replace(load_target("ethos-u55"), cpu_fallback=False)
+    ).ok
     assert "this MUL; on our model of the NPU" in obstacle
     assert td.compare("p.tdpkg", device).proven
 
@@ -230,6 +239,20 @@ def test_a_budget_bounds_the_arena_and_the_fast_memory_each(scratch, preset):
     (scratch / "t.toml").write_text(f"base = '{preset}'\narena_bytes = 90000")
     memory = td.pack(MODELS / "vww_int8/model.tosa", target="t.toml", random=1).manifest["memory"]
     assert (memory["arena_bytes"], memory["fast_bytes"]) == (27648, 74480)
+
+
+def test_a_budget_leaves_room_for_what_lies_beside_the_workspace():
+    builder = Builder()
+    x = builder.input("x", (1, 32, 32, 4), "int8")
+    builder.output(convolve(builder, convolve(builder, convolve(builder, x, 64), 48)), "y")
+    builder.write(
+        builder.variable("kept", (20000,), "int8", initial=0), builder.constant(np.ones(20000, np.int8))
+    )
+    target = load_target("ethos-u55")
+    fastest = td.pack(builder.build(), target=target, random=1).manifest["memory"]["arena_bytes"]
+    budgeted = replace(target, arena_bytes=fastest - 1000)
+    assert td.check(builder.build(), budgeted).ok
+    assert td.pack(builder.build(), target=budgeted, random=1).manifest["memory"]["arena_bytes"] < fastest
 
 
 def test_a_package_that_is_packed_again_keeps_velas_options():

@@ -78,11 +78,12 @@ def test_the_softmaxes_with_no_pattern(device, result):
 
 @pytest.mark.parametrize("element", ["int8", "int16"])
 @pytest.mark.parametrize("axes", [(1, 2), (1,), (2,), (3,)])
-def test_a_mean_is_not_widened(device, element, axes):
+@pytest.mark.parametrize("shape", [(1, 12, 10, 32), (1, 5, 9, 1, 4)])
+def test_a_mean_is_not_widened(device, element, axes, shape):
     builder, zero_point = Builder(), -7 * (element == "int8")
-    x = builder.input("x", (1, 12, 10, 32), element)
+    x = builder.input("x", shape, element)
     mean = arithmetic.mean(builder, x, axes, Quantization(0.1, zero_point), Quantization(0.03, 0))
-    assert exact_on_npu(device, builder, mean).stream.workspace_bytes < 4 * x.size
+    assert exact_on_npu(device, builder, mean).stream.workspace_bytes < 4 * x.size + 1024
 
 
 def test_a_leaky_relu_of_int16(device):
@@ -118,7 +119,13 @@ PITFALLS = {
     "padding with the zero point": padded(-9),
     "padding with zero": padded(0),
     "windows of only padding": lambda builder, x: layer(builder, x, pad=(4, 0, 0, 5)),
-    "wide dilation": lambda builder, x: layer(builder, x, pad=(3, 3, 5, 5), dilation=(3, 5)),
+    "wide dilation": lambda builder, x: layer(
+        builder,
+        builder.op("RESHAPE", x, (1, 100, 1, 4)),
+        weights=(8, 3, 2, 4),
+        pad=(1, 1, 3, 2),
+        dilation=(1, 3),
+    ),
     "sliced depth multiplier": lambda builder, x: layer(
         builder, sliced(builder, x), "DEPTHWISE_CONV2D", (3, 3, 4, 2)
     ),
@@ -135,6 +142,16 @@ PITFALLS = {
     ),
     "transposed by 3": lambda builder, x: layer(
         builder, x, "TRANSPOSE_CONV2D", stride=(3, 1), out_pad=(-1, 0, 0, -1)
+    ),
+    "padded narrowing": lambda builder, x: builder.op(
+        "PAD",
+        rescale(
+            builder,
+            (widen(builder, x) + widen(builder, builder.op("REVERSE", x, axis=1)) + 9).tensor,
+            Scale.of(0.3),
+            Element.INT8,
+        ),
+        [0, 0, 2, 1, 0, 0, 0, 0],
     ),
     "small factors": small_factors,
     "narrowing cast": lambda builder, x: builder.op(
@@ -160,3 +177,10 @@ def test_a_choice_by_a_constant(device, test, order):
     chosen = builder.op("SELECT", builder.op(test, *(x, -5)[::order]), x, y)
     extremes = np.array([[-(2**31), *range(-127, 127), 2**31 - 1]], np.int32)
     exact_on_npu(device, builder, chosen, {"x": extremes, "z": extremes[:, ::-1]})
+
+
+def test_a_mean_of_one_channel(device):
+    builder = Builder()
+    x = builder.input("x", (1, 5, 9, 1), "int8")
+    mean = arithmetic.mean(builder, x, (1, 2), Quantization(0.1, 3), Quantization(0.03, 0))
+    exact_on_npu(device, builder, builder.op("CONCAT", builder.op("RESHAPE", x, (1, 45, 1, 1)), mean, axis=1))

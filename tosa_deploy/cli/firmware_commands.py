@@ -37,14 +37,15 @@ def export(options: Namespace) -> int:
 
 
 def serve(options: Namespace) -> int:
-    name, server = options.device, None
+    name, peripheral = options.device, None
     if options.device.strip().lower().startswith("npu:"):
         from tosa_deploy.device.npu import npu_sources
         from tosa_deploy.device.npu_server import NpuServer
 
-        server = NpuServer(NPUS[canonical_name(options.device).removeprefix("npu:")])
+        server = NpuServer(NPUS[canonical_name(name).removeprefix("npu:")])
+        peripheral = server.peripheral
         options = Namespace(**vars(options) | {"device": "host", "source": [*options.source, *npu_sources()]})
-    with Machine(_build(options), port=options.port, peripheral=server and server.peripheral) as machine:
+    with Machine(_build(options), port=options.port, peripheral=peripheral) as machine:
         print(machine.url, flush=True)
         log.info("%s is running; Ctrl-C stops it", name)
         machine.wait()

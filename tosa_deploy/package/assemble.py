@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from tosa_deploy.checker import check_runnable
-from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.comparator.vectors import Values, Vectors
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Location
@@ -17,11 +16,9 @@ from tosa_deploy.package.contents import Golden
 from tosa_deploy.package.fitting import budget_findings, compile_for_target, cpu_side, refuse
 from tosa_deploy.package.goldens import make_goldens
 from tosa_deploy.package.npu_parts import describe_parts
-from tosa_deploy.package.npu_proof import StreamJudge
+from tosa_deploy.package.npu_proof import judge_for, proof_inputs
 from tosa_deploy.records import Record
-from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.cores import Optimize
-from tosa_deploy.spec.npus import MODELLED
 from tosa_deploy.spec.target import Target, backend_for, retargeted
 
 
@@ -56,12 +53,8 @@ def pack(
     stored = read_tosa(content, graph.source or manifest.MODEL_FILE)
     manifest.restore_ports(stored, Record(description, stored.source or "the graph"))
     golden, outputs_from = make_goldens(stored, vectors, seed, optimize)
-    proof = (
-        (golden.inputs or random_inputs(stored, DEFAULT_RANDOM))
-        if target.npu and can_simulate(stored)
-        else []
-    )
-    judge = StreamJudge(stored, proof, target.npu).fault if proof and target.npu in MODELLED else None
+    proof = proof_inputs(stored, target, golden.inputs)
+    judge = judge_for(stored, target, proof)
     fitted = compile_for_target(stored, target, optimize, vela_options, dump_passes, judge)
     refuse(budget_findings(target, Location(graph.source), **fitted.memory))
     description["program"] = manifest.describe_program(fitted.program, manifest.PROGRAM_FILE)

@@ -218,7 +218,8 @@ def _add_npu(unit: Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> 
     )
     unit.define("npu", _string(npu["accelerator"]))
     unit.number(
-        "npu_fast_bytes", max((part.get("scratch_fast_bytes", 0) for part in npu["parts"]), default=0)
+        "npu_fast_bytes",
+        max((part["scratch_fast_bytes"] for part in npu["parts"] if part["unit"] == "npu"), default=0),
     )
     unit.section("For running it without the program: parts that run in order, and pass tensors by NAME.")
     unit.number("part_count", len(npu["parts"]))

@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from tosa_deploy import checker
 from tosa_deploy.compiler import Program, compile_graph, dump_to
 from tosa_deploy.device.base import runnable
-from tosa_deploy.errors import CheckError
+from tosa_deploy.errors import CheckError, RunError
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.npu_operator import is_npu_operator, stream_of
 from tosa_deploy.npu.placement import Judge, Plan, known_obstacles, plan_for_npu
 from tosa_deploy.npu.vela import VelaMissingError
+from tosa_deploy.package.npu_proof import judge_for, proof_inputs
 from tosa_deploy.spec.cores import Optimize
-from tosa_deploy.spec.npus import npu_of_payload
+from tosa_deploy.spec.npus import ALIGNMENT, npu_of_payload
 from tosa_deploy.spec.target import Target, backend_for
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,15 @@ def compile_for_target(
         if not (any(plan.compiled) and target.cpu_fallback):
             refuse(plan.obstacles)
         program = plan.deployment.compile(backend, optimize, watch=watch)
+        if target.arena_bytes is not None and program.arena_bytes > target.arena_bytes:
+            # Vela had the whole budget. Its parts must leave room for the state and the CPU's tensors.
+            beside = program.arena_bytes - max(
+                (one.stream.workspace_bytes for one in plan.compiled if one), default=0
+            )
+            if 0 < beside < target.arena_bytes:
+                smaller = replace(target, arena_bytes=max(target.arena_bytes - beside - ALIGNMENT, 0))
+                plan = plan_for_npu(graph, smaller, optimize, vela_options, judge)
+                program = plan.deployment.compile(backend, optimize, watch=dump_to(dump_passes))
         streams = [one.stream for one in plan.compiled if one]
     else:
         program = compile_graph(graph, backend, optimize, watch=watch)
@@ -79,7 +89,7 @@ def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
     if result.smallest_target is None or (target.npu and findings):
         return replace(result, report=Report(findings))
     try:
-        fitted = compile_for_target(runnable(graph), target)
+        fitted = _compile_as_pack_would(runnable(graph), target)
     except CheckError as error:
         return replace(result, report=Report([*findings, *error.report.findings]))
     except VelaMissingError as error:
@@ -97,6 +107,13 @@ def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
         headroom=(*result.headroom, *reversed(room)),
         left_to_cpu=tuple(fitted.plan.obstacles) if fitted.plan else (),
     )
+
+
+def _compile_as_pack_would(graph: Graph, target: Target) -> Fitted:
+    try:
+        return compile_for_target(graph, target, judge=judge_for(graph, target, proof_inputs(graph, target)))
+    except RunError:  # random inputs do not suit it, so `pack` would be given others
+        return compile_for_target(graph, target)
 
 
 def budget_findings(

@@ -16,7 +16,11 @@ def load_package(package: Package, graph: Graph, device: BoardDevice, optimize: 
     Where the program has to be rebuilt, it still gets the package's own command streams.
     """
     deployment = package.deployment(graph) if device.backend.npu else None
-    fits = holds_streams(package.program, deployment) if deployment else not package.calls_npu
+    fits = (
+        holds_streams(package.program, deployment)
+        if deployment
+        else not (package.calls_npu and "npu" in package.manifest)
+    )
     stored = package.program if fits and optimize == package.optimize else None
     model = device.load_program(graph, stored, optimize, deployment)
     model.package_path = graph.source if deployment else None

@@ -112,7 +112,7 @@ def _check_source(source: Record) -> None:
 
 def _check_npu(npu: Record, files: Collection[str]) -> None:
     for key in ("accelerator", "vela_version", "note"):
-        npu.require(key, str)
+        _name(npu, key)
     _require_counts(npu, "estimated_cycles")
     npu.require("obstacles", list)
     npu.strings("obstacles")

@@ -93,8 +93,12 @@ def read_deployment(graph: Graph, npu: Manifest, files: Mapping[str, bytes]) -> 
         parts.append(Part(steps, _read_stream(entry, files) if entry["unit"] == "npu" else None))
     if sorted(index for part in parts for index in part.steps) != list(range(len(pipeline.steps))):
         raise damage
+    known = {*pipeline.inputs, *(state.before for state in pipeline.state)}
     for part, entry in zip(parts, npu["parts"], strict=True):
         cut = pipeline.part(part.steps)
+        if not part.steps or list(part.steps) != sorted(part.steps) or not known.issuperset(cut.inputs):
+            raise damage
+        known.update(cut.outputs)
         for side, tensors in (("input", cut.inputs), ("output", cut.outputs)):
             names = [one["name"] for one in entry[f"{side}s"]]
             if names != [one.name for one in tensors] or len(entry.get(f"{side}_places", names)) != len(

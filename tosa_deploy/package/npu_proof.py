@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from tosa_deploy.comparator.inputs import DEFAULT_RANDOM, random_inputs
 from tosa_deploy.compiler.program import byte_size, encode_array
 from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorDevice
@@ -14,11 +15,27 @@ from tosa_deploy.graph.npu_operator import Stream
 from tosa_deploy.graph.values import slots
 from tosa_deploy.npu import model as npu_model
 from tosa_deploy.npu.parts import Pipeline
+from tosa_deploy.npu.placement import Judge
+from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.npus import MODELLED
+from tosa_deploy.spec.target import Target
 
 Invocations = Sequence[Mapping[str, Array]]
 
 _UNWRITTEN = 0xA5
+
+
+def proof_inputs(graph: Graph, target: Target, given: Invocations = ()) -> Invocations:
+    """What an NPU's parts are tried on: the goldens, or random inputs if there are none."""
+    if not (target.npu and can_simulate(graph)):
+        return []
+    return given or random_inputs(graph, DEFAULT_RANDOM)
+
+
+def judge_for(graph: Graph, target: Target, invocations: Invocations) -> Judge | None:
+    is_possible = invocations and target.npu in MODELLED
+    return StreamJudge(graph, invocations, str(target.npu)).fault if is_possible else None
 
 
 class StreamJudge:

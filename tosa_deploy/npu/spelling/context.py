@@ -88,3 +88,9 @@ def narrowed(builder: Builder, x: Tensor, epilogue: Narrowing, result: Element) 
 
 def scalar(tensor: Tensor) -> int | None:
     return int(tensor.data.item()) if tensor.data is not None and tensor.size == 1 else None
+
+
+def whole_factor(rescale: Operator) -> int:
+    """-1 if its scale is not one whole number."""
+    multiplier, shift = map(scalar, rescale.inputs[1:3])
+    return -1 if multiplier is None or shift is None or multiplier % (1 << shift) else multiplier >> shift

@@ -69,14 +69,19 @@ def total(node: Sum, context: Context) -> Fill | None:
 
     def fill(builder: Builder) -> Tensor:
         shape, kernel = (1, node.outer, node.count, node.inner), (1, node.count)
-        if source.shape[::3] == (1, node.inner) and node.outer == 1 and source.shape[1] <= TALLEST_KERNEL:
+        is_image = len(source.shape) == 4 and source.shape[::3] == (1, node.inner)
+        if is_image and node.outer == 1 and source.shape[1] <= TALLEST_KERNEL:
             shape, kernel = (
                 (1, source.shape[1], source.shape[2], node.inner),
                 (source.shape[1], source.shape[2]),
             )
         name, ones = "DEPTHWISE_CONV2D", np.ones((*kernel, node.inner, 1), np.int8)
         if node.inner == 1:
-            name, shape, ones = "CONV2D", (1, 1, node.outer, node.count), ones.reshape(1, 1, 1, -1)
+            name, shape, ones = (
+                "CONV2D",
+                (1, 1, node.outer, node.count),
+                np.ones((1, 1, 1, node.count), np.int8),
+            )
         sums = builder.op(name, reshaped(builder, source, shape), ones, input_zp=zero_point)
         if not is_int8:
             sums = builder.op("RESCALE", sums, [1 << 14], [14], result=Element.INT32, scale32=False)
@@ -95,7 +100,7 @@ def _overhang(axis: Axis) -> int:
 
 
 def _reads_only_padding(axis: Axis) -> bool:
-    """Whether a window may, or a piece that Vela splits it into. Its commands would then be wrong."""
+    """Whether a window may, or a piece that Vela splits it into. The NPU would be given an empty input."""
     is_split = axis.dilation > 2 or axis.stride > 3
     return max(axis.pad, _overhang(axis)) >= (1 if is_split else axis.span)
 

@@ -1,12 +1,14 @@
-"""Puts a copy between an operator and a SLICE or PAD that Vela 5.2 would wrongly fold into it."""
+"""Puts a copy between an operator and a SLICE, PAD or CONCAT that Vela 5.2 would wrongly fold into it."""
 
 from collections.abc import Sequence
 
+from tosa_deploy.findings import Location
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.rewrite import Rewriter, Uses, rewrite
+from tosa_deploy.importers.lowerings.quantized_arithmetic import SUM_HEADROOM
 from tosa_deploy.importers.lowerings.scaling import limits
-from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, scalar
+from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, scalar, whole_factor
 from tosa_deploy.spec.elements import Element
 
 
@@ -14,32 +16,52 @@ def keep_margins_apart(function: Block) -> Block:
     uses = Uses(function)
 
     def rule(operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
-        x = operator.inputs[0] if operator.inputs else None
-        if x is None or x.element not in (Element.INT8, Element.INT16):
-            return None
-        maker = rewriter.producer(x)
-        while maker and maker.name in ("RESHAPE", "IDENTITY"):
-            maker = rewriter.producer(maker.inputs[0])
-        if maker is None or not _folds_wrongly(maker, operator, uses):
-            return None
-        operator.inputs[0] = copy = Tensor(f"{operator.outputs[0].name}.input", x.shape, x.element)
-        low, high = limits(x.element)
-        clamp = Operator("CLAMP", [x], [copy], location=operator.location)
-        return [*expand(clamp, lambda builder: builder.op("CLAMP", x, min_val=low, max_val=high)), operator]
+        copies = []
+        for index, x in enumerate(operator.inputs if operator.name == "CONCAT" else operator.inputs[:1]):
+            maker = rewriter.producer(x)
+            while maker and maker.name in ("RESHAPE", "IDENTITY"):
+                maker = rewriter.producer(maker.inputs[0])
+            if maker and x.element in SUM_HEADROOM and _folds_wrongly(maker, operator, uses):
+                operator.inputs[index] = Tensor(
+                    f"{operator.outputs[0].name}.input{index}", x.shape, x.element
+                )
+                copies += _copy(x, operator.inputs[index], operator.location)
+        return [*copies, operator]
 
     return rewrite(function, rule)
 
 
-def _folds_wrongly(margin: Operator, operator: Operator, uses: Uses) -> bool:
-    if margin.name == "PAD":
+def _copy(x: Tensor, result: Tensor, location: Location) -> list[Operator]:
+    """Vela would remove an IDENTITY."""
+    low, high = limits(x.element)
+    clamp = Operator("CLAMP", [x], [result], location=location)
+    return expand(clamp, lambda builder: builder.op("CLAMP", x, min_val=low, max_val=high))
+
+
+def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
+    if maker.name == "RESCALE" and operator.name in ("PAD", "CONCAT"):
+        # A RESCALE of int32 that is no layer's would write to the start of the whole result.
+        source = uses.producer(maker.inputs[0])
+        return maker.inputs[0].element is Element.INT32 and not (source and "stride" in source.attrs)
+    if maker.name == "PAD":
         # It takes a padding of 0 for the zero point.
-        return "CONV" in operator.name and scalar(margin.inputs[2]) == 0 and scalar(operator.inputs[3]) != 0
+        return "CONV" in operator.name and scalar(maker.inputs[2]) == 0 and scalar(operator.inputs[3]) != 0
     # It loses a slice's place when it makes several operations of one.
-    if margin.name == "SLICE" and operator.name == "RESCALE":
-        reader = uses.sole_consumer(operator.outputs[0])
-        is_fused = reader is not None and reader.name in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM")
-        return operator.outputs[0].element is Element.INT32 and not is_fused
-    return margin.name == "SLICE" and "stride" in operator.attrs and _is_split(operator)
+    if maker.name == "SLICE" and operator.name == "RESCALE":
+        return operator.outputs[0].element is Element.INT32 and not _will_be_fused(operator, uses)
+    return maker.name == "SLICE" and "stride" in operator.attrs and _is_split(operator)
+
+
+def _will_be_fused(widening: Operator, uses: Uses) -> bool:
+    reader = uses.sole_consumer(widening.outputs[0])
+    if reader is None or reader.name not in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM"):
+        return False
+    narrowing, element = uses.sole_consumer(reader.outputs[0]), widening.inputs[0].element
+    makers = [maker for one in reader.inputs[:2] if (maker := uses.producer(one)) and maker.name == "RESCALE"]
+    if not narrowing or narrowing.name != "RESCALE" or narrowing.outputs[0].element is not element:
+        return False
+    factors = [whole_factor(maker) for maker in makers if maker.inputs[0].element is element]
+    return factors == [1, 1] or (len(factors) == 2 and 1 << SUM_HEADROOM[element] - 1 in factors)
 
 
 def _is_split(layer: Operator) -> bool:

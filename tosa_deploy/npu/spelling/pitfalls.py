@@ -8,7 +8,7 @@ from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.rewrite import Rewriter
 from tosa_deploy.importers.lowerings.quantized_arithmetic import SUM_HEADROOM
 from tosa_deploy.importers.lowerings.words import Words
-from tosa_deploy.npu.spelling.context import UNIT, rescaled, scalar
+from tosa_deploy.npu.spelling.context import UNIT, rescaled, scalar, whole_factor
 from tosa_deploy.spec.elements import Element
 
 _WIDER = {Element.INT8: (Element.INT16, Element.INT32), Element.INT16: (Element.INT32,)}
@@ -66,7 +66,7 @@ def _single_rounding(operator: Operator) -> None:
 def _unequal_factors(operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
     """Vela fuses two small whole scales into a sum, and then programs it as if one were TFLite's."""
     makers = [maker for tensor in operator.inputs if (maker := _widener(tensor, rewriter))]
-    factors = [_factor(maker) for maker in makers]
+    factors = [whole_factor(maker) for maker in makers]
     if len(makers) < 2 or factors[0] == factors[1] or not all(one in _SMALL_FACTORS for one in factors):
         return None
 
@@ -85,9 +85,3 @@ def _widener(tensor: Tensor, rewriter: Rewriter) -> Operator | None:
     maker = rewriter.producer(tensor)
     is_widener = maker and maker.name == "RESCALE" and maker.inputs[0].element in SUM_HEADROOM
     return maker if is_widener and maker and not maker.attrs["input_unsigned"] else None
-
-
-def _factor(rescale: Operator) -> int:
-    """-1 if it is not one whole number."""
-    multiplier, shift = map(scalar, rescale.inputs[1:3])
-    return -1 if multiplier is None or shift is None or multiplier % (1 << shift) else multiplier >> shift

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+import numpy as np
+
 from tosa_deploy.graph import Quantization, Tensor
 from tosa_deploy.importers.lowerings import fixed_point, quantized_arithmetic
 from tosa_deploy.importers.lowerings.arrays import arithmetic
@@ -76,7 +78,8 @@ def _divide(site: Site) -> Value:
         x, y = (y < 0).choose(-x, x), abs(y).at_least(1)  # TFLite aborts on a divisor of 0
         zeros, room = y.leading_zeros(), x.at_least(-1 - x).leading_zeros() - 1
         inverse = fixed_point.multiply_by_power(fixed_point.reciprocal(y << zeros - 1), 1)
-        scale = Scale.of(sources[0].scale / (sources[1].scale * to.scale))
+        real = np.float32 if site.result.type == "uint8" else float  # LiteRT divides the scales in float32
+        scale = Scale.of(real(sources[0].scale) / (real(sources[1].scale) * real(to.scale)))
         product, bits = (
             (x << room).times(inverse).times(scale.multiplier),
             room - zeros + (31 - scale.exponent),

@@ -73,11 +73,17 @@ def integer_sums(
         )
         in_32_bits = False
 
+    # LiteRT scales a uint8 FULLY_CONNECTED in float64. One more in the multiplier rounds halves alike.
+    round_twice = (site.operator.name, site.result.type) != ("FULLY_CONNECTED", "uint8")
+    if not round_twice:
+        site.note("a uint8 FULLY_CONNECTED can differ from LiteRT's by 1 within a millionth of a half")
+        scales = [Scale(min(one.multiplier + 1, 2**31 - 1), one.exponent) for one in scales]
+
     def finish(sums: Tensor, channels: slice) -> Tensor:
         if in_32_bits:
             sums = rescale(site.builder, sums, ONE, Element.INT32)
         own = scales[channels] if len(set(scales)) > 1 else scales[0]
-        return rescale(site.builder, sums, own, element_of(dtype), 0, to.zero_point)
+        return rescale(site.builder, sums, own, element_of(dtype), 0, to.zero_point, round_twice)
 
     return IntegerSums(*zero_points, None if bias is None else bias.astype(np.int64), finish, dtype)
 
@@ -153,7 +159,7 @@ def _transposed(site: Site) -> Value:
     return activated(site, result.transpose(TO_CHANNELS_LAST))
 
 
-@lowers("FULLY_CONNECTED", _TYPES, "With int4 or hybrid weights.")
+@lowers("FULLY_CONNECTED", _TYPES, "With int4 or hybrid weights. Rarely, uint8 can be off by 1.")
 def _fully_connected(site: Site) -> Value:
     x, weights = site.input(), weights_for(site, 1, site.source())
     if site.options["weights_format"] != "DEFAULT":

@@ -86,13 +86,17 @@ def test_a_mean_is_not_widened(device, element, axes, shape):
     assert exact_on_npu(device, builder, mean).stream.workspace_bytes < 4 * x.size + 1024
 
 
-def test_a_leaky_relu_of_int16(device):
+@pytest.mark.parametrize("slopes", [(1.2, 0.3), (1, 0.3), (1, 0.75), (1, 0.01)])
+def test_a_leaky_relu_of_int16(device, slopes):
+    """On every value. With a slope of 1 it is one operation, which works in place."""
     builder = Builder()
-    x = builder.input("x", (1, 8, 8, 8), "int16")
+    x = builder.input("x", (1, 64, 64, 16), "int16")
     wide = widen(builder, x)
-    lines = [rescale(builder, x, Scale.of(slope), Element.INT32) for slope in (1.2, 0.3)]
+    lines = [rescale(builder, x, Scale.of(slope), Element.INT32) for slope in slopes]
     chosen = builder.op("SELECT", (wide >= 0).tensor, *lines)
-    exact_on_npu(device, builder, rescale(builder, chosen, Scale.of(1), Element.INT16))
+    inputs = {"x": np.arange(-32768, 32768, dtype=np.int16).reshape(x.shape)}
+    compiled = exact_on_npu(device, builder, rescale(builder, chosen, Scale.of(1), Element.INT16), inputs)
+    assert (compiled.stream.workspace_bytes == 2 * x.size) == (slopes[0] == 1)
 
 
 def layer(builder, x, name="CONV2D", weights=(8, 3, 3, 4), **attrs):

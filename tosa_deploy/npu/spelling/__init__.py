@@ -24,8 +24,9 @@ from tosa_deploy.graph.rewrite import (
     without_dead_code,
 )
 from tosa_deploy.npu.spelling import binary, layers, softmax, unary
-from tosa_deploy.npu.spelling.context import Context, Fill, Patch, reshaped
+from tosa_deploy.npu.spelling.context import Context, Fill, reshaped
 from tosa_deploy.npu.spelling.margins import keep_margins_apart
+from tosa_deploy.npu.spelling.patches import Patch
 from tosa_deploy.npu.spelling.pitfalls import avoid_pitfalls
 from tosa_deploy.spec.npus import Npu
 
@@ -52,7 +53,7 @@ def _is_quicker_on_cpu(node: ir.Node) -> bool:
 class Spelling(Rewriter):
     """`graph` is for Vela alone. With `patches` applied to its stream, it computes what `source` does.
 
-    The sums that end at the operators in `unpatched` keep their own spelling.
+    The groups that end at the operators in `unpatched` keep their own spelling.
     """
 
     def __init__(

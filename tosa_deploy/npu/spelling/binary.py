@@ -10,7 +10,8 @@ from tosa_deploy.compiler.ir.elementwise import EVERY_INT8
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.importers.lowerings.quantized_arithmetic import SUM_HEADROOM
-from tosa_deploy.npu.spelling.context import Context, Fill, Patch, narrowed, rescaled, reshaped
+from tosa_deploy.npu.spelling.context import Context, Fill, narrowed, rescaled, reshaped
+from tosa_deploy.npu.spelling.patches import LEAST_MARK
 from tosa_deploy.npu.spelling.unary import leaky
 from tosa_deploy.spec.elements import Element
 
@@ -86,11 +87,10 @@ def _for_u55_adder(node: Binary, operands: list[_Operand], context: Context) -> 
         if (node.first, node.second)[side].factor != 1 << headroom or node.operators[-1] in context.unpatched:
             return _rounded_once(node, operands)
         # The adder rounds twice, as the graph did. But Vela drops an even multiplier's last bits, which
-        # moves the first rounding. So it gets an odd one that no other sum has, which also shows if it fused.
-        taken = {number for patch in context.patches for number in (patch.given, patch.true)}
-        given = next(one for one in range(scale.multiplier | 1, 0, -2) if one not in taken)
-        context.patches.append(Patch(node.operators[-1], scale.shift, given, scale.multiplier))
-        scale = replace(scale, multiplier=given)
+        # moves the first rounding.
+        if scale.multiplier < LEAST_MARK:
+            return _rounded_once(node, operands)
+        scale = context.marked("sum", node.operators[-1], scale)
     return [one._replace(scale=scale) if index == side else one for index, one in enumerate(operands)]
 
 

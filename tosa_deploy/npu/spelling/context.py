@@ -1,14 +1,16 @@
 """What the spellers share."""
 
-import struct
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Literal
 
 from tosa_deploy.compiler.ir import Narrowing, Scale
 from tosa_deploy.compiler.passes.dataflow import Dataflow
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.importers.lowerings.scaling import clamp
+from tosa_deploy.npu.spelling.patches import Patch
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.npus import Npu
 
@@ -19,27 +21,6 @@ UNIT = Scale(1 << 30, 30, False)
 
 LARGEST_KERNEL, TALLEST_KERNEL = 4096, 64
 """In taps, that the NPU takes in one operation."""
-
-_SET_OPA_SCALE = 0x4025
-
-
-@dataclass(frozen=True)
-class Patch:
-    """A multiplier that Vela is given in the place of the true one, which it would alter."""
-
-    operator: Operator
-    shift: int
-    given: int
-    true: int
-
-    def is_for(self, operator: Operator) -> bool:
-        multipliers = operator.inputs[1].data if operator.name == "RESCALE" else None
-        return multipliers is not None and multipliers.tolist() == [self.given]
-
-    def apply(self, payload: bytes) -> bytes | None:
-        """None if the stream does not scale an operand by it."""
-        old, new = (struct.pack("<HHI", _SET_OPA_SCALE, self.shift, one) for one in (self.given, self.true))
-        return payload.replace(old, new) if old in payload else None
 
 
 @dataclass(frozen=True)
@@ -54,6 +35,13 @@ class Context:
     @property
     def is_u85(self) -> bool:
         return self.npu.family == "ethos-u85"
+
+    def marked(self, kind: Literal["sum", "leaky"], operator: Operator, scale: Scale) -> Scale:
+        """The scale to give to Vela, for a new patch."""
+        taken = {number for patch in self.patches for number in (patch.given, patch.true)}
+        given = next(one for one in count(scale.multiplier | 1, -2) if one not in taken)
+        self.patches.append(Patch(kind, operator, scale.shift, given, scale.multiplier))
+        return replace(scale, multiplier=given)
 
 
 def reshaped(builder: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:

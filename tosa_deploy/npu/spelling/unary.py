@@ -14,6 +14,7 @@ from tosa_deploy.importers.lowerings.scaling import clamp, limits
 from tosa_deploy.importers.lowerings.tables import EVERY_INT16
 from tosa_deploy.npu.spelling.choices import select
 from tosa_deploy.npu.spelling.context import UNIT, Context, Fill, rescaled, reshaped
+from tosa_deploy.npu.spelling.patches import LEAST_MARK
 from tosa_deploy.spec.elements import Element
 
 
@@ -73,11 +74,26 @@ def leaky(operator: Operator, context: Context) -> Fill | None:
         if link.attrs.get("scale32") and fixed[0] and fixed[1] and fixed[1] >= Element.INT16.bits:
             scales.append(Scale(fixed[0], fixed[1], link.attrs["rounding_mode"] == "DOUBLE_ROUND"))
     lines = {scale: scale.apply(EVERY_INT16).clip(*limits(Element.INT16)) for scale in scales}
+    for scale, line in lines.items():
+        can_patch = (
+            not context.is_u85 and operator not in context.unpatched and scale.multiplier >= LEAST_MARK
+        )
+        if can_patch and 0 < scale.ratio < 1 and np.array_equal(values, np.maximum(EVERY_INT16, line)):
+            return _scaled_absolute(chain.source, context.marked("leaky", operator, scale))
     for pair in combinations(lines, 2):
         for name, choose in (("MAXIMUM", np.maximum), ("MINIMUM", np.minimum)):
             if np.array_equal(values, choose(*(lines[scale] for scale in pair))):
                 return _choice(name, chain.source, pair)
     return None
+
+
+def _scaled_absolute(x: Tensor, scale: Scale) -> Fill:
+    def fill(builder: Builder) -> Tensor:
+        return rescaled(
+            builder, builder.op("ABS", rescaled(builder, x, UNIT, Element.INT32)), scale, Element.INT16
+        )
+
+    return fill
 
 
 def _choice(name: str, x: Tensor, scales: tuple[Scale, Scale]) -> Fill:

@@ -40,6 +40,8 @@ class Plan:
     """For each part: what Vela made of it, or None if the CPU runs it."""
     obstacles: list[Finding]
     """Why the NPU cannot run the whole graph."""
+    reasons: list[Finding]
+    """The first of those for each group of operators."""
     vela: Vela
 
 
@@ -56,7 +58,8 @@ def plan_for_npu(
     placed = placer.place()
     parts = [Part(steps, compiled.stream if compiled else None) for steps, compiled in placed]
     obstacles = [finding for unit in placer.units for finding in unit.obstacles]
-    return Plan(Deployment(pipeline, parts), [compiled for _, compiled in placed], obstacles, vela)
+    reasons = [unit.obstacles[0] for unit in placer.units if unit.obstacles]
+    return Plan(Deployment(pipeline, parts), [compiled for _, compiled in placed], obstacles, reasons, vela)
 
 
 def known_obstacles(graph: Graph, target: Target) -> tuple[list[Finding], bool]:

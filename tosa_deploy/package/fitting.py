@@ -105,7 +105,7 @@ def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
         result,
         report=Report([*findings, *budget_findings(target, Location(graph.source), **fitted.memory)]),
         headroom=(*result.headroom, *reversed(room)),
-        left_to_cpu=tuple(fitted.plan.obstacles) if fitted.plan else (),
+        left_to_cpu=tuple(fitted.plan.reasons) if fitted.plan else (),
     )
 
 

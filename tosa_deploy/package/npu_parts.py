@@ -73,7 +73,7 @@ def describe_parts(
         "note": _NO_SILICON + proof,
         "proved_on_invocations": len(invocations),
         "estimated_cycles": sum(part.get("estimated_cycles", 0) for part in parts),
-        "obstacles": [f"{finding.location.item}: {finding.message}" for finding in plan.obstacles],
+        "obstacles": [f"{finding.location.item}: {finding.message}" for finding in plan.reasons],
         "state": [_describe_state(state, files) for state in pipeline.state],
         "parts": parts,
     }

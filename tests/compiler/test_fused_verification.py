@@ -14,6 +14,8 @@ from tosa_deploy.errors import DeviceError
 from tosa_deploy.graph import Tensor
 
 ORDINARY = {"kernel": (3, 3), "stride": (1, 1), "style": "usual"}
+MAKE_DO = ("dsp_convolution", "dsp_buffered_convolution", "dsp_planar_depthwise")
+"""With less scratch memory, these work in smaller pieces. The fenced fuzzer finds their least."""
 
 
 def _mostly_zero(weights):
@@ -29,6 +31,9 @@ def _graphs():
     yield Network(0, (1, 6, 6, 3), "int16").convolution(5, **ORDINARY).graph()
     yield from (graph for graph in float_graphs() if len(listing_of(graph, "portable").calls) == 1)
     yield Network(0, (1, 7, 7, 6)).pool("MAX_POOL2D", (3, 3), (2, 2)).graph()
+    yield Network(0, (1, 1, 5, 8)).convolution(4, (1, 1), (1, 1), "usual").graph()
+    yield Network(0, (1, 13, 13, 8)).convolution(8, **ORDINARY).graph()
+    yield Network(0, (1, 3, 3, 8)).convolution(4, (3, 3), (1, 1), "offset").graph()
     yield Network(0, (2, 3, 3, 6)).matmul().graph()
 
 
@@ -46,7 +51,7 @@ def _damaged(call):
     yield replace(call, inputs=call.inputs[:-1])
     yield replace(call, outputs=[_shorter(call.outputs[0])])
     if call.scratch:
-        yield replace(call, scratch=call.scratch - 1)
+        yield replace(call, scratch=1 if call.kernel.name in MAKE_DO else call.scratch - 1)
     for index, operand in enumerate(call.inputs):
         yield replace(call, inputs=[*call.inputs[:index], _shorter(operand), *call.inputs[index + 1 :]])
 
@@ -58,7 +63,7 @@ def _damaged(call):
         pytest.param(
             "qemu:cortex-m4",
             "dsp",
-            range(136, 140),
+            range(136, 145),
             marks=needs_programs("qemu-system-arm", "arm-none-eabi-gcc"),
         ),
     ],

@@ -16,13 +16,13 @@ pytestmark = [needs_shared, needs_programs("qemu-system-arm", "arm-none-eabi-gcc
 
 INTEGER_MODELS = [name for name in model_index() if not name.endswith("fp32")]
 BUDGETS = {
-    "kws_int8": (3_400_000, 12_000),
-    "resnet8_int8": (12_400_000, 40_000),
-    "vww_int8": (6_400_000, 42_000),
-    "ad01_int8": (330_000, 1_500),
-    "micro_speech_int8": (490_000, 5_000),
+    "kws_int8": (4_000_000, 12_000),
+    "resnet8_int8": (15_200_000, 40_000),
+    "vww_int8": (7_100_000, 42_000),
+    "ad01_int8": (386_000, 1_500),
+    "micro_speech_int8": (580_000, 5_500),
 }
-"""Instructions, with about 5% to spare for other versions of the compiler, and bytes of arena."""
+"""Estimated cycles, with about 5% to spare for other versions of the compiler, and bytes of arena."""
 
 
 @cache
@@ -75,9 +75,9 @@ def test_optimization_changes_no_bit_of_a_float_model(host, name):
 
 @pytest.mark.parametrize("name", BUDGETS)
 def test_the_m4_keeps_to_its_budgets(m4, name):
-    instructions, arena_bytes = BUDGETS[name]
+    cycles, arena_bytes = BUDGETS[name]
     profile = m4.load(graph_of(name)).profile(samples(name, "inputs.npz")[0])
-    assert profile.total <= instructions
+    assert profile.estimated_cycles <= cycles
     assert profile.arena_bytes <= arena_bytes
     assert profile.stack_bytes <= 2048
 

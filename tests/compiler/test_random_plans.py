@@ -18,7 +18,9 @@ COMMON = "fused_softmax fused_sum fused_quantize fused_dequantize fused_spread j
 KERNELS = {
     "host": "fused_convolution fused_depthwise fused_pool fused_matmul fused_binary fused_linear_add "
     "scalar_convolution scalar_depthwise",
-    "qemu:cortex-m4": "dsp_convolution dsp_depthwise dsp_pool dsp_matmul fused_binary fused_linear_add",
+    "qemu:cortex-m4": "dsp_convolution dsp_depthwise dsp_pool dsp_matmul fused_binary fused_linear_add "
+    "dsp_planar_depthwise dsp_gathered_convolution dsp_stepwise_convolution dsp_winograd "
+    "dsp_buffered_convolution",
     "qemu:cortex-m55": "helium_convolve helium_convolve_wide helium_dense helium_depthwise helium_matmul "
     "helium_depthwise_small helium_depthwise_direct helium_average_pool helium_max_pool helium_binary "
     "helium_linear_add helium_table",

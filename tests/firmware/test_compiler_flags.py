@@ -92,7 +92,16 @@ def test_those_programs_hold_every_kernel(backend):
 
 @pytest.mark.parametrize(
     ("source", "count"),
-    [("dsp/td_dsp_products.c", 11), ("dsp/td_dsp_depthwise.c", 3), ("helium/td_mve_dot.c", 18)],
+    [
+        ("dsp/td_dsp_products.c", 6),
+        ("dsp/td_dsp_pixel.c", 4),
+        ("dsp/td_dsp_tile.c", 4),
+        ("dsp/td_dsp_planar.c", 4),
+        ("dsp/td_dsp_gathered.c", 1),
+        ("dsp/td_dsp_winograd.c", 2),
+        ("dsp/td_dsp_depthwise.c", 3),
+        ("helium/td_mve_dot.c", 18),
+    ],
 )
 def test_the_assembly_keeps_to_branch_target_identification(source, count, tmp_path):
     """QEMU has no Cortex-M85 to enforce it, so this reads the instructions."""

@@ -4,6 +4,7 @@ from math import ceil, log2
 
 import numpy as np
 
+from tests.support.tuned_layers import TUNED
 from tosa_deploy.graph.builder import Builder
 
 
@@ -244,6 +245,10 @@ def _wide_between_narrow(seed, element):
             lambda kernel: network.pad().depthwise(1, kernel, style="usual"),
         )(kernel)
     return network.convolution(4, style="usual")
+
+
+def tuned_graph(layer, seed):
+    return layer(Network(seed, TUNED[layer](Network(seed)))).graph()
 
 
 RECIPES = {

@@ -9,8 +9,9 @@ import numpy as np
 
 from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.float_networks import FloatNetwork, float_inputs
-from tests.support.layers import Network, layer_inputs
+from tests.support.layers import Network, layer_inputs, tuned_graph
 from tests.support.stored_programs import StoredProgram, stored_programs
+from tests.support.tuned_layers import TUNED
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.program import encode_array
 from tosa_deploy.device.simulator import SimulatorDevice
@@ -24,6 +25,10 @@ def integer_graphs():
         yield Network(seed, (1, 1, 3, 20)).convolution(18, (1, 1), **PLAIN).graph()
         yield Network(seed, (1, 6, 5, 19)).depthwise(1, (3, 3), **PLAIN).graph()
         yield Network(seed, (1, 6, 5, 8)).depthwise(1, (5, 2), **PLAIN).graph()
+        yield Network(seed, (1, 3, 3, 8)).convolution(5, (3, 3), (1, 1), "offset").graph()
+        yield Network(seed, (1, 1, 6, 8)).convolution(7, (1, 1), **PLAIN).graph()
+    for layer in TUNED:
+        yield from (tuned_graph(layer, seed) for seed in range(4))
 
 
 def float_graphs():

@@ -9,6 +9,7 @@ from tests.support import scales
 from tests.support.expressions import Expression
 from tests.support.memory_moves import MemoryMoves
 from tests.support.tangles import Tangle
+from tests.support.tuned_layers import TUNED
 
 MOVES = {
     "table": 3,
@@ -40,6 +41,7 @@ MOVES = {
     "delay": 2,
     "history": 3,
     "mixed_depthwise": 1,
+    "tuned": 5,
     "feedback": 2,
     "branch": 2,
     "loop": 2,
@@ -180,6 +182,10 @@ class Weaver(MemoryMoves, Tangle):
     def move_depthwise(self):
         large = (self.between(1, 9), self.between(1, 9))
         self.as_image().depthwise(kernel=self.pick(None, None, None, large))
+
+    def move_tuned(self):
+        layer = self.pick(*TUNED)
+        layer(self.as_bytes().reshape_to(*TUNED[layer](self)))
 
     def move_pool(self):
         self.as_image().pool()

@@ -114,6 +114,13 @@ MATMUL = Struct(
 SPREAD = Struct(
     "kernels/fused/td_fused_spread.c", "spread_params", pixels=U32, in_channels=U32, out_channels=U32
 )
+GATHERED = Struct(
+    "kernels/dsp/td_dsp_gathered.c", "gathered_params",
+    layer=LAYER, quads=U32, singles=U32, tiles=U32, staged_rows=U32,
+)  # fmt: skip
+STEPWISE = Struct(
+    "kernels/dsp/td_dsp_stepwise.c", "stepwise_params", layer=LAYER, tile_rows=U32, weight_offset=I32
+)
 
 # ---- Fused element-wise groups ----
 
@@ -318,6 +325,11 @@ _TABLE = (
     Kernel(137, "dsp_depthwise", LAYER, "DEPTHWISE_CONV2D", _DSP),
     Kernel(138, "dsp_pool", LAYER, _POOLS, _DSP),
     Kernel(139, "dsp_matmul", MATMUL, "MATMUL", _DSP),
+    Kernel(140, "dsp_planar_depthwise", LAYER, "DEPTHWISE_CONV2D", _DSP),
+    Kernel(141, "dsp_gathered_convolution", GATHERED, _LAYERS, _DSP),
+    Kernel(142, "dsp_stepwise_convolution", STEPWISE, _LAYERS, _DSP),
+    Kernel(143, "dsp_winograd", LAYER, _LAYERS, _DSP),
+    Kernel(144, "dsp_buffered_convolution", LAYER, _LAYERS, _DSP),
     Kernel(160, "fused_binary", BINARY, f"MUL MAXIMUM MINIMUM {_SUMS}"),
     Kernel(161, "fused_linear_add", BINARY, _SUMS),
     Kernel(162, "fused_sum", SUM, "REDUCE_SUM RESCALE CLAMP"),

@@ -20,6 +20,8 @@ class Overlap:
 
     input: int
     lead: int = 0
+    spoils_input: bool = False
+    """Whether, if the two do overlap, even the input's other bytes are lost."""
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,45 @@ static inline uint32_t td_add_odd_bytes(uint32_t to, uint32_t bytes)
     return result;
 }
 
+static inline uint32_t td_even_bytes(uint32_t bytes)
+{
+    __asm__("sxtb16 %0, %0" : "+r"(bytes));
+    return bytes;
+}
+
+static inline uint32_t td_odd_bytes(uint32_t bytes)
+{
+    uint32_t result;
+    __asm__("sxtb16 %0, %1, ror #8" : "=r"(result) : "r"(bytes));
+    return result;
+}
+
+/* At any address, which may have been reached through positions outside its operand. */
+static inline uint32_t td_word_at(uintptr_t address)
+{
+    return td_load_word((const void *)address);
+}
+
+/* As four STRs: compilers would use STRD, which takes a cycle more than two of them. */
+static inline void td_store_four_words(uint32_t *to, uint32_t a, uint32_t b, uint32_t c, uint32_t d)
+{
+    __asm__("str %2, [%1]\n str %3, [%1, #4]\n str %4, [%1, #8]\n str %5, [%1, #12]"
+            : "=m"(*(uint32_t(*)[4])to)
+            : "r"(to), "r"(a), "r"(b), "r"(c), "r"(d));
+}
+
+/* Goes upwards, so `to` may be before `from` in the same bytes. */
+static inline void td_copy_long_run(int8_t *to, const int8_t *from, uint32_t count)
+{
+    for (const int8_t *end = from + (count & ~15u); from != end; from += 16, to += 16) {
+        uint32_t a = td_load_word(from), b = td_load_word(from + 4), c = td_load_word(from + 8);
+        uint32_t d = td_load_word(from + 12);
+        td_store_word(to, a), td_store_word(to + 4, b), td_store_word(to + 8, c), td_store_word(to + 12, d);
+    }
+    for (const int8_t *end = from + (count & 12); from != end; from += 4, to += 4) td_store_word(to, td_load_word(from));
+    for (const int8_t *end = from + (count & 3); from != end;) *to++ = *from++;
+}
+
 /* Adds the products of the low halfwords and of the high ones. */
 static inline uint32_t td_add_products(uint32_t sum, uint32_t values, uint32_t weights)
 {

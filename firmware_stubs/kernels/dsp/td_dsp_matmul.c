@@ -44,7 +44,13 @@ static void fill_tile(const td_matmul *p, const int8_t *left, uint32_t count, ui
         shares[i] = total * (uint32_t)p->right_zero_point;
         sources[i] = p->depth % TD_LANES ? td_memmove(tile + (8 + i) * quads, row, p->depth) : row;
     }
-    td_widen_quads(sources, quads, tile, (uint16_t)-p->left_zero_point * UINT32_C(0x10001));
+    uint32_t offset = td_word_of(true, -p->left_zero_point);
+    for (uint32_t i = 0; i < TD_LANES; i++) {
+        for (uint32_t quad = 0, *to = tile + i; quad < quads; quad++, to += 2 * TD_LANES) {
+            uint32_t word = td_load_word(sources[i] + TD_LANES * quad);
+            to[0] = td_add_even_bytes(offset, word), to[TD_LANES] = td_add_odd_bytes(offset, word);
+        }
+    }
 }
 
 static void multiply_tile(const td_call *call, const int8_t *left, uint32_t count, int8_t *out)
@@ -55,7 +61,10 @@ static void multiply_tile(const td_call *call, const int8_t *left, uint32_t coun
     int32_t sums[2 * TD_LANES];
     fill_tile(p, left, count, tile, shares);
     for (uint32_t column = 0; column < columns; column++) {
-        if (column % 2 == 0) td_sum_tile_plain(tile, tile + (3 * TD_LANES + column) * quads, quads, sums);
+        if (column % 2 == 0) {
+            td_clear_sums(sums);
+            td_sum_tile_plain(tile, tile + (3 * TD_LANES + column) * quads, quads, sums);
+        }
         const int32_t *sum = column % 2 ? sums : sums + TD_LANES;
         const td_factor factor = *td_column_factor(call, column);
         for (uint32_t i = 0; i < count; i++) {

@@ -160,6 +160,9 @@ class _Proof:
         elif call.scratch:
             writes.append(self._stretch(self.arena.scratch[index]))
         _check_overlaps(index, call, reads, writes, self.arena.size)
+        for spoiled in (reads.get(overlap.input) for overlap in call.overlaps if overlap.spoils_input):
+            if spoiled and writes[0].start < spoiled.end and spoiled.start < writes[0].end:
+                memory.write(spoiled, is_known=False)
         is_whole = self._completes(index, call)
         for position, stretch in enumerate(writes):
             memory.write(stretch, is_whole and position < len(outputs))

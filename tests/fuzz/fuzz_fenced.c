@@ -1,4 +1,4 @@
-/* Runs the Helium kernels on mutated parameters, on an emulated Cortex-M55, where no sanitizer can.
+/* Runs the DSP or Helium kernels on mutated parameters, on an emulated Armv8-M core, where no sanitizer can.
  *
  * Each operand shrinks to the least size that `verify` accepts, and gets an MPU region to itself with
  * nothing around it. A stray load or store is then a hard fault. `main` returns the number of runs. */
@@ -8,7 +8,9 @@
 #define MAX_WORDS 48
 #define MAX_OPERANDS 5
 #define MAX_BYTES 8192
-#define SLOTS ((uint8_t *)0x60000000)
+#define MAX_TABLE_WORDS 64
+#define TABLE 2 /* the input that a seed's table is */
+#define SLOTS td_ram_start
 #define SLOT_BYTES (4 * MAX_BYTES)
 #define GRANULE 32
 
@@ -17,12 +19,15 @@
 #define MPU_RBAR TD_REGISTER(0xE000ED9C)
 #define MPU_RLAR TD_REGISTER(0xE000EDA0)
 
+extern uint8_t td_ram_start[];
+
 typedef struct {
     uint32_t kernel, inputs, outputs, words;
     uint32_t params[MAX_WORDS];
+    uint32_t table_words, table[MAX_TABLE_WORDS]; /* a constant that `verify` reads */
 } seed;
 
-#include "helium_seeds.h" /* TRIALS, SHORTFALL and `seeds`, written by the test */
+#include "fenced_seeds.h" /* TRIALS, SHORTFALL and `seeds`, written by the test */
 
 static uint32_t below(uint32_t limit)
 {
@@ -47,7 +52,7 @@ static void allow(uint32_t region, uintptr_t start, uintptr_t end)
 {
     MPU_RNR = region;
     MPU_RBAR = start & ~(GRANULE - 1);
-    MPU_RLAR = ((end - 1) & ~(GRANULE - 1)) | 1;
+    MPU_RLAR = end ? ((end - 1) & ~(GRANULE - 1)) | 1 : 0;
 }
 
 static void shrink(const td_kernel *kernel, const td_call *call, td_operand *operand)
@@ -67,6 +72,21 @@ static void fence(td_operand *operand, uint32_t index)
     allow(1 + index, (uintptr_t)SLOTS + operand->place, (uintptr_t)SLOTS + operand->place + size);
 }
 
+static void place_table(const seed *mutant, td_operand *operand)
+{
+    td_memcpy(SLOTS + operand->place, mutant->table, sizeof mutant->table);
+    operand->place |= 1;
+}
+
+/* The output starts a little before the first input, and one region holds both. */
+static void overlap(td_operand *input, td_operand *output, uint32_t output_index)
+{
+    output->place = input->place - 4 * below(output->size / 4 + 1);
+    allow(1 + output_index, 0, 0);
+    uint32_t input_end = input->place + input->size, output_end = output->place + output->size;
+    allow(1, (uintptr_t)SLOTS + output->place, (uintptr_t)SLOTS + (input_end > output_end ? input_end : output_end));
+}
+
 static bool stop(void *context)
 {
     (void)context;
@@ -83,19 +103,28 @@ static bool try_once(seed mutant)
         uint32_t *word = &mutant.params[below(mutant.words)];
         *word = mutated(*word);
     }
-    for (uint32_t i = 0; i < count; i++) operands[i] = (td_operand){0, MAX_BYTES};
+    for (uint32_t i = 0; i < count; i++) operands[i] = (td_operand){i * SLOT_BYTES, MAX_BYTES};
+    if (mutant.table_words) {
+        uint32_t *word = &mutant.table[below(mutant.table_words)];
+        if (below(2)) *word = mutated(*word);
+        place_table(&mutant, &operands[TABLE]);
+    }
     const td_call call = {.params = mutant.params,
                           .params_size = 4 * mutant.words,
                           .inputs = operands,
                           .input_count = mutant.inputs,
                           .outputs = operands + mutant.inputs,
                           .output_count = mutant.outputs,
-                          .bases = {SLOTS, NULL},
+                          .bases = {SLOTS, SLOTS - 1},
                           .runtime = &runtime};
     if (!kernel->verify(&call)) return false;
     if (!mutant.words) operands[0].size = 1 + below(70); /* a table's input gives the count */
     for (uint32_t i = !mutant.words; i < count; i++) shrink(kernel, &call, &operands[i]);
+    if (mutant.outputs > 1 && below(2)) operands[count - 1].size += below(2000); /* some use all their scratch */
     for (uint32_t i = 0; i < count; i++) fence(&operands[i], i);
+    if (mutant.table_words) place_table(&mutant, &operands[TABLE]);
+    if (!SHORTFALL && !below(4)) overlap(&operands[0], &operands[mutant.inputs], mutant.inputs);
+    if (!kernel->verify(&call)) return false;
     runtime.options.poll = stop;
     runtime.poll_credit = 100000;
     MPU_CTRL = 1;

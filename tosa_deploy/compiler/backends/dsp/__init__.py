@@ -18,7 +18,9 @@ _MOST_OFFERS = 4
 
 def offers(layer: Weighted, spare_bytes: int) -> Iterator[Offer]:
     if isinstance(layer, Depthwise) and layer.window.channels < LANES:
-        layer = lengthen_runs(as_dense(layer))
+        dense = lengthen_runs(as_dense(layer))
+        assert isinstance(dense, Convolution)
+        layer = dense
     if isinstance(layer, Depthwise):
         yield from depthwise.offers(layer)
         yield from planar.offers(layer, spare_bytes)

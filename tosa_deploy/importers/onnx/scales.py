@@ -114,7 +114,10 @@ class Scales:
             self.steps[result] = move(*(value.like(self.steps[value]) for value in values)).array
         grid = next((self.exact[value].grid for value in values if value in self.exact), None)
         if grid and all(self._is_on(value, grid) for value in values):
-            self.exact[result] = Exact(move(*(self.quantize(value, grid) for value in values)), grid)
+            integers = move(*(self.quantize(value, grid) for value in values))
+            if result.data is None and all(value.data is not None for value in values):
+                return self.dequantize(integers, grid)  # so that an embedding's table stays in integers
+            self.exact[result] = Exact(integers, grid)
         elif grid or any(value in self._quantizers or value in self._curves for value in values):
             self.offer(result, lambda grid: move(*(self.quantize(value, grid) for value in values)))
         return result

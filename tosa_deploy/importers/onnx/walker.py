@@ -23,6 +23,7 @@ from tosa_deploy.importers.onnx.order import needed_nodes
 from tosa_deploy.importers.onnx.origins import Computed
 from tosa_deploy.importers.onnx.scales import Scales
 from tosa_deploy.importers.onnx.table import convert
+from tosa_deploy.spec.elements import Element
 
 __all__ = ["UNKNOWN", "Refusals", "Walker", "refusal"]
 
@@ -30,6 +31,8 @@ MAX_NESTING = 32
 """Subgraphs and functions within one another."""
 MAX_CONVERSIONS = 100_000
 """Of nodes, counting each step of an unrolled loop and each call of a function."""
+
+_NARROW_WEIGHTS = {"float16": Element.FP16, **dict.fromkeys(("int8", "uint8", "int4", "uint4"), Element.INT8)}
 
 UNKNOWN: Any = object()
 """Stands for what a refused operator computes."""
@@ -104,7 +107,8 @@ class Walker:
         tensors |= {one.values.name: one for one in graph.sparse_initializer}
         for name, tensor in tensors.items():
             with self.blamed(Location(self.source, item=f"initializer '{name}'")):
-                scope.values[name] = Value.of(self.emitter, array_of(tensor))
+                scope.values[name] = value = Value.of(self.emitter, array_of(tensor))
+                self._notice_weights(value)
         scope.values.update(inputs)
         return self._nodes(graph.node, [output.name for output in graph.output], scope)
 
@@ -158,12 +162,17 @@ class Walker:
     def _record(
         self, node: onnx.NodeProto, name: str, value: Value, uses: int, location: Location, scope: _Scope
     ) -> None:
+        self._notice_weights(value)
         if uses > 1:
             self.scales.folds.pop(value, None)  # folding would compute the layer twice
         if value.data is None and value.dtype.name in ("float16", "bfloat16", "float64"):
             self.note(f"{value.dtype} tensors are computed in float32")
         if not scope.depth:
             self.computed.append(Computed(name, value, str(location.item), node))
+
+    def _notice_weights(self, value: Value) -> None:
+        if value.data is not None and value.size > 1 and value.dtype.name in _NARROW_WEIGHTS:
+            self.emitter.weight_elements.add(_NARROW_WEIGHTS[value.dtype.name])
 
     def _location(self, node: onnx.NodeProto, index: int, scope: _Scope) -> Location:
         outer, item = self.emitter.location, f"operator {index} ({node.op_type})"

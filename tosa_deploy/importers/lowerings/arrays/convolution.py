@@ -9,6 +9,7 @@ from tosa_deploy.graph import Tensor
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT32, DType, Unsupported
 from tosa_deploy.importers.lowerings.arrays.moves import Pads, chunks, concat, pad, reverse, section, spread
 from tosa_deploy.importers.lowerings.arrays.value import Value
+from tosa_deploy.importers.lowerings.arrays.weights import compact
 from tosa_deploy.spec.elements import Array, Element
 
 _MOST_TRANSPOSED_GROUPS = 4
@@ -87,6 +88,10 @@ def convolve(x: Value, weights: Value, bias: Bias, window: Window, groups: int =
         totals = (weights.array.astype(np.int64) - bias.weight_zero).reshape(weights.shape[0], -1).sum(1)
         bias = replace(bias, input_zero=0, bias=(0 if bias.bias is None else bias.bias) - zero * totals)
         x, window = pad_spatial(x, window.pads, zero), replace(window, pads=[(0, 0)] * len(window.pads))
+    if any(extent + min(pads) < 1 for extent, pads in zip(x.shape[2:], window.pads, strict=True)):
+        # Every window lies in the padding, so cropping first would leave nothing.
+        x = pad_spatial(x, [(max(low, 0), max(high, 0)) for low, high in window.pads], zero)
+        window = replace(window, pads=[(min(low, 0), min(high, 0)) for low, high in window.pads])
     x, pads = trimmed(x, window)
     attributes = {"pad": pads, "stride": tuple(window.strides), "dilation": tuple(window.dilations)}
     if x.rank == 4 and groups == x.shape[1] > 1:
@@ -164,6 +169,7 @@ def _layer(
     emitter, order = x.emitter, channels_last(x.rank)
     if not isinstance(bias, IntegerSums):
         offsets = x.full((len(channels),)) if bias is None else section(bias, 0, channels)
+        kernel = compact(emitter, kernel, name == "DEPTHWISE_CONV2D") if x.data is None else kernel
         return x.like(emitter.emit(name, x.tensor(order), kernel, offsets.tensor(), **attributes), order)
     ours = slice(channels.start, channels.stop)
     values = np.zeros(len(channels), np.int64) if bias.bias is None else bias.bias[ours]

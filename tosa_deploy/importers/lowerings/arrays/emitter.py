@@ -32,6 +32,8 @@ class TooLarge(Unsupported):
 class Emitter(Builder):
     def __init__(self, port_names: Iterable[str] = (), model_bytes: int = 0) -> None:
         super().__init__()
+        self.weight_elements: set[Element] = set()
+        """INT8 or FP16, if the model has constants that narrow. Float layers then keep their weights so."""
         self._allowance = MAX_COMPUTED_BYTES + 256 * model_bytes
         self._reserved = set(port_names)
         self._producers: dict[Tensor, Operator] = {}

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from tosa_deploy.importers.onnx.functions import EXPANDED
 from tosa_deploy.importers.onnx.operators import OPERATORS
-from tosa_deploy.importers.onnx.table import MICROSOFT
+from tosa_deploy.importers.onnx.table import CLASSICAL, MICROSOFT
 
 PAGE = Path(__file__).with_name("onnx.md")
 HEADER = "| Operators | Integer form | Limits |\n|---|---|---|\n"
+MARKS = {"": "", MICROSOFT[:-1]: "†", CLASSICAL[:-1]: "‡"}
 
 
 def page() -> str:
@@ -19,7 +20,7 @@ def page() -> str:
     groups["", "Written out as the function that the `onnx` package gives"] = list(EXPANDED)
     rows = []
     for (form, limits), names in sorted(groups.items(), key=lambda group: (bool(group[0][1]), group[1])):
-        cells = [name.removeprefix(MICROSOFT) + "†" * name.startswith(MICROSOFT) for name in names]
+        cells = [name.rpartition(".")[2] + MARKS[name.rpartition(".")[0]] for name in names]
         rows.append(f"| {', '.join(cells)} | {form} | {limits} |\n")
     return PAGE.read_text(encoding="utf-8").partition(HEADER)[0] + HEADER + "".join(rows)
 

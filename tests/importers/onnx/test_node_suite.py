@@ -17,6 +17,7 @@ from tosa_deploy.errors import CheckError
 
 CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
 SAMPLE_STEP = 1 if os.environ.get("TOSA_DEPLOY_ONNX_FULL") else 7
+NARROWED = {"int64": np.int32, "float64": np.float32}
 WRAPPING = r"test_qlinearmatmul_.D_int8"
 """Their expected values wrap around, where the operator's definition and ONNX Runtime saturate."""
 
@@ -70,7 +71,7 @@ def outcome(folder, scratch):
         wanted = saturated(model, inputs)
     for name, expected in wanted.items():
         assert outputs[name].shape == expected.shape
-        assert outputs[name].dtype == (np.int32 if expected.dtype == np.int64 else expected.dtype)
+        assert outputs[name].dtype == NARROWED.get(expected.dtype.name, expected.dtype)
         if "float" in expected.dtype.name:
             ours, theirs = outputs[name].astype(np.float64), expected.astype(np.float64)
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-6 if "dft" in folder.name else 1e-7)

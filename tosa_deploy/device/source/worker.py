@@ -82,6 +82,12 @@ class OnnxRuntime:
 
         model = onnx.load_model_from_string(content)
         self._outputs, self._traced = [one.name for one in model.graph.output], list(traced)
+        for node in model.graph.node:
+            if node.op_type == "ZipMap":  # Its dictionaries are wanted as the tensor that they are made from.
+                node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))
+                for port in model.graph.output:
+                    if port.name in node.output:
+                        port.ClearField("type")
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(traced) - set(self._outputs))
         # An input with a default is left out, unless it is given: then it is among `defaults`.
         defaults = {one.name for one in model.graph.initializer}

@@ -132,7 +132,8 @@ class Ports:
     def _edge_type(self, role: str, name: str, dtype: DType) -> DType:
         element_of(dtype)
         if dtype == np.float64:
-            raise Unsupported("TOSA has no float64; export the model in float32")
+            self._walker.note(f"{role} '{name}' is float32, since TOSA has no float64")
+            return np.dtype(np.float32)
         if dtype == np.int64:
             self._walker.note(f"{role} '{name}' is int32, since TOSA 1.0 has no int64")
             return np.dtype(np.int32)

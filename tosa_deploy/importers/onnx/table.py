@@ -9,6 +9,7 @@ from tosa_deploy.importers.onnx.node import Node
 Convert = TypeVar("Convert", bound=Callable[..., Any])
 
 MICROSOFT = "com.microsoft."
+CLASSICAL = "ai.onnx.ml."
 
 
 @dataclass(frozen=True)

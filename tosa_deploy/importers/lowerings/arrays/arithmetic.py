@@ -25,6 +25,8 @@ def cast(x: Value, dtype: DType) -> Value:
         return ~equal(x, 0)
     if x.is_float and not is_float(dtype):
         x = truncate(x).apply("CAST", result=Element.INT32)
+        if dtype == np.int64:  # these overflow, which is reported, if the CAST had to saturate
+            return Value.of(emitter, x.held, dtype, x.order) - 1 + 2 - 1
     tensor = widened(emitter, x.tensor(x.order), x.dtype)
     if element is not Element.FP32:
         return Value.of(emitter, narrowed(emitter, tensor, dtype), dtype, x.order)
@@ -40,19 +42,19 @@ def equal(x: Value, y: Operand) -> Value:
 
 
 def maximum(x: Value, y: Operand) -> Value:
-    return binary("MAXIMUM", *_saturated(x, x.constant(y)))
+    return binary("MAXIMUM", *_saturated(x, x.constant(y), low=-(1 << 31)))
 
 
 def minimum(x: Value, y: Operand) -> Value:
-    return binary("MINIMUM", *_saturated(x, x.constant(y)))
+    return binary("MINIMUM", *_saturated(x, x.constant(y), high=(1 << 31) - 1))
 
 
-def _saturated(x: Value, y: Value) -> tuple[Value, Value]:
+def _saturated(x: Value, y: Value, low: int = -(1 << 63), high: int = (1 << 63) - 1) -> tuple[Value, Value]:
     """Exporters write int64's limits for no bound at all."""
     if x.dtype != np.int64 or (x.data is None) == (y.data is None):
         return x, y
     varying, bound = (x, y) if x.data is None else (y, x)
-    return varying, bound.like(bound.array.clip(-(1 << 31), (1 << 31) - 1))
+    return varying, bound.like(bound.array.clip(low, high))
 
 
 def where(condition: Value, chosen: Operand, other: Operand) -> Value:
@@ -210,11 +212,12 @@ def _near_whole(x: Value) -> Value:
 
 
 def _whole_power(x: Value, y: Value) -> Value:
-    """By squaring. Only 0, 1 and -1 have powers of 32 and more in int32, and the low bit decides those."""
+    """By squaring. From 32 on, the low bit decides the powers of 0, 1 and -1, and all others overflow."""
     y = cast(y, INT32)
-    steps = where((y > 31) | (y < 0), (y & y.constant(1)) + 2, y)
+    is_odd = y & y.constant(1)
+    steps = where(y < 0, is_odd, where(y > 31, is_odd + 32, y))
     result, square = x.constant(1), x
-    for bit in range(5):
+    for bit in range(6):
         result = result * where((steps & y.constant(1 << bit)) > 0, square, 1)
         square = where(steps >= 2 << bit, square, 1) * square
     return where((y < 0) & (absolute(x) > 1), 0, result)

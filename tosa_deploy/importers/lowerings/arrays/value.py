@@ -15,6 +15,7 @@ from tosa_deploy.graph import Tensor
 from tosa_deploy.importers.lowerings.arrays.dtypes import (
     BOOL,
     DType,
+    Unsupported,
     checked_shape,
     element_of,
     is_float,
@@ -121,7 +122,7 @@ class Value:
         if isinstance(self.held, Tensor):
             return self.emitter.transpose(self.held, [self.order.index(axis) for axis in order])
         if not self.size:
-            raise ValueError(f"a tensor of shape {list(self.shape)} is empty")
+            raise Unsupported(f"a tensor of shape {list(self.shape)} is empty, and TOSA has no empty tensors")
         return self.emitter.literal(stored(self.held.transpose(tuple(order)), self.dtype))
 
     def transpose(self, perm: Sequence[int]) -> "Value":
@@ -240,10 +241,18 @@ def binary(name: str, first: Value, other: Operand, **attributes: Any) -> Value:
     tensors, order = aligned(first, second)
     if name.startswith("LOGICAL") and first.dtype == BOOL:
         return first.like(emitter.emit(name, *tensors), order)
+    if name == "MUL" and dtype == np.int64:
+        return first.like(_checked_product(emitter, *tensors), order)
     result = emitter.emit(name, *(widened(emitter, tensor, first.dtype) for tensor in tensors), **attributes)
     return Value.of(
         emitter, result if name in _COMPARISONS else narrowed(emitter, result, dtype), dtype, order
     )
+
+
+def _checked_product(emitter: Emitter, first: Tensor, second: Tensor) -> Tensor:
+    """A plain MUL wraps in silence. The sum of the product's halves is unpredictable unless it fits int32."""
+    half, odd = emitter.emit("MUL", first, second, 1), emitter.emit("BITWISE_AND", first, second)
+    return emitter.emit("ADD", half, emitter.emit("SUB", half, emitter.emit("BITWISE_AND", odd, 1)))
 
 
 def widened(emitter: Emitter, tensor: Tensor, dtype: DType) -> Tensor:

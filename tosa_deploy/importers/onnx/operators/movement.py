@@ -76,7 +76,9 @@ def cut(
         node.ints(axes, "axes", range(len(first))), first, last, strides, strict=True
     ):
         extent = x.shape[x.axis(axis)]
-        x = moves.section(x, axis, range(extent)[max(start, -extent) : end : step])
+        # ONNX Runtime reads the largest integer as no end at all, even going backwards.
+        stop = None if end in (2**31 - 1, 2**63 - 1) else end
+        x = moves.section(x, axis, range(extent)[max(start, -extent) : stop : step])
     return x
 
 

@@ -1,5 +1,6 @@
 """Pools."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -21,7 +22,12 @@ def _windows(node: Node, x: Value) -> tuple[Window, Window]:
     extents = x.shape[2:]
     window = window_of(node, extents, node["kernel_shape"])
     if not node.get("ceil_mode") or auto_pad(node).startswith("SAME"):
-        return window, window.exact(extents, window.counts(extents))
+        # ONNX Runtime divides towards zero, so a window that overhangs by less than a stride counts.
+        axes = zip(extents, window.pads, window.spans, window.strides, strict=True)
+        padded = [
+            span if 0 < span - n - sum(pads) < stride else n + sum(pads) for n, pads, span, stride in axes
+        ]
+        return window, window.exact(extents, replace(window, pads=[(0, 0)] * len(extents)).counts(padded))
     counts = []
     for extent, (low, high), span, stride in zip(
         extents, window.pads, window.spans, window.strides, strict=True

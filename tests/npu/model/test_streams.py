@@ -50,6 +50,7 @@ SETUP = [
     *feature_map("OFM", 16),
     *[(f"SET_IFM_PAD_{side}", 0) for side in ("TOP", "LEFT", "BOTTOM", "RIGHT")],
     *[(f"SET_KERNEL_{field}", 0) for field in ("WIDTH_M1", "HEIGHT_M1", "STRIDE")],
+    *[(f"SET_OFM_BLK_{side}_M1", 1) for side in ("HEIGHT", "WIDTH", "DEPTH")],
     ("SET_OFM_HEIGHT_M1", 3),
     ("SET_OFM_WIDTH_M1", 3),
     ("SET_OFM_DEPTH_M1", 0),
@@ -113,7 +114,7 @@ def test_a_small_npu_keeps_a_table_only_while_it_is_in_use():
     [
         ([(0x07, 0)], "unknown command 0x0007 at offset 0x0"),
         ([COPY], "NPU_OP_POOL at offset 0x0 .*NPU_SET_OFM_HEIGHT_M1, which the stream has not set"),
-        ([*SETUP, ("OP_POOL", 3)], "NPU_OP_POOL at offset 0x98 .*pooling 3 is not a mode"),
+        ([*SETUP, ("OP_POOL", 3)], "NPU_OP_POOL at offset 0xa4 .*pooling 3 is not a mode"),
         ([*SETUP, ("OP_ELEMENTWISE", 10)], "element-wise operation 10 is not a mode"),
         ([*SETUP, ("SET_IFM_UPSCALE", 3), COPY], "IFM_UPSCALE 3 is not a mode"),
         ([*SETUP, ("SET_OFM_PRECISION", 0xC001), COPY], "rounding 3 is not a mode"),
@@ -140,10 +141,12 @@ def test_a_fault_names_its_command(commands, message):
 
 def test_an_output_may_replace_its_own_input_and_no_other(caplog):
     assert execute(*SETUP, ("SET_OFM_BASE0", 0, 0), COPY)[:16].tolist() == list(range(16))
+    one_block = [("SET_OFM_BLK_HEIGHT_M1", 3), ("SET_OFM_BLK_WIDTH_M1", 3), ("SET_OFM_BASE0", 0, 12)]
+    assert execute(*SETUP, *one_block, COPY)[12:28].tolist() == list(range(16))
     assert not caplog.text
     moved = execute(*SETUP, ("SET_OFM_BASE0", 0, 12), COPY)[12:28]
     assert (moved == np.arange(16)).tolist() == [True] * 12 + [False] * 4
-    assert "NPU_OP_POOL at offset 0xa0 of the command stream: its output overlaps its input" in caplog.text
+    assert "NPU_OP_POOL at offset 0xac of the command stream: its output overlaps its input" in caplog.text
 
 
 def test_waits_order_transfers_and_operations():

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from tosa_deploy.npu.model.commands import Registers
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import FeatureMap
 from tosa_deploy.npu.model.memory import Memory
@@ -41,6 +42,12 @@ class Ordering:
                     if any(span.overlaps(used) for used in theirs):
                         raise Fault(f"it races with {earlier_place} for {span}: an NPU_OP_{other} is missing")
         self._running[own].append((place, step))
+
+
+def is_one_block(registers: Registers) -> bool:
+    """The NPU reads all of a block's input before it writes the block."""
+    sides = ("HEIGHT", "WIDTH", "DEPTH")
+    return all(registers[f"OFM_{side}_M1"] <= registers[f"OFM_BLK_{side}_M1"] for side in sides)
 
 
 def overlapping(step: Step, inputs: Sequence[FeatureMap], ofm: FeatureMap, pointwise: bool) -> Step:

@@ -81,6 +81,9 @@ def _while(site: Site) -> list[Value | Handle]:
 @lowers("CALL_ONCE", ANY, "It runs during the import, and gives variables their initial values.")
 def _call_once(site: Site) -> list[Value]:
     translation = site.scope.translation
+    if ethos_u.has_streams(subgraph := translation.model.subgraphs[site.options["init_subgraph"]]):
+        ethos_u.run_once(site, subgraph)
+        return []
     outer, translation.variables.is_initializing = translation.variables.is_initializing, True
     try:
         translation.call(site.options["init_subgraph"], [])

@@ -5,21 +5,29 @@ tensors that it reads. The stream does not get their addresses: it expects each 
 memory plan puts it, inside the scratch tensor. Variables are changed there in place.
 """
 
+import re
+from collections.abc import Iterator
+
 import numpy as np
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.npu_operator import DOMAIN, NAME, Stream, stream_attributes
+from tosa_deploy.importers.lowerings.arrays import loops
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape, element_of
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import from_unsigned, to_unsigned
-from tosa_deploy.importers.tflite.model import SourceTensor
-from tosa_deploy.importers.tflite.site import Site, dtype_of
+from tosa_deploy.importers.tflite.model import SourceTensor, Subgraph
+from tosa_deploy.importers.tflite.site import Handle, Site, dtype_of
+from tosa_deploy.importers.tflite.variables import Key
+from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.npus import npu_of_payload
 
 CUSTOM_CODE = "ethos-u"
 
 _PLAN = "OfflineMemoryAllocation"
 _PLAN_HEADER_WORDS = 3
+_RESOURCE_NAME = re.compile(r"(\d{1,4}):(.*)")
+"""The length of the container's name, then that name and the variable's."""
 _PAYLOAD, _WEIGHTS, _SCRATCH, _FAST, _FIRST_INPUT = range(5)
 
 
@@ -30,12 +38,14 @@ def command_stream(site: Site) -> list[Value]:
     plan, variables = _Plan(site), site.scope.translation.variables
     operands = [site.source(index) for index in range(_FIRST_INPUT, len(site.operator.inputs))]
     results = site.operator.outputs
-    state = list(dict.fromkeys(plan.first_alias(one) for one in (*operands, *results) if one.is_variable))
+    keys = {one: key for one in (*operands, *results) if (key := plan.variable_key(one))}
+    state = {key: one for one, key in keys.items()}
     # Vela leaves operands that it has no use for, such as a shape, out of its plan.
-    given = {one: site.scope.value(one) for one in operands if plan.has(one) and not one.is_variable}
-    given |= {one: variables.read(one, one) for one in state}
-    given |= {one: site.scope.value(one) for one in plan.begun_earlier(results) if one not in given}
-    taken = [*dict.fromkeys(one for one in results if not one.is_variable), *state]
+    given = {one: site.scope.value(one) for one in operands if plan.has(one) and one not in keys}
+    given |= {one: variables.read(key, one) for key, one in state.items()}
+    # A concatenation's result can be filled by several streams, which must keep each other's parts.
+    given |= {one: site.scope.value(one) for one in results if one in site.scope.known and one not in keys}
+    taken = [*dict.fromkeys(one for one in results if one not in keys), *state.values()]
 
     stream = Stream(
         payload,
@@ -50,19 +60,36 @@ def command_stream(site: Site) -> list[Value]:
     types = [(_stored_shape(one), element_of(dtype_of(one))) for one in taken]
     outputs = site.builder.custom(NAME, inputs, types, DOMAIN, stream_attributes(stream))
     values = {one: _as_held(site, one, output) for one, output in zip(taken, outputs, strict=True)}
-    for one in state:
-        variables.write(one, one, values[one])
-    return [values[plan.first_alias(one) if one.is_variable else one].reshape(one.shape) for one in results]
+    for key, one in state.items():
+        variables.write(key, one, values[one])
+    return [values[state[keys[one]] if one in keys else one].reshape(one.shape) for one in results]
+
+
+def has_streams(subgraph: Subgraph) -> bool:
+    return any(one.custom_code == CUSTOM_CODE for one in subgraph.operators)
+
+
+def run_once(site: Site, subgraph: Subgraph) -> None:
+    """For CALL_ONCE. Only an NPU can run a stream, so it runs in the first invocation."""
+    translation = site.scope.translation
+    flag = SourceTensor(-1, f"subgraph_{subgraph.index}_has_run", (1,), "int8")
+    has_run, one = translation.variables.read(flag, flag), Value.of(site.builder, np.ones(1, np.int8))
+
+    def first_time() -> list[Value]:
+        translation.call(subgraph.index, [])
+        return [one]
+
+    condition = Value.of(site.builder, site.builder.op("CAST", has_run.tensor(), result=Element.BOOL))
+    translation.variables.write(flag, flag, loops.branch(condition, lambda: [has_run], first_time)[0])
 
 
 class _Plan:
     """Where the file puts the tensors of one operator's subgraph, counted from its scratch tensor."""
 
     def __init__(self, site: Site) -> None:
-        model, self._subgraph, self._operator = (
-            site.scope.translation.model,
-            site.scope.subgraph,
-            site.operator,
+        model, self._subgraph = site.scope.translation.model, site.scope.subgraph
+        self._never_written = site.builder.once(
+            _PLAN, lambda: {name for one in model.subgraphs for name in _never_written(one)}
         )
         data = model.metadata[_PLAN].tobytes() if _PLAN in model.metadata else b""
         counts = [len(one.tensors) for one in model.subgraphs]
@@ -85,29 +112,25 @@ class _Plan:
             raise Unsupported(f"the memory plan does not put '{tensor.name}' inside the NPU's scratch tensor")
         return offset
 
-    def first_alias(self, variable: SourceTensor) -> SourceTensor:
-        """Vela lists a variable again for each time that the stream writes it."""
-        return next(one for one in self._subgraph.tensors if one.is_variable and self._alike(one, variable))
+    def variable_key(self, tensor: SourceTensor) -> Key | None:
+        """Vela lists a variable anew for each time that a stream writes it."""
+        if tensor.is_variable:
+            place = self._places[tensor.index]
+            return next(
+                one for one in self._subgraph.tensors if one.is_variable and self._places[one.index] == place
+            )
+        # On a U85 it also takes over resource variables, and only their names show that they are state.
+        if tensor.name in self._never_written and (match := _RESOURCE_NAME.fullmatch(tensor.name)):
+            return Handle(match[2][: int(match[1])], match[2][int(match[1]) :])
+        return None
 
-    def begun_earlier(self, results: tuple[SourceTensor, ...]) -> list[SourceTensor]:
-        """A concatenation's result can be filled by several streams, which must keep each other's parts."""
-        earlier = self._subgraph.operators[: self._operator.index]
-        written = [one for operator in earlier for one in operator.outputs if not one.is_variable]
-        found = {
-            result: one
-            for result in results
-            for one in written
-            if one.name == result.name and self._alike(one, result)
-        }
-        return list(found.values())
 
-    def _alike(self, first: SourceTensor, second: SourceTensor) -> bool:
-        places = self._places
-        return (places[first.index], first.size, first.type) == (
-            places[second.index],
-            second.size,
-            second.type,
-        )
+def _never_written(subgraph: Subgraph) -> Iterator[str]:
+    """The names of the tensors that a stream reads, and that are no input and no operator's result."""
+    written = {*subgraph.inputs, *(one for operator in subgraph.operators for one in operator.outputs)}
+    for operator in subgraph.operators:
+        if operator.custom_code == CUSTOM_CODE:
+            yield from (one.name for one in operator.inputs[_FIRST_INPUT:] if one and one not in written)
 
 
 def _bytes(tensor: SourceTensor) -> bytes:

@@ -11,7 +11,7 @@ from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import FeatureMap, feature_map, output_shape
 from tosa_deploy.npu.model.memory import TABLES, Integers, Memory, Span
-from tosa_deploy.npu.model.ordering import overlapping
+from tosa_deploy.npu.model.ordering import is_one_block, overlapping
 from tosa_deploy.npu.model.scaling import Rounding
 from tosa_deploy.npu.model.steps import Step
 
@@ -37,6 +37,7 @@ class Output:
     highest: int
     curve: Callable[[Integers], Integers] | None
     table: Span | None
+    is_one_block: bool
 
     def store(self, memory: Memory, values: Integers) -> None:
         if self.curve:
@@ -81,7 +82,7 @@ def output_stage(registers: Registers) -> Output:
         if lowest > highest:
             raise Fault(f"ACTIVATION_MIN and ACTIVATION_MAX leave nothing between {lowest} and {highest}")
     rounding = rounding_of(registers, "OFM_PRECISION")
-    return Output(ofm, rounding, clipped, zero_point, lowest, highest, curve, table)
+    return Output(ofm, rounding, clipped, zero_point, lowest, highest, curve, table, is_one_block(registers))
 
 
 def has_global_scale(registers: Registers) -> bool:
@@ -112,4 +113,4 @@ def kernel_step(
     if output.table:
         reads.append(output.table)
     step = Step(reads, output.ofm.spans, lambda memory: output.store(memory, compute(memory)))
-    return overlapping(step, inputs, output.ofm, pointwise)
+    return step if output.is_one_block else overlapping(step, inputs, output.ofm, pointwise)

@@ -9,7 +9,7 @@ from tosa_deploy.npu.model.commands import Registers, mode
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import element_type, feature_map, output_shape, zero_point
 from tosa_deploy.npu.model.memory import TABLES, Integers, Memory, Span
-from tosa_deploy.npu.model.ordering import overlapping
+from tosa_deploy.npu.model.ordering import is_one_block, overlapping
 from tosa_deploy.npu.model.steps import Step
 from tosa_deploy.npu.model.u85.operands import RESULT_FLAG, Operand, chain_buffer, storage_of
 
@@ -64,8 +64,10 @@ def kernel_step(
             ofm.write(memory, (np.flip(values, reverse - 1) if reverse else values).transpose(axes))
 
     step = Step(reads_of(operands, [*streams, *tables]), ofm.spans if ofm else [], execute)
+    if not ofm or is_one_block(registers):
+        return step
     inputs = [one.in_memory for one in operands if one.in_memory]
-    return overlapping(step, inputs, ofm, pointwise and not reverse and axes == (0, 1, 2)) if ofm else step
+    return overlapping(step, inputs, ofm, pointwise and not reverse and axes == (0, 1, 2))
 
 
 def _activation(registers: Registers) -> tuple[Stage, list[Span]]:

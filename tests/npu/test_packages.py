@@ -23,7 +23,6 @@ from tosa_deploy.graph.values import slots
 from tosa_deploy.npu.parts import Pipeline
 from tosa_deploy.package import pack, read_package
 from tosa_deploy.package.npu_proof import prove_equal
-from tosa_deploy.spec.npus import MODELLED
 from tosa_deploy.spec.target import Target, load_target
 
 U55 = load_target("ethos-u55")
@@ -66,7 +65,7 @@ def test_kws(preset, quick_vela):
         [],
         ["npu"],
     )
-    assert (npu["ran_on_npu"], npu["ran_on_model"]) == (False, package.target.npu in MODELLED)
+    assert (npu["ran_on_npu"], npu["ran_on_model"]) == (False, True)
     assert npu["note"].startswith("No Ethos-U has run")
     assert ("own model of the NPU" in npu["note"]) == npu["ran_on_model"]
     # 2.7M MACs, on 128 or 256 multipliers.

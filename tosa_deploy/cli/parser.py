@@ -168,10 +168,10 @@ def _add_device_commands(commands: Commands) -> None:
     options.add_tensor_files(compare, "--expected", "the right outputs (default: the simulator's)")
     compare.add_argument(
         "--against",
-        type=str.lower,
-        choices=("sim", "source"),
+        metavar="sim|source|FILE",
         default="sim",
-        help="source holds the device to a .tflite or ONNX file's own runtime (default: sim)",
+        help="source holds the device to a .tflite or ONNX file's own runtime; for Vela's .tflite file, "
+        "name the file that Vela was given (default: sim)",
     )
     options.add_failures(compare)
     profile = _command(

@@ -16,6 +16,7 @@ from tosa_deploy.comparator.verdict import Verdict
 from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorDevice, SimulatorModel
 from tosa_deploy.graph import Graph, Tensor
+from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.graph.values import slots
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Element
@@ -126,7 +127,9 @@ class _Judge:
         self._by_rule = tolerance.is_default and has_rule(graph)
         self._narrowest = _narrowest_types(graph)
         self._last_noise: tuple[int, Noise] | None = None
-        self.needs_simulator = not vectors.outputs or bool(graph.variables and not vectors.states)
+        self._has_streams = has_streams(graph)
+        lacks_state = bool(graph.variables and not vectors.states and not self._has_streams)
+        self.needs_simulator = not vectors.outputs or lacks_state
         if tolerance.rtol and not self._narrowest:
             log.warning("rtol is for floats, and this model gives none; atol is for integers too")
 
@@ -171,6 +174,8 @@ class _Judge:
             is_given = given is not None and any(variable.name in state for state in given.values.values())
             if variable.name in results.hidden and not is_given:
                 continue
+            if self._has_streams and not is_given:
+                continue
             expected = given.values if given and is_given else dict(enumerate(self.simulated.states[1:]))
             tensor = variable.as_tensor()
             verdicts = {
@@ -193,7 +198,7 @@ class _Judge:
             self._tolerance.judge, tensor.element, expected[tensor.name], actual[tensor.name], narrowest
         )
         verdict = judge()
-        if verdict.worst is None or narrowest is None or not self._tolerance.is_default:
+        if verdict.worst is None or narrowest is None or not self._tolerance.is_default or self._has_streams:
             return verdict
         # Noise takes simulations to measure, so only a result that would otherwise fail is given it.
         precision, worst = PRECISIONS[narrowest], verdict.worst

@@ -38,15 +38,25 @@ def require_npu(graph: Graph, backend: Backend) -> None:
         wanted = npu_of_payload(stream.payload)
         if wanted and wanted.name != backend.npu:
             message = f"a command stream is for {wanted.name}, and the device has {backend.npu or 'no NPU'}"
-            fix = (
-                f"compile the model for {backend.npu}" if backend.npu else f"use a device with {wanted.name}"
-            )
+            fix = f"compile the model for {backend.npu}" if backend.npu else f"use a board with {wanted.name}"
+            fix += f", or use --device npu:{wanted.name}"
             _refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
         needed, available = stream.fast_bytes, backend.npu_fast_bytes
         if needed > available:
             message = f"a command stream needs {needed:,} bytes of fast memory, and the NPU has {available:,}"
             fix = "give ethosu_init that much, or compile the model for the memory mode shared-sram"
             _refuse([Finding("device-npu", "target", message, operator.location, needed, available, fix)])
+
+
+def require_no_streams(graph: Graph, runner: str) -> None:
+    """For what runs a graph as it is written."""
+    for operator in filter(is_npu_operator, graph.main.walk()):
+        payload = operator.inputs[0].data if operator.inputs else None
+        npu = None if payload is None else npu_of_payload(payload.tobytes())
+        name = npu.name if npu else "an NPU"
+        message = f"Vela has made this a command stream for {name}, which {runner} cannot run"
+        fix = f"use --device npu:{name}; compare also needs --against with the file that Vela was given"
+        _refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
 
 
 def require_kernels(program: Program, backend: Backend) -> None:

@@ -13,7 +13,7 @@ from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
-from tosa_deploy.graph.npu_operator import is_npu_operator
+from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.link.description import Backend, Description
 from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.spec.cores import BACKENDS, Optimize
@@ -54,7 +54,7 @@ def choose_backend(description: Description, name: str | None) -> Backend:
 
 def deploy_for(graph: Graph, backend: Backend, optimize: Optimize) -> Deployment | None:
     """Has Vela compile what the device's NPU can run, unless the graph already has command streams."""
-    if not backend.npu or any(map(is_npu_operator, graph.main.walk())):
+    if not backend.npu or has_streams(graph):
         return None
     from tosa_deploy.npu.placement import plan_for_npu
 

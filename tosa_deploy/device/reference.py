@@ -14,6 +14,7 @@ import numpy as np
 from tosa_deploy.checker import check
 from tosa_deploy.device.base import Device, Model
 from tosa_deploy.device.carried_variables import with_variables_carried
+from tosa_deploy.device.fit import require_no_streams
 from tosa_deploy.errors import DeviceError, Error, UnpredictableError, UsageError
 from tosa_deploy.files import scratch_folder, write_file
 from tosa_deploy.formats import npy
@@ -43,6 +44,7 @@ class ReferenceDevice(Device):
         self._timeout = timeout or _DEFAULT_TIMEOUT
 
     def _load(self, graph: Graph, optimize: Optimize) -> Model:
+        require_no_streams(graph, "Arm's reference model")
         return _ReferenceModel(graph, self._program, self._timeout)
 
 

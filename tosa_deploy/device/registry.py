@@ -9,7 +9,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.firmware.boards import BOARDS, advice_on_core
 from tosa_deploy.link.line import Line
 from tosa_deploy.link.modem_lines import Reset
-from tosa_deploy.spec.npus import MODELLED, NPUS
+from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.presets import PRESETS
 
 if TYPE_CHECKING:
@@ -59,8 +59,8 @@ def canonical_name(name: str) -> str:
 def _npu_device(name: str) -> str:
     """A family's name stands for the same NPU as in a target."""
     npu = PRESETS.get(name, {}).get("npu")
-    if npu not in MODELLED:
-        raise UsageError(f"unknown NPU '{name}'; choose from {', '.join(f'npu:{one}' for one in MODELLED)}")
+    if npu not in NPUS:
+        raise UsageError(f"unknown NPU '{name}'; choose from {', '.join(f'npu:{one}' for one in NPUS)}")
     return f"npu:{npu}"
 
 

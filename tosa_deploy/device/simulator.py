@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from tosa_deploy.device.base import Device, Model, TraceStep
+from tosa_deploy.device.fit import require_no_streams
 from tosa_deploy.graph import Graph, Operator, Variable
 from tosa_deploy.graph.values import name_values
 from tosa_deploy.sim import Hook, Simulation
@@ -16,6 +17,7 @@ class SimulatorModel(Model):
     """The graph must be runnable."""
 
     def __init__(self, graph: Graph, optimize: Optimize = "speed") -> None:
+        require_no_streams(graph, "the simulator")
         super().__init__(graph)
         self._simulation = Simulation(graph, prove=optimize != "none")
 

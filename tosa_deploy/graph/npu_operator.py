@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tosa_deploy.findings import Location
-from tosa_deploy.graph.model import Operator, Tensor
+from tosa_deploy.graph.model import Graph, Operator, Tensor
 from tosa_deploy.graph.rewrite import constant_operator
 from tosa_deploy.spec.elements import Element
 
@@ -58,6 +58,10 @@ def stream_attributes(stream: Stream) -> bytes:
 def is_npu_operator(operator: Operator) -> bool:
     attrs = operator.attrs
     return operator.name == "CUSTOM" and (attrs["domain_name"], attrs["operator_name"]) == (DOMAIN, NAME)
+
+
+def has_streams(graph: Graph) -> bool:
+    return any(map(is_npu_operator, graph.main.walk()))
 
 
 def stream_inputs(operator: Operator) -> list[Tensor]:

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from tosa_deploy.comparator.comparison import judge_run
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
+from tosa_deploy.comparator.original import expecting_original
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Results, Values, execute
 from tosa_deploy.device.base import Device
@@ -13,6 +14,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
 from tosa_deploy.graph import Graph
+from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.jobs.arguments import (
     ModelLike,
     RunOptions,
@@ -38,7 +40,7 @@ def compare(
     seed: int = 0,
     quantize: bool = False,
     expected: Tensors | None = None,
-    against: str = "sim",
+    against: PathLike = "sim",
     state: Tensors | None = None,
     expected_state: Tensors | None = None,
     save_state: PathLike | None = None,
@@ -54,13 +56,19 @@ def compare(
 
     A mismatch is a result, not an exception. What reproduces it is written under `failures`, if that is
     given. With `layers`, each layer's error is measured even if nothing is wrong, for the HTML report.
+    `against` is "sim", "source" or, for a .tflite file that Vela wrote, the file that it was given.
     """
     for_model, for_device = split_options(options)
     stimulus = as_stimulus(inputs, random, seed, quantize, expected, state, expected_state)
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)
     file.protect(save_state)
-    against_source = stimulus.is_against_source(against)
+    is_original = has_streams(file.graph) and str(against).lower() not in ("sim", "source")
+    against_source = not is_original and stimulus.is_against_source(str(against))
     mode, vectors = file.optimize(optimize), stimulus.gather(file, DEFAULT_RANDOM)
+    if is_original:
+        if expected is not None or state is not None:
+            raise UsageError("the original takes no expected values, and starts from its own state")
+        vectors = expecting_original(model_to_run(against, None, for_model).runnable, file.runnable, vectors)
     with using(device, for_device, target) as opened:
         loaded = file.load_on(opened, mode)
         comparison = file.compare(loaded, opened.name, vectors, tolerance, mode, against_source)

@@ -18,7 +18,6 @@ from tosa_deploy.npu.parts import Pipeline
 from tosa_deploy.npu.placement import Judge
 from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.elements import Array
-from tosa_deploy.spec.npus import MODELLED
 from tosa_deploy.spec.target import Target
 
 Invocations = Sequence[Mapping[str, Array]]
@@ -34,7 +33,7 @@ def proof_inputs(graph: Graph, target: Target, given: Invocations = ()) -> Invoc
 
 
 def judge_for(graph: Graph, target: Target, invocations: Invocations) -> Judge | None:
-    is_possible = invocations and target.npu in MODELLED
+    is_possible = invocations and target.npu
     return StreamJudge(graph, invocations, str(target.npu)).fault if is_possible else None
 
 

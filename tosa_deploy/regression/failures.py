@@ -16,6 +16,7 @@ from tosa_deploy.files import PathLike, atomic_writer, file_name, write_file
 from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.formats.tensors import Invocations, write_state, write_tensors
 from tosa_deploy.graph import Graph, Operator
+from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.spec.cores import Optimize
 
 log = logging.getLogger(__name__)
@@ -59,11 +60,12 @@ def explain(
     if device.name == "source":  # It has no layers of ours, and could not run a reproducer.
         return Explanation()
     try:
-        layers = follow_layers(
-            model, comparison.vectors.inputs[invocation], comparison.results.states[invocation], tolerance
-        )
+        if not has_streams(model.graph):  # Vela's file keeps no layers to follow.
+            layers = follow_layers(
+                model, comparison.vectors.inputs[invocation], comparison.results.states[invocation], tolerance
+            )
         # A piece that is cut out would get fresh command streams, and not the package's.
-        if layers.first_wrong and not comparison.agrees and not model.package_path:
+        if layers and layers.first_wrong and not comparison.agrees and not model.package_path:
             reproducer = isolate(layers, layers.first_wrong, device, optimize, tolerance)
     except Error as error:
         log.warning("cannot follow the layers: %s", error)

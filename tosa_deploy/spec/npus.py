@@ -41,9 +41,6 @@ NPUS = {
     npu.name: npu for product, sizes in enumerate(_MACS) for npu in (Npu(product, macs) for macs in sizes)
 }
 
-MODELLED = tuple(NPUS)
-"""Those whose command streams tosa-deploy can run."""
-
 
 def npu_of_payload(payload: bytes) -> Npu | None:
     """The one that a driver's payload was compiled for, if it says."""

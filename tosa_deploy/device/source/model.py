@@ -8,6 +8,7 @@ from weakref import WeakSet, finalize
 import numpy as np
 
 from tosa_deploy.device.base import Device, Model
+from tosa_deploy.device.fit import require_no_streams
 from tosa_deploy.device.source.process import RUNTIMES, NoRuntimeError, Runtime, RuntimeProcess
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.graph import Graph, Tensor, Variable
@@ -25,6 +26,7 @@ class SourceModel(Model):
     """Close it when it has served. The state that is inside the runtime can only be reset."""
 
     def __init__(self, graph: Graph) -> None:
+        require_no_streams(graph, "the model's own runtime")
         super().__init__(graph)
         self.link = link = _link_of(graph)
         self._candidates = [one for one in RUNTIMES[link.imported.format] if one.is_installed]

@@ -115,7 +115,10 @@ def _assign(site: Site) -> list[Value]:
 
 
 @lowers(
-    "CUSTOM", ANY, f"It becomes TOSA's CUSTOM, with its name and options, in the domain `{_CUSTOM_DOMAIN}`."
+    "CUSTOM",
+    ANY,
+    f"It becomes TOSA's CUSTOM, with its name and options, in the domain `{_CUSTOM_DOMAIN}`. "
+    "Vela's `ethos-u` becomes [a call of the NPU](npu-model.md#velas-tflite-files).",
 )
 def _custom(site: Site) -> list[Value]:
     operator, builder = site.operator, site.builder

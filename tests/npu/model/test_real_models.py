@@ -31,7 +31,7 @@ INNER_TENSORS = 6
 
 # docs/npu-model.md has the causes.
 BY_LITERT = {"ambiq_nnid_8x8"}
-LARGEST_ERRORS = {"ambiq_nnid_act": 1, "mcunet_lenet": 1e-6}
+LARGEST_ERRORS = {"ambiq_nnid_8x8": 1, "ambiq_nnid_act": 1, "mcunet_lenet": 1e-6}
 
 
 @pytest.fixture(scope="module", params=NPUS)

@@ -19,9 +19,12 @@ _NOTICE = f"/* Written by tosa-deploy {__version__}. Export it again instead of 
 _CONDITIONAL = re.compile(r" *# *(if|el|endif)")
 _GUARD = re.compile(r"^#ifndef (\w+)\n#define \1$", re.MULTILINE)
 _KERNEL_OBJECT = re.compile(r"\b(?:extern )?const td_kernel td_kernel_([\w#]+)")
-_ONLY_C = f"""\
+_START = f"""\
 #ifdef __cplusplus
 #error "{SOURCE} is C: compile it with gcc or clang, which also take .cpp files, and not with g++ or clang++"
+#endif
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wunused-function" /* the headers' inline functions are in this file too */
 #endif
 
 """
@@ -56,7 +59,7 @@ def single_source(library: Library, kernels: Mapping[BackendName, Collection[Ker
     kept = {kernel for some in kernels.values() for kernel in some}
     sources = sorted(library.sources(kept), key=_condition)
     texts = _with_own_names(library.files)
-    parts = [_NOTICE, _ONLY_C, library.files["runtime/td_compiler.h"], f'#include "{HEADER}"\n']
+    parts = [_NOTICE, _START, library.files["runtime/td_compiler.h"], f'#include "{HEADER}"\n']
     if len(kept) < len(KERNELS):
         texts = _with_private_linkage(texts)
         parts.append(_PRIVATE)

@@ -12,7 +12,7 @@ from tosa_deploy.report.document import Bar, Cell, Details, Document, Facts, Jso
 _UNITS = {
     "instructions": "instructions under emulation, not cycles",
     "cycles": "cycles",
-    "nanoseconds": "nanoseconds on this machine",
+    "nanoseconds": "nanoseconds by the device's clock",
 }
 _GOLDEN_ANGLE = 137
 _NAMES_SHOWN = 4

@@ -57,7 +57,7 @@ private:
         agent.has_sent = true;
         for (uint32_t since = millis(); size && (uint32_t)millis() - since < 1000;) {
             size_t sent = agent.stream->write(data, size);
-            if (sent == 0 || sent > size) { /* one core gives -1 */
+            if (sent == 0 || sent > size) { /* more than was given is an error code */
                 yield();
                 continue;
             }

@@ -60,6 +60,7 @@ def nearly_whole(tmp_path_factory):
 def test_no_two_files_clash(core, whole, nearly_whole):
     """If this fails, give the name in the message a prefix of its own."""
     command = [CORES[core].architecture.gcc, *CORES[core].flags.split(), "-ffreestanding", *CLASHES]
+    command.append(f"-I{PORTS}/npu_model")  # a driver's header brings in the Ethos-U adapter
     for folder in (whole, nearly_whole):
         run(folder, *command, "-fsyntax-only", "tosa_deploy.c")
     if core.startswith("cortex"):

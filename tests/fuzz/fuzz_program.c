@@ -74,6 +74,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             exercise(&runtime, noisy * (2 * (uint32_t)size + 1));
         }
         free(arena);
+
+        td_load_apart(&runtime, program, size, NULL, &options);
+        td_memory memory = {allocate(runtime.scratch_bytes), runtime.scratch_bytes,
+                            allocate(runtime.state_bytes), runtime.state_bytes};
+        memset(memory.scratch, 0, memory.scratch_bytes);
+        memset(memory.state, 0, memory.state_bytes);
+        if (memory.state_bytes && td_load_apart(&runtime, program, size, &memory, &options) == TD_OK) {
+            polls_left = POLLS;
+            exercise(&runtime, 0);
+        }
+        free(memory.scratch);
+        free(memory.state);
     }
     free(program);
     return 0;

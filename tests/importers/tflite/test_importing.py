@@ -155,6 +155,8 @@ def test_compressed_weights_run_as_floats_with_a_note(kind, scratch):
     (scratch / "m.tflite").write_bytes(dense_net(weights).content())
     x = np.float32(RNG.normal(size=(1, 2, 2)))
     np.testing.assert_allclose(run(td.load("m.tflite"), x)[0], x.reshape(1, 4) @ real.T, rtol=1e-4)
+    used = [kernel.name for kernel in compile_graph(td.load("m.tflite")).kernels]
+    assert any(name.startswith("hybrid") for name in used) == (kind == "hybrid")
     assert f"note: m.tflite: its {kind}" in cli("check", "m.tflite").err
 
 

@@ -13,7 +13,7 @@ from tosa_deploy.importers.tflite.site import Site, dtype_of
 from tosa_deploy.spec.elements import Array
 
 
-def real_values(tensor: SourceTensor, values: Array) -> Array:
+def restored(site: Site, tensor: SourceTensor, values: Array) -> Value:
     """A quantized constant in float32. It may have a scale for each channel."""
     shape, count = [1] * values.ndim, len(tensor.scales)
     if count != 1:
@@ -21,8 +21,12 @@ def real_values(tensor: SourceTensor, values: Array) -> Array:
         if not 0 <= axis < values.ndim or values.shape[axis] != count:
             raise Unsupported(f"'{tensor.name}' has {count} scales for axis {axis} of {list(values.shape)}")
         shape[axis] = count
-    steps = values - np.reshape(tensor.zero_points, shape)
-    return np.asarray(steps * np.reshape(tensor.scales, shape), np.float32)
+    builder, scales = site.builder, np.reshape(tensor.scales, shape)
+    if values.dtype == np.int8 and values.ndim > 1 and not any(tensor.zero_points):
+        # Weights stay int8, in the file and on the device, where the kernels take them so.
+        steps = builder.op("CAST", builder.literal(values), result="fp32")
+        return Value.of(builder, builder.op("MUL", steps, scales.astype(np.float32)))
+    return Value.of(builder, np.asarray((values - np.reshape(tensor.zero_points, shape)) * scales), FLOAT32)
 
 
 @lowers("QUANTIZE", (*FLOAT, *QUANTIZED, "int32"), "Floats saturate, and NaN gives the least value.")
@@ -53,7 +57,7 @@ def _dequantize(site: Site) -> Value:
         site.note("its float16 weights run as float32")
         return cast(x, FLOAT32)
     if x.data is not None:
-        return x.constant(real_values(site.source(), x.data), FLOAT32)
+        return restored(site, site.source(), x.data)
     if site.result.type != "float32":
         raise Unsupported(f"it gives {site.result.type}, not float32")
     return site.mapped(lambda held: quantization.dequantize(site.builder, held, site.quantization()))

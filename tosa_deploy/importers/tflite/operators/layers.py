@@ -13,12 +13,11 @@ from tosa_deploy.importers.lowerings.arrays.convolution import (
     convolve,
     convolve_transposed,
 )
-from tosa_deploy.importers.lowerings.arrays.dtypes import FLOAT as FLOAT32
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT16, DType, Unsupported, element_of
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import ONE, Scale, rescale
 from tosa_deploy.importers.tflite.model import SourceTensor
-from tosa_deploy.importers.tflite.operators.conversions import real_values
+from tosa_deploy.importers.tflite.operators.conversions import restored
 from tosa_deploy.importers.tflite.operators.fused import (
     TO_CHANNELS_FIRST,
     TO_CHANNELS_LAST,
@@ -42,7 +41,7 @@ def weights_for(site: Site, index: int, x: SourceTensor) -> Value:
         values = site.array(index)
         # The first converters stored these signed weights under the type uint8.
         values = values.view(np.int8) if not any(source.zero_points) else values
-        return Value.of(site.builder, real_values(source, values), FLOAT32)
+        return restored(site, source, values)
     if source.type not in _WEIGHTS.get(x.type, FLOAT):
         raise Unsupported(f"it has {source.type} weights for {x.type} values")
     return _signed(site.input(index))

@@ -38,7 +38,7 @@ def saved_text(**options):
     ("content", "kind"),
     [
         (sound(), "a WAV file"),
-        (gzip.compress(b"1"), "compressed"),
+        (gzip.compress(b"1", mtime=0), "compressed"),
         (b'{"x":[1,2,3,45]}', "JSON"),
         (b".snd\0\0\0\x18", "AU"),
     ],

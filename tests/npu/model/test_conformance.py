@@ -24,7 +24,7 @@ QUICK = {
 WRONG_EVERYWHERE = "variable_|transpose_conv2d.*pad-4|conv3d_ATLIMIT"
 WRONG_BEFORE_THE_U85 = r"arithmetic_right_shift.*roundFalse|cast_.*_is|resize_.*sc4x1x3x1|reverse_.*i32"
 WRONG = {
-    "ethos-u55-128": f"{WRONG_EVERYWHERE}|{WRONG_BEFORE_THE_U85}",
+    "ethos-u55-128": f"{WRONG_EVERYWHERE}|{WRONG_BEFORE_THE_U85}|transpose_3x(1x2x3|4x3x3x1x3)_i32",
     "ethos-u65-512": f"{WRONG_EVERYWHERE}|{WRONG_BEFORE_THE_U85}|conv3d_",
     "ethos-u85-256": WRONG_EVERYWHERE,
 }

@@ -13,6 +13,7 @@ from tests.support.boards import needs_board
 from tests.support.layers import Network, layer_inputs
 from tests.support.shared import MODELS, ROOT, model_index, needs_shared
 from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.emit.kernel_table import INCLUDE_FOLDERS
 from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
@@ -24,13 +25,13 @@ pytestmark = needs_board(BOARD)
 
 INTEGER_MODELS = [name for name in model_index() if not name.endswith("fp32")]
 BUDGETS = {
-    "kws_int8": (760_000, 12_000),
-    "resnet8_int8": (2_200_000, 40_000),
-    "vww_int8": (1_500_000, 42_000),
-    "ad01_int8": (48_000, 1_500),
+    "kws_int8": (620_000, 9_600),
+    "resnet8_int8": (1_950_000, 24_000),
+    "vww_int8": (1_300_000, 31_000),
+    "ad01_int8": (46_000, 768),
     "micro_speech_int8": (140_000, 5_000),
 }
-"""Instructions with clang 19, with about 5% to spare, and bytes of arena."""
+"""Instructions with clang 19, with up to 5% to spare, and bytes of arena."""
 
 USUAL = {"style": "usual"}
 
@@ -45,7 +46,19 @@ RECIPES = {
     "long_rows": (
         "helium_convolve",
         4,
-        lambda seed, element: Network(seed, (1, 3, 75, 3), element).convolution(9, **USUAL),
+        lambda seed, element: Network(seed, (1, 3, 75, 3), element).convolution(9, (3, 1), (1, 2), **USUAL),
+    ),
+    "packed_patches": (
+        "helium_convolve",
+        5,
+        lambda seed, _: Network(seed, (1, 3, 13, 16 + 16 * seed)).convolution(17, (1, 1), (1, 1), **USUAL),
+    ),
+    "bands": (
+        "helium_convolve_band",
+        8,
+        lambda seed, element: Network(
+            seed, (2, 12, 40, (1, 1, 3, 8, 16, 21, 32, 1)[seed]), element
+        ).convolution(9, ((3, 11, 2, 3, 7, 4, 3, 9)[seed], 5), (1 + seed % 2, 1), **USUAL),
     ),
     "many_filters": (
         "helium_convolve",
@@ -130,7 +143,8 @@ def test_layers_past_the_size_of_a_tile(m55, recipe):
     kernel, seeds, make = RECIPES[recipe]
     for seed in range(seeds):
         graph = make(seed, "int16" if seed % 4 == 3 else "int8").graph()
-        assert kernel in kernel_names(graph), f"seed {seed}"
+        names = kernel_names(graph)  # random padding can send any convolution through a band
+        assert kernel in names | {name.removesuffix("_band") for name in names}, f"seed {seed}"
         assert_matches_the_simulator(m55, graph, seed, "memory" if seed % 3 == 2 else "speed")
 
 
@@ -141,6 +155,12 @@ def test_int16_sums_take_32_bits_only_where_they_provably_fit(m55, depth, kernel
     weights = next(op.inputs[1].data for op in graph.main.operators if op.name == "CONV2D")
     worst = np.where(weights[:2, 0, 0] > 0, -32768, 32767).astype(np.int16).reshape(1, 1, 2, depth)
     np.testing.assert_equal(*(device.load(graph).run({"x": worst}) for device in (m55, SimulatorDevice())))
+
+
+def test_a_board_without_bands_gathers_each_patch():
+    graph = RECIPES["bands"][2](4, "int8").graph()
+    program = compile_graph(graph, "helium", missing=[KERNELS["helium_convolve_band"]])
+    assert {kernel.name for kernel in program.kernels} == {"helium_convolve"}
 
 
 def test_gcc_builds_the_kernels_too():

@@ -23,7 +23,7 @@ KERNELS = {
     "dsp_buffered_convolution",
     "qemu:cortex-m55": "helium_convolve helium_convolve_wide helium_dense helium_depthwise helium_matmul "
     "helium_depthwise_small helium_depthwise_direct helium_average_pool helium_max_pool helium_binary "
-    "helium_linear_add helium_table",
+    "helium_linear_add helium_table helium_convolve_band",
 }
 """Those that each board's run must reach."""
 ENOUGH = 150

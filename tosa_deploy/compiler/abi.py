@@ -350,6 +350,7 @@ _TABLE = (
     Kernel(201, "helium_table", None, "TABLE", _HELIUM),
     Kernel(202, "helium_convolve_wide", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
     Kernel(203, "helium_depthwise_small", MVE_DEPTHWISE, _MVE_DEPTHWISE, _HELIUM),
+    Kernel(204, "helium_convolve_band", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
 )
 
 KERNELS = {kernel.name: kernel for kernel in _TABLE}

@@ -130,7 +130,7 @@ static void compute(td_mve_tile *tile, int8_t *out)
 
 static td_status run(const td_call *call)
 {
-    return td_mve_each_tile(call, plane_words(call->params), compute);
+    return td_mve_each_tile(call, plane_words(call->params), compute, NULL);
 }
 
 static bool verify(const td_call *call)

@@ -4,7 +4,6 @@
 
 #include "td_assembly.h"
 
-/* The body has the label 1, where it starts on each eight sums. It pushes four words before that. */
 #define DEFINE_DOT(name, body)                                                                               \
     static TD_ASSEMBLY void name(TD_IN_REGISTER const void *patches, TD_IN_REGISTER const int8_t *weights,   \
                                  TD_IN_REGISTER int32_t *sums, TD_IN_REGISTER const td_mve_dot *dot)         \
@@ -12,50 +11,91 @@
         __asm__(TD_LANDING "push {r4-r11, lr}\n"                                                             \
                 "mov r9, r2\n"                                                                               \
                 "ldm r3, {r4, r5, r6, r7, r8}\n"                                                             \
-                "mov r11, r5\n"                                                                              \
-                "vctp.8 r6\n" body                                                                           \
-                "stm r9!, {r0, r2, r4, r6, r8, r10, r12, lr}\n"                                              \
-                "subs r11, r11, #1\n"                                                                        \
-                "bne 1b\n"                                                                                   \
-                "add sp, #16\n"                                                                              \
-                "pop {r4-r11, pc}\n");                                                                       \
+                "vctp.8 r6\n" body "pop {r4-r11, pc}\n");                                                    \
     }
+
+/* Stores eight sums, and goes back to the label 1 for the next eight until r11 runs out. */
+#define NEXT_SUMS                                                                                            \
+    "stm r9!, {r0, r2, r4, r6, r8, r10, r12, lr}\n"                                                          \
+    "subs r11, r11, #1\n"                                                                                    \
+    "bne 1b\n"
 
 #define WEIGHTS(bits, vector, pointer) "vldrb.s" #bits " " vector ", [" pointer "], #(128 / " #bits ")\n"
 #define ADD(bits, sum, values, weights) "vmladava.s" #bits " " sum ", " values ", " weights "\n"
 
 /* ---- Pairs of patches ---- */
 
-#define LOAD_FULL(first_product) "vldrb.u8 q0, [r3], #16\n" first_product "vldrb.u8 q1, [r5], #16\n"
-#define LOAD_LAST(first_product) "vpstt\n vldrbt.u8 q0, [r3], #16\n vldrbt.u8 q1, [r5], #16\n" first_product
-
-/* One vector of the patches at r3 and r5, by the four channels at r1. */
-#define PAIR_STEP(bits, load)                                                                                \
-    WEIGHTS(bits, "q2", "r1") load(ADD(bits, "r0", "q0", "q2")) ADD(bits, "r8", "q1", "q2")                  \
+/* One vector of two patches, which `first` and `second` load, by the four channels at r1. */
+#define PAIR_STEP(bits, first, second)                                                                       \
+    WEIGHTS(bits, "q2", "r1") first ADD(bits, "r0", "q0", "q2") second ADD(bits, "r8", "q1", "q2")           \
     WEIGHTS(bits, "q3", "r1") ADD(bits, "r2", "q0", "q3")                                                    \
     WEIGHTS(bits, "q2", "r1") ADD(bits, "r10", "q1", "q3") ADD(bits, "r4", "q0", "q2")                       \
     WEIGHTS(bits, "q3", "r1") ADD(bits, "r12", "q1", "q2") ADD(bits, "r6", "q0", "q3")                       \
     ADD(bits, "lr", "q1", "q3")
 
-#define FULL_PAIR_STEPS(bits, count) ".rept " #count "\n" PAIR_STEP(bits, LOAD_FULL) ".endr\n"
+#define PAIR_STEPS(bits, count, second)                                                                      \
+    ".rept " #count "\n" PAIR_STEP(bits, "vldrb.u8 q0, [r3], #16\n", "vldrb.u8 q1, " second "\n") ".endr\n"
 
-/* Four vectors at a time if `looped`, then `rest` full ones, then the last. */
-#define PAIRS(bits, looped, rest)                                                                            \
-    "sub r2, r4, r7, lsl #4\n"                                                                               \
-    "subs r2, #16\n" /* from the end of a patch's vectors to the next patch */                               \
-    "subs r5, r0, r2\n"                                                                                      \
-    "lsrs r7, r7, #2\n"                                                                                      \
-    "push {r1, r2, r4, r7}\n"                                                                                \
-    "1: ldm sp, {r1, r2, r4, r7}\n"                                                                          \
-    "adds r3, r5, r2\n"                                                                                      \
-    "adds r5, r3, r4\n"                                                                                      \
-    "ldm r1, {r8, r10, r12, lr}\n"                                                                           \
+/* The last vector's weights stay in q4 to q7. This is all of its step but the first product. */
+#define LAST_PRODUCTS(bits)                                                                                  \
+    ADD(bits, "r2", "q0", "q5") ADD(bits, "r4", "q0", "q6") ADD(bits, "r6", "q0", "q7")                      \
+    ADD(bits, "r8", "q1", "q4") ADD(bits, "r10", "q1", "q5") ADD(bits, "r12", "q1", "q6")                    \
+    ADD(bits, "lr", "q1", "q7")
+
+/* What one load from the stack gives each pair: the biases twice, the weights in r1, and r7. */
+#define PAIR_START "{r0, r1, r2, r4, r6, r7, r8, r10, r12, lr}\n"
+
+/* Runs `steps` on each pair, for the even channels and then the odd ones. `prepare` sets r7. */
+#define EACH_PAIR(bits, prepare, steps)                                                                      \
+    "vpush {d8-d15}\n"                                                                                       \
+    "adds r2, r0, r4\n"                                                                                      \
+    "lsl r6, r7, #(7 - " #bits " / 8)\n" /* the bytes of weights before the last vector's */                 \
+    "sub r8, r4, r7, lsl #3\n"                                                                               \
+    "add r8, r8\n" /* from a patch's last vector to the next pair's patch */                                 \
+    "add r10, r9, r5, lsl #6\n" /* the end of the sums */                                                    \
+    "push {r0, r2, r5, r6, r8, r10, r11}\n" /* from sp + 40; the last is for the next group's address */     \
+    "sub sp, #40\n" prepare                                                                                  \
+    "3: ldm r1, {r8, r10, r12, lr}\n"                                                                        \
     "ldm r1!, {r0, r2, r4, r6}\n"                                                                            \
-    ".if " #looped "\n"                                                                                      \
-    "2:\n" FULL_PAIR_STEPS(bits, 4)                                                                          \
-    "subs r7, #1\n"                                                                                          \
-    "bne 2b\n"                                                                                               \
-    ".endif\n" FULL_PAIR_STEPS(bits, rest) PAIR_STEP(bits, LOAD_LAST)
+    "stm sp, " PAIR_START                                                                                    \
+    "ldrd r11, r3, [sp, #48]\n"                                                                              \
+    "add r1, r3\n"                                                                                           \
+    WEIGHTS(bits, "q4", "r1") WEIGHTS(bits, "q5", "r1") WEIGHTS(bits, "q6", "r1") WEIGHTS(bits, "q7", "r1")  \
+    "str r1, [sp, #64]\n"                                                                                    \
+    "ldrd r3, r5, [sp, #40]\n"                                                                               \
+    "1: ldm sp, " PAIR_START steps NEXT_SUMS                                                                 \
+    "ldr r7, [sp, #20]\n"                                                                                    \
+    "ldrd r0, r1, [sp, #60]\n"                                                                               \
+    "cmp r9, r0\n"                                                                                           \
+    "bne 3b\n"                                                                                               \
+    "add sp, #68\n"                                                                                          \
+    "vpop {d8-d15}\n"
+
+#define LAST_STEP(bits, onward)                                                                              \
+    "vpsttt\n"                                                                                               \
+    "vldrbt.u8 q0, [r3]\n"                                                                                   \
+    "vmladavat.s" #bits " r0, q0, q4\n"                                                                      \
+    "vldrbt.u8 q1, [r5]\n"                                                                                   \
+    "add r3, " onward "\n"                                                                                   \
+    "add r5, " onward "\n" LAST_PRODUCTS(bits)
+
+#define SHORT_PAIRS(bits, full)                                                                              \
+    EACH_PAIR(bits, "mov r7, r8\n", PAIR_STEPS(bits, full, "[r5], #16") LAST_STEP(bits, "r7"))
+
+/* Four vectors at a time, then `rest` full ones, then the last. */
+#define LONG_PAIRS(bits, rest)                                                                               \
+    EACH_PAIR(bits, "lsrs r7, r7, #2\n",                                                                     \
+              "2:\n" PAIR_STEPS(bits, 4, "[r5], #16")                                                        \
+              "subs r7, #1\n"                                                                                \
+              "bne 2b\n" PAIR_STEPS(bits, rest, "[r5], #16")                                                 \
+              "ldr r1, [sp, #56]\n" LAST_STEP(bits, "r1"))
+
+/* Patches of whole vectors, end to end, need one pointer and no predicate. */
+#define PACKED_PAIRS(full)                                                                                   \
+    EACH_PAIR(8, "",                                                                                         \
+              PAIR_STEPS(8, full, "[r3, #(16 * " #full ")]")                                                 \
+              "vldrb.u8 q0, [r3], #(32 + 16 * " #full ")\n" ADD(8, "r0", "q0", "q4")                         \
+              "vldrb.u8 q1, [r3, #-16]\n" LAST_PRODUCTS(8))
 
 /* ---- Blocks of channels ---- */
 
@@ -67,6 +107,7 @@
 #define FULL_BLOCK_STEP(bits) "vldrb.u8 q0, [r3], #16\n" BLOCK_STEP(bits)
 
 #define BLOCKS(bits)                                                                                         \
+    "mov r11, r5\n"                                                                                          \
     "mov r5, r1\n"                                                                                           \
     "mov r3, r0\n"                                                                                           \
     "push {r3, r7, r8, r9}\n"                                                                                \
@@ -82,13 +123,13 @@
     "subs r7, #1\n"                                                                                          \
     "bne 4b\n"                                                                                               \
     "3: vpst\n"                                                                                              \
-    "vldrbt.u8 q0, [r3]\n" BLOCK_STEP(bits)
+    "vldrbt.u8 q0, [r3]\n" BLOCK_STEP(bits) NEXT_SUMS "add sp, #16\n"
 
 /* ---- The functions ---- */
 
 #define DEFINE_PAIRS(bits, rest)                                                                             \
-    DEFINE_DOT(pairs##bits##_short##rest, PAIRS(bits, 0, rest))                                              \
-    DEFINE_DOT(pairs##bits##_long##rest, PAIRS(bits, 1, rest))
+    DEFINE_DOT(pairs##bits##_short##rest, SHORT_PAIRS(bits, rest))                                           \
+    DEFINE_DOT(pairs##bits##_long##rest, LONG_PAIRS(bits, rest))
 
 #define DEFINE_ALL(bits)                                                                                     \
     DEFINE_DOT(blocks##bits, BLOCKS(bits))                                                                   \
@@ -96,12 +137,18 @@
 
 DEFINE_ALL(8)
 DEFINE_ALL(16)
+DEFINE_DOT(packed_pairs0, PACKED_PAIRS(0))
+DEFINE_DOT(packed_pairs1, PACKED_PAIRS(1))
+DEFINE_DOT(packed_pairs2, PACKED_PAIRS(2))
+DEFINE_DOT(packed_pairs3, PACKED_PAIRS(3))
 
 #define VARIANTS(bits)                                                                                       \
     pairs##bits##_short0, pairs##bits##_short1, pairs##bits##_short2, pairs##bits##_short3,                  \
         pairs##bits##_long0, pairs##bits##_long1, pairs##bits##_long2, pairs##bits##_long3
 
 static td_mve_dot_function *const pair_functions[2][8] = {{VARIANTS(8)}, {VARIANTS(16)}};
+static td_mve_dot_function *const packed_functions[4] = {packed_pairs0, packed_pairs1, packed_pairs2,
+                                                         packed_pairs3};
 
 uint32_t td_mve_group_bytes(uint32_t depth, uint32_t width)
 {
@@ -118,6 +165,15 @@ void td_mve_open_dot(td_mve_dot *dot, uint32_t depth, uint32_t width)
     dot->group_bytes = td_mve_group_bytes(depth, width);
     dot->pairs = pair_functions[width - 1][full < 4 ? full : 4 + full % 4];
     dot->blocks = width == 1 ? blocks8 : blocks16;
+}
+
+void td_mve_space_patches(td_mve_dot *dot, uint32_t stride, uint32_t width)
+{
+    const uint32_t full = dot->full_vectors;
+    dot->stride = stride;
+    if (width == 1 && full < 4 && dot->last_bytes == 16 && stride == 16 * (full + 1)) {
+        dot->pairs = packed_functions[full];
+    }
 }
 
 void td_mve_dot_row(td_mve_dot *dot, const void *patch, const int8_t *weights, const td_mve_rescale *rescale,

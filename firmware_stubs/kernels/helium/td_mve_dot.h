@@ -19,7 +19,7 @@ struct td_mve_dot {
     uint32_t last_bytes; /* of a patch's last vector; nothing past them is read */
     uint32_t full_vectors;
     uint32_t group_bytes;
-    td_mve_dot_function *pairs;  /* one group, for an even number of patches: four sums for each */
+    td_mve_dot_function *pairs;  /* one block, for pairs of patches, as a column writer takes it */
     td_mve_dot_function *blocks; /* several blocks, for one patch: eight sums for each */
 };
 
@@ -29,13 +29,8 @@ uint32_t td_mve_group_bytes(uint32_t depth, uint32_t width);
 /* Sets `dot` up, but for its stride and count, for patches of `depth` elements. */
 void td_mve_open_dot(td_mve_dot *dot, uint32_t depth, uint32_t width);
 
-/* One block for `dot->count` pairs of patches, laid out for a td_mve_column_writer. */
-static TD_INLINE void td_mve_dot_column(const td_mve_dot *dot, const void *patches, const int8_t *weights,
-                                        int32_t *sums)
-{
-    dot->pairs(patches, weights, sums, dot);
-    dot->pairs(patches, weights + dot->group_bytes, sums + TD_MVE_BLOCK * dot->count, dot);
-}
+/* Sets the stride, once, and takes quicker code for `pairs` where that allows it. */
+void td_mve_space_patches(td_mve_dot *dot, uint32_t stride, uint32_t width);
 
 /* `channels` outputs of one patch. `sums` has room for TD_MVE_SUMS blocks. */
 void td_mve_dot_row(td_mve_dot *dot, const void *patch, const int8_t *weights, const td_mve_rescale *rescale,

@@ -82,7 +82,7 @@ static td_status run(const td_call *call)
                 column.pixels = paired ? paired : 1;
                 dot.count = paired ? paired / 2 : 1;
                 if (paired) {
-                    td_mve_dot_column(&dot, a + row * p->depth, weights, sums);
+                    dot.pairs(a + row * p->depth, weights, sums, &dot);
                 } else {
                     dot.blocks(a + row * p->depth, weights, sums, &dot);
                 }

@@ -74,13 +74,6 @@ static TD_APART void copy_runs(int8_t *to, const int8_t *from, uint32_t bytes, c
     } while (--outer.count);
 }
 
-static void fill(int8_t *to, int32_t value, uint32_t bytes)
-{
-    for (int32_t left = (int32_t)bytes; left > 0; left -= 16, to += 16) {
-        vstrbq_p_s8(to, vdupq_n_s8((int8_t)value), vctp8q((uint32_t)left));
-    }
-}
-
 /* Gathers the patches of up to `wanted` pixels of a row that are all clipped alike. Gives their number. */
 static TD_INLINE uint32_t gather_run(const td_mve_convolution *p, const int8_t *in, pixel at, uint32_t wanted,
                                      int8_t *patches, uint32_t stride)
@@ -91,7 +84,7 @@ static TD_INLINE uint32_t gather_run(const td_mve_convolution *p, const int8_t *
     const uint32_t tap = w->in_channels * p->rescale.width;
     const uint32_t count = td_mve_alike(&w->x, columns, wanted);
     if (columns.count != w->x.kernel || rows.count != w->y.kernel) {
-        fill(patches, w->pad_value, count * stride);
+        td_mve_fill(patches, w->pad_value, count * stride);
         if (columns.count == 0 || rows.count == 0) return count;
     }
     const level levels[2] = {{rows.count, w->x.kernel * tap, w->y.dilation * w->x.size * tap},
@@ -165,13 +158,18 @@ td_status td_mve_each_chunk(const td_call *call, td_mve_chunk_function *compute,
     return TD_OK;
 }
 
+bool td_mve_chunks_fit(const td_call *call)
+{
+    const td_mve_convolution *p = call->params;
+    const uint32_t width = p->rescale.width;
+    return (width == 1 || width == 2) && p->chunk >= 1 && p->chunk <= TD_MVE_SUMS &&
+           td_mve_window_fits(call, &p->window, width) && td_mve_depth(&p->window) <= MAX_DEPTH;
+}
+
 bool td_mve_convolution_fits(const td_call *call)
 {
     const td_mve_convolution *p = call->params;
-    if (!td_has(call, 3, 1, sizeof *p) && !td_has(call, 3, 2, sizeof *p)) return false;
-    const uint32_t width = p->rescale.width;
-    if ((width != 1 && width != 2) || p->chunk > TD_MVE_SUMS || p->chunk == 0) return false;
-    if (!td_mve_window_fits(call, &p->window, width) || td_mve_depth(&p->window) > MAX_DEPTH) return false;
+    if (!td_has(call, 3, call->output_count == 2 ? 2 : 1, sizeof *p) || !td_mve_chunks_fit(call)) return false;
     return reads_in_place(&p->window) ||
            (call->output_count == 2 && td_holds(&call->outputs[1], td_times(p->chunk, patch_bytes(p)), 1));
 }

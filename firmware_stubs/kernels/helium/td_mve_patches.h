@@ -21,6 +21,16 @@ uint32_t td_mve_depth(const td_mve_window *window);
 /* The bytes from a patch to the next. */
 uint32_t td_mve_patch_stride(const td_mve_convolution *convolution);
 
+static TD_INLINE void td_mve_fill(int8_t *to, int32_t value, uint32_t bytes)
+{
+    for (int32_t left = (int32_t)bytes; left > 0; left -= 16, to += 16) {
+        vstrbq_p_s8(to, vdupq_n_s8((int8_t)value), vctp8q((uint32_t)left));
+    }
+}
+
+/* True if the call's td_mve_convolution suits its tensors. */
+bool td_mve_chunks_fit(const td_call *call);
+
 /* True if the call has three inputs and a td_mve_convolution, which suits its tensors and scratch memory. */
 bool td_mve_convolution_fits(const td_call *call);
 

@@ -14,11 +14,6 @@ typedef struct {
     int32x4_t odd_exponent;
 } block_scales;
 
-static TD_INLINE bool is_saturation(const td_mve_rescale *rescale)
-{
-    return rescale->min == INT8_MIN && rescale->max == INT8_MAX;
-}
-
 static TD_INLINE block_scales load_scales(const td_mve_scales *scales)
 {
     block_scales loaded = {vldrwq_s32(scales->multiplier), vldrwq_s32(scales->multiplier + 4),
@@ -126,7 +121,7 @@ td_mve_column_writers td_mve_open_column(td_mve_column *column, const td_mve_res
     column->last_channels = (channels - 1) % TD_MVE_BLOCK + 1;
     if (rescale->width == 1) {
         writers = int8_writers[rescale->rounding].clamped;
-        if (is_saturation(rescale)) {
+        if (td_mve_is_saturation(rescale)) {
             writers.full = int8_writers[rescale->rounding].saturated;
         }
     }
@@ -140,7 +135,7 @@ static TD_INLINE void write_int8_row(const td_mve_rescale *rescale, const td_mve
                                      const int32_t *sums, int8_t *out, uint32_t channels,
                                      td_mve_rounding rounding)
 {
-    if (channels % TD_MVE_BLOCK == 0 && is_saturation(rescale)) {
+    if (channels % TD_MVE_BLOCK == 0 && td_mve_is_saturation(rescale)) {
         write_row(rescale, scales, sums, out, channels, rounding, STORE_SATURATED);
     } else {
         write_row(rescale, scales, sums, out, channels, rounding, STORE_INT8);

@@ -60,6 +60,11 @@ typedef struct {
     td_mve_column_writer *last;
 } td_mve_column_writers;
 
+static TD_INLINE bool td_mve_is_saturation(const td_mve_rescale *rescale)
+{
+    return rescale->min == INT8_MIN && rescale->max == INT8_MAX;
+}
+
 /* True if the operand holds the scales of this many channels. */
 bool td_mve_rescale_fits(const td_mve_rescale *rescale, const td_operand *scales, uint32_t channels);
 

@@ -37,7 +37,8 @@ static void compute_rows(td_mve_tile *tile, int8_t *out, td_mve_tile_function *c
     }
 }
 
-td_status td_mve_each_tile(const td_call *call, uint32_t plane_words, td_mve_tile_function *compute)
+td_status td_mve_each_tile(const td_call *call, uint32_t plane_words, td_mve_tile_function *compute,
+                           void *context)
 {
     const td_mve_depthwise *p = call->params;
     const td_mve_window *w = &p->window;
@@ -45,6 +46,7 @@ td_status td_mve_each_tile(const td_call *call, uint32_t plane_words, td_mve_til
     int8_t *out = td_out(call, 0);
     td_mve_tile tile;
     tile.p = p;
+    tile.context = context;
     tile.image = td_in(call, 0);
     tile.weights = td_in(call, 1);
     tile.scales = td_in(call, 2);

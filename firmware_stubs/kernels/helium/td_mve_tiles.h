@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     const td_mve_depthwise *p;
+    void *context; /* the kernel's own */
     const int32_t *weights;
     const td_mve_scales *scales;
     uint32_t *planes[2];
@@ -43,7 +44,8 @@ bool td_mve_depthwise_fits(const td_call *call);
 /* True if the weights and the scratch memory are large enough. */
 bool td_mve_patches_fit(const td_call *call, uint32_t patches, uint32_t plane_words);
 
-td_status td_mve_each_tile(const td_call *call, uint32_t plane_words, td_mve_tile_function *compute);
+td_status td_mve_each_tile(const td_call *call, uint32_t plane_words, td_mve_tile_function *compute,
+                           void *context);
 
 /* Fills some words of both planes with padding. */
 static TD_INLINE void td_mve_pad_planes(const td_mve_tile *tile, uint32_t from, uint32_t to)

@@ -31,15 +31,15 @@ td_status td_mve_each_view(const td_call *call, const td_mve_window *window, uin
     for (uint32_t batch = 0; batch < window->batch; batch++, image += window->y.size * row_bytes) {
         for (uint32_t y = 0; y < window->y.outputs; y++) {
             view.rows = td_mve_taps(&window->y, y);
+            const uint32_t work = window->out_channels * (view.rows.count + 1) * window->x.kernel;
+            const uint32_t between_polls = TD_POLL_INTERVAL / (work | 1) + 1;
             for (uint32_t x = 0; x < window->x.outputs; x += view.pixels, out += view.pixels * pixel_bytes) {
                 view.columns = td_mve_taps(&window->x, x);
-                view.pixels = td_mve_alike(&window->x, view.columns, window->x.outputs - x);
+                view.pixels =
+                    td_mve_alike(&window->x, view.columns, td_smaller(window->x.outputs - x, between_polls));
                 view.first = image + view.rows.first * row_bytes + view.columns.first * pixel_bytes;
                 compute(call, &view, out);
-            }
-            if (!td_spend(call,
-                          window->x.outputs * window->out_channels * view.rows.count * window->x.kernel)) {
-                return TD_STOPPED;
+                if (!td_spend(call, view.pixels * work)) return TD_STOPPED;
             }
         }
     }

@@ -1,4 +1,8 @@
 /* Kernels that move bytes without looking at them. */
+#if defined(__ARM_FEATURE_MVE)
+#include <arm_mve.h>
+#endif
+
 #include "td_move.h"
 
 #include "td_kernel.h"
@@ -58,6 +62,12 @@ static void store_word(uint8_t *bytes, uint32_t word)
     td_memcpy(MOVED_WORD(bytes), &word, 4);
 }
 
+#if defined(__ARM_FEATURE_MVE)
+static inline void copy_block(uint8_t *output, const uint8_t *input)
+{
+    vstrbq_u8(output, vldrbq_u8(input));
+}
+#else
 /* All four loads come first, so that a compiler may make them one. */
 static inline void copy_block(uint8_t *output, const uint8_t *input)
 {
@@ -65,6 +75,7 @@ static inline void copy_block(uint8_t *output, const uint8_t *input)
     uint32_t c = load_word(input + 8), d = load_word(input + 12);
     store_word(output, a), store_word(output + 4, b), store_word(output + 8, c), store_word(output + 12, d);
 }
+#endif
 
 static void copy_forward(uint8_t *output, const uint8_t *input, uint32_t size)
 {

@@ -37,5 +37,5 @@ class KernelSet:
 KERNEL_SETS: dict[BackendName, KernelSet] = {
     "portable": KernelSet([scalar.LOWERINGS, floats.WITHOUT_VECTORS, *portable.TABLES], free_scratch=512),
     "dsp": KernelSet([*dsp.TABLES, floats.WITHOUT_VECTORS, *portable.TABLES], free_scratch=2048),
-    "helium": KernelSet([helium.LOWERINGS, *portable.TABLES], free_scratch=512),
+    "helium": KernelSet([*helium.TABLES, *portable.TABLES], free_scratch=512),
 }

@@ -2,7 +2,7 @@
 
 from tosa_deploy.compiler import ir
 from tosa_deploy.compiler.backends.binary_params import binary_call
-from tosa_deploy.compiler.backends.helium.convolution import lower_convolution, lower_matmul
+from tosa_deploy.compiler.backends.helium.convolution import lower_band, lower_convolution, lower_matmul
 from tosa_deploy.compiler.backends.helium.lanes import lower_binary, lower_table
 from tosa_deploy.compiler.backends.helium.per_channel import lower_depthwise, lower_pool
 from tosa_deploy.compiler.calls import Call, Lowerings
@@ -12,7 +12,11 @@ def _listed(call: Call | None) -> list[Call] | None:
     return [call] if call else None
 
 
-LOWERINGS: Lowerings = {
+_SPECIAL: Lowerings = {
+    ir.Convolution: lambda layer, spare_bytes: _listed(lower_band(layer, spare_bytes)),
+}
+
+_GENERAL: Lowerings = {
     ir.Convolution: lambda layer, spare_bytes: _listed(lower_convolution(layer, spare_bytes)),
     ir.Depthwise: lambda layer, spare_bytes: _listed(lower_depthwise(layer, spare_bytes)),
     ir.Pool: lambda layer, _: _listed(lower_pool(layer)),
@@ -21,3 +25,5 @@ LOWERINGS: Lowerings = {
     ir.LinearAdd: lambda node, _: [binary_call("helium_linear_add", node)],
     ir.Table: lambda node, _: [lower_table(node)],
 }
+
+TABLES = (_SPECIAL, _GENERAL)

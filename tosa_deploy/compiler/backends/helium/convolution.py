@@ -48,6 +48,67 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call | None:
     )
 
 
+def lower_band(layer: Convolution, spare_bytes: int) -> Call | None:
+    """The kernel of td_mve_band.h, where it takes fewer instructions than gathering each patch."""
+    window, size = blocks.along_rows(layer.window), width(layer.input)
+    rows, columns = window.rows, window.columns
+    if (
+        columns.dilation > 1
+        or _reads_in_place(window)
+        or not (blocks.can_run(layer) and blocks.sums_fit(layer))
+    ):
+        return None
+    tap = window.channels * size
+    patch, column = window.taps * tap, rows.kernel * tap
+    gathered = _chunk(window.pixels, spare_bytes // 2 // patch)
+    room = gathered * patch  # it takes no more scratch than the patches would
+    chunk = _chunk(columns.out, (room - patch) // (columns.stride * column) + 1)
+    reach = (chunk - 1) * columns.stride + columns.kernel
+    patches = _patch_cost(window, tap, layer.out_channels, gathered)
+    if reach * column > room or _band_cost(window, tap, layer.out_channels, chunk) >= patches:
+        return None
+    weights = layer.weights.reshape(layer.out_channels, rows.kernel, columns.kernel, -1).swapaxes(1, 2)
+    rescale, scales = blocks.pack_rescale(layer.epilogue, size)
+    geometry = blocks.pack_window(window, layer.out_channels, layer.input_zero_point)
+    _, ends = blocks.pieces(window.pixels, columns.out, chunk)
+    return Call(
+        KERNELS["helium_convolve_band"],
+        [layer.input, _blocks(weights.reshape(layer.out_channels, -1), folded_bias(layer), size), scales],
+        [layer.output],
+        abi.MVE_CONVOLUTION.pack(window=geometry, rescale=rescale, chunk=chunk),
+        scratch=reach * column,
+        overlaps=blocks.overlap(window, tap, layer.out_channels * size, ends, ends),
+    )
+
+
+def _chunk_cost(out_channels: int) -> int:
+    """The instructions that start a chunk and its blocks."""
+    return 110 + 75 * divide_up(out_channels, BLOCK)
+
+
+def _patch_cost(window: Window, tap: int, out_channels: int, chunk: int) -> float:
+    """About how many instructions a row of output takes besides its products and rescaling."""
+    rows, columns = window.rows, window.columns
+    vectors = divide_up(columns.kernel * tap, _VECTOR)
+    starts = columns.starts()
+    runs = 1 + int(((starts < 0) | (starts + columns.kernel > columns.size)).sum()) + columns.out / chunk
+    copies = columns.out * rows.kernel * (6 if vectors == 1 else 7 + 3 * vectors)
+    return copies + 120 * runs + columns.out / chunk * _chunk_cost(out_channels)
+
+
+def _band_cost(window: Window, tap: int, out_channels: int, chunk: int) -> float:
+    """As `_patch_cost`. A pixel that has no partner loads the weights for itself."""
+    rows, columns = window.rows, window.columns
+    chunks = divide_up(columns.out, chunk)
+    copied = (columns.out - chunks) * columns.stride + chunks * columns.kernel
+    moves = divide_up(rows.kernel, 8) if tap == 1 else rows.kernel * divide_up(tap, _VECTOR)
+    alone = (
+        columns.out % 2 * divide_up(out_channels, BLOCK) * (20 + 4 * divide_up(window.taps * tap, _VECTOR))
+    )
+    copies = moves * ((6 if tap < _VECTOR else 5) * copied + 10 * chunks)
+    return copies + chunks * (_chunk_cost(out_channels) + 50) + alone
+
+
 def lower_matmul(layer: Matmul) -> Call | None:
     if layer.columns > _MAX_MATMUL_COLUMNS or not blocks.can_rescale(layer):
         return None

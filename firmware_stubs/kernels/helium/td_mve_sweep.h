@@ -28,7 +28,10 @@ typedef struct {
 
 typedef void td_mve_sweep_function(td_mve_sweep *sweep, const int32_t *weights);
 
-/* By the rounding, then by the tile's rows less one. */
-extern td_mve_sweep_function *const td_mve_sweeps[TD_MVE_SINGLE + 1][2];
+/* By the tile's rows less one. */
+typedef td_mve_sweep_function *td_mve_sweep_pair[2];
+
+/* By the rounding, up to TD_MVE_SINGLE. */
+extern const td_mve_sweep_pair td_mve_sweeps[];
 
 #endif

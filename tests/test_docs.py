@@ -6,12 +6,11 @@ import pytest
 
 from tests.support.boards import needs_board
 from tests.support.docs import prepare_folder, run_page
-from tests.support.shared import MODELS, ROOT, needs_shared
+from tests.support.shared import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@needs_shared
 @needs_board("qemu:cortex-m4")
 @pytest.mark.parametrize(
     "page",
@@ -22,11 +21,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         "docs/ethos-u.md",
         "docs/audit.md",
         "docs/python.md",
+        "docs/quantize.md",
+        "docs/evaluate.md",
+        "docs/source.md",
     ],
 )
 def test_what_a_page_shows_runs(page, tmp_path):
     """docs/regress.md runs in test_install.py."""
-    prepare_folder(tmp_path, MODELS / "kws_int8/model.tflite")
+    prepare_folder(tmp_path)
     assert run_page(page, tmp_path, Path(sys.executable).parent) > 0
 
 

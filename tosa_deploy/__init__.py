@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tosa_deploy.jobs.evaluate import EvaluateResult, evaluate
     from tosa_deploy.jobs.on_device import compare, profile
     from tosa_deploy.jobs.pack import pack
+    from tosa_deploy.jobs.quantize import QuantizeResult, quantize
     from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult, ProfileResult, SuiteResult
     from tosa_deploy.jobs.suite import run_suite
     from tosa_deploy.jobs.tensor_files import read_tensors, write_tensors
@@ -48,6 +49,7 @@ __all__ = [
     "Model",
     "PackResult",
     "ProfileResult",
+    "QuantizeResult",
     "ReadError",
     "Report",
     "RunError",
@@ -66,6 +68,7 @@ __all__ = [
     "open_device",
     "pack",
     "profile",
+    "quantize",
     "read_tensors",
     "register_custom",
     "run_suite",
@@ -84,6 +87,7 @@ _HOMES = {
     "jobs.evaluate": "EvaluateResult evaluate",
     "jobs.on_device": "compare profile",
     "jobs.pack": "pack",
+    "jobs.quantize": "QuantizeResult quantize",
     "jobs.results": "CompareResult MismatchError PackResult ProfileResult SuiteResult",
     "jobs.suite": "run_suite",
     "jobs.tensor_files": "read_tensors write_tensors",

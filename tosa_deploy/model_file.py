@@ -152,7 +152,10 @@ def is_package(path: PathLike) -> bool:
 
 def open_model(path: PathLike, **options: Unpack[ModelOptions]) -> ModelFile:
     check_options(options)
-    source, content = os.fspath(path), file_content(path)
+    return open_content(os.fspath(path), file_content(path), **options)
+
+
+def open_content(source: str, content: bytes | mmap, **options: Unpack[ModelOptions]) -> ModelFile:
     kind = kind_of(content)
     if kind is FileKind.ZIP:
         from tosa_deploy.package import read_package
@@ -163,7 +166,7 @@ def open_model(path: PathLike, **options: Unpack[ModelOptions]) -> ModelFile:
         return ModelFile(source, package.graph, package).choose(**options)
     if imported := _import(kind, content, source, in_own_names(options)):
         return _from_import(imported, source, in_own_names(options))
-    return ModelFile(source, read_model(path, content)).choose(**options)
+    return ModelFile(source, read_model(source, content)).choose(**options)
 
 
 def _from_import(imported: "Imported", source: str, options: ModelOptions) -> ModelFile:

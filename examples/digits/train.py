@@ -70,7 +70,7 @@ def main():
     np.savez_compressed(FOLDER / "calibration.npz", image=images[rest][:CALIBRATION_IMAGES])
     for name, model in (("cnn", convolutional_network()), ("gru", RecurrentNetwork())):
         train(model, images[rest], labels[rest])
-        export(model, images[:1], FOLDER / f"{name}.onnx")
+        export(nn.Sequential(model, nn.Softmax(dim=1)).eval(), images[:1], FOLDER / f"{name}.onnx")
         right = int((model(images[test]).argmax(dim=1) == labels[test]).sum())
         print(f"{name}: {right} of {TEST_IMAGES} right")
 

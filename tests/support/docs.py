@@ -13,9 +13,11 @@ import subprocess
 from tests.support.shared import ROOT
 
 
-def prepare_folder(folder, model):
+def prepare_folder(folder, model=None):
+    """`model` takes the place of the pages' own, since a file is known by its content."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    shutil.copy(model, folder / "kws.tflite")
+    if model:
+        shutil.copyfile(model, folder / "examples/digits.onnx")
 
 
 def run_page(page, folder, programs):

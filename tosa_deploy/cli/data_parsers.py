@@ -72,3 +72,36 @@ def add_evaluate(parser: ArgumentParser) -> None:
     options.add_optimize(parser)
     options.add_device(parser, "sim")
     options.add_report(parser, "html")
+
+
+def add_quantize(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_path(
+        parser,
+        "--output",
+        "-o",
+        required=True,
+        help="a package, or the quantized model if it has MODEL's suffix",
+    )
+    add_data_set(parser, "samples as the model will meet them, a few hundred or more")
+    parser.add_argument(
+        "--activations",
+        type=str.lower,
+        choices=("int8", "int16"),
+        default="int8",
+        help="int16 is more exact, with the same int8 weights (default: int8)",
+    )
+    parser.add_argument("--float-io", action="store_true", help="keep the inputs and outputs in float")
+    parser.add_argument(
+        "--keep-float",
+        action="append",
+        default=[],
+        metavar="LAYER|TYPE",
+        help="leave this layer, or every operator of this type, in float; may be repeated",
+    )
+    options.add_path(parser, "--target", metavar="PRESET|FILE", help="of the package, such as cortex-m4")
+    options.add_packing(parser)
+    options.add_optimize(parser)
+    options.add_device(parser, "sim, with the cost counted on an emulated board")
+    parser.set_defaults(device=None)
+    options.add_report(parser, "html", has_output=True)

@@ -174,6 +174,22 @@ def add_optimize(parser: ArgumentParser) -> None:
     )
 
 
+def add_packing(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-source-check",
+        dest="source_check",
+        action="store_false",
+        help="do not hold a .tflite or ONNX model's goldens to its own runtime",
+    )
+    parser.add_argument(
+        "--vela-option",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="passed to Vela, as in --vela-option=--memory-mode=Shared_Sram; may be repeated",
+    )
+
+
 def add_dump_passes(parser: ArgumentParser) -> None:
     add_path(parser, "--dump-passes", metavar="DIR", help="write the compiler's IR there, after each pass")
 
@@ -262,7 +278,8 @@ def add_failures(parser: ArgumentParser) -> None:
     add_path(parser, "--failures", metavar="DIR", default="tosa-failures", help=help_text)
 
 
-def add_report(parser: ArgumentParser, *formats: str) -> None:
+def add_report(parser: ArgumentParser, *formats: str, has_output: bool = False) -> None:
+    """-o is short for --report, unless the command `has_output` of its own."""
     group = parser.add_argument_group("report")
     choices = ("text", "json", *formats)
     suffixes = ", ".join(
@@ -273,8 +290,7 @@ def add_report(parser: ArgumentParser, *formats: str) -> None:
     )
     add_path(
         group,
-        "--report",
-        "-o",
+        *(["--report"] if has_output else ["--report", "-o"]),
         action="append",
         default=[],
         help=f"also write the report here, in the format of the suffix: {suffixes}; may be repeated",

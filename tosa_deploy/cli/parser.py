@@ -104,6 +104,13 @@ def _add_data_commands(commands: Commands) -> None:
         "evaluate model.onnx model.tdpkg --inputs test.npy --labels labels.npy",
     )
     data_parsers.add_evaluate(evaluate)
+    quantize = _command(
+        commands,
+        "evaluation:quantize",
+        "turn a float .onnx or .tflite model into integers",
+        "quantize model.onnx --inputs calibration.npy --target cortex-m4 -o model.tdpkg",
+    )
+    data_parsers.add_quantize(quantize)
 
 
 def _add_pack_command(commands: Commands) -> None:
@@ -129,19 +136,7 @@ def _add_pack_command(commands: Commands) -> None:
         action="store_true",
         help="with --emit c: keep only the model's state, and take turns with other models in one arena",
     )
-    pack.add_argument(
-        "--vela-option",
-        action="append",
-        default=[],
-        metavar="OPTION",
-        help="passed to Vela, as in --vela-option=--memory-mode=Shared_Sram; may be repeated",
-    )
-    pack.add_argument(
-        "--no-source-check",
-        dest="source_check",
-        action="store_false",
-        help="do not hold a .tflite or ONNX model's goldens to its own runtime",
-    )
+    options.add_packing(pack)
     options.add_optimize(pack)
     options.add_dump_passes(pack)
     options.add_target(pack)

@@ -10,7 +10,7 @@ from tosa_deploy.comparator.source_operators import SourceDifference, first_diff
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Expectation, Vectors, execute
 from tosa_deploy.device.base import Model
-from tosa_deploy.device.source import SourceModel
+from tosa_deploy.device.source.model import SourceModel
 from tosa_deploy.errors import Error
 from tosa_deploy.spec.cores import Optimize
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from tosa_deploy.comparator.vectors import Expectation, Values, Vectors, execute
 from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorModel
-from tosa_deploy.device.source import NoRuntimeError, SourceModel
+from tosa_deploy.device.source.model import SourceModel
+from tosa_deploy.device.source.process import NoRuntimeError
 from tosa_deploy.errors import InputError
 from tosa_deploy.graph import Graph, Tensor
 

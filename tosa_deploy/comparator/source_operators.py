@@ -14,7 +14,7 @@ from tosa_deploy.comparator.tolerance import PRECISIONS, Tolerance, is_masked
 from tosa_deploy.comparator.vectors import Values, Vectors, set_state
 from tosa_deploy.comparator.verdict import Verdict
 from tosa_deploy.device.simulator import SimulatorModel
-from tosa_deploy.device.source import SourceModel
+from tosa_deploy.device.source.model import SourceModel
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.values import name_values, slots
@@ -115,7 +115,7 @@ class _Invocation:
             largest = np.abs(real[np.isfinite(real) & ~is_masked(real)]).max(initial=least)
             tolerance = Tolerance(precision.share * float(largest), precision.rtol)
         else:
-            is_rounded = not self._is_exact and tensor.quantization is not None
+            is_rounded = not self._is_exact and tensor.element in (Element.INT8, Element.INT16)
             tolerance = Tolerance((_TABLE_STEPS if tensor in self._approximated else 1) if is_rounded else 0)
         return tolerance.judge(tensor.element, wanted, actual)
 

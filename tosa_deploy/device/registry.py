@@ -91,7 +91,7 @@ def open_device(
 
         return SimulatorDevice()
     if key == "source":
-        from tosa_deploy.device.source import SourceDevice
+        from tosa_deploy.device.source.model import SourceDevice
 
         return SourceDevice()
     if key == "ref":

@@ -11,6 +11,7 @@ import numpy as np
 
 from tosa_deploy.comparator.vectors import set_state
 from tosa_deploy.device.simulator import SimulatorModel
+from tosa_deploy.evaluation.changes import paired
 from tosa_deploy.evaluation.feeding import Feed
 from tosa_deploy.evaluation.scores import Errors, real_values
 from tosa_deploy.graph import Graph, Operator, Tensor
@@ -21,7 +22,8 @@ _MOST_INVOCATIONS = 32
 _MOST_VALUES = 1024
 """Kept of each tensor in each invocation."""
 _FEWEST_VALUES = 16
-_LEAST_CORRELATION = 0.7
+_LEAST_CORRELATION = 0.9
+_TIE = 1e-9
 _MOVES = ("RESHAPE", "TRANSPOSE", "IDENTITY", "SLICE", "TILE", "REVERSE", "PAD", "CONCAT", "VARIABLE_READ")
 
 
@@ -45,12 +47,22 @@ def layer_errors(graphs: Sequence[Graph], feeds: Sequence[Feed], stream: bool) -
     reference, values = (_observed(graph, feed, stream) for graph, feed in zip(graphs, feeds, strict=True))
     layers = dict(_layers(graphs[1]))
     partners = _match({tensor: values[tensor] for tensor in layers if tensor in values}, reference)
+    outputs = {
+        other: one
+        for one, other in paired(graphs[0].outputs, graphs[1].outputs)
+        if one in reference
+        and other in layers
+        and other in values
+        and one
+        and other
+        and one.size == other.size
+    }
     rows, carried = [], dict[Tensor, float]()
     for operator in graphs[1].main.operators:
         incoming = max((carried.get(tensor, 0.0) for tensor in operator.inputs), default=0.0)
         for tensor in operator.outputs:
             carried[tensor] = incoming
-            if partner := partners.get(tensor):
+            if partner := outputs.get(tensor) or partners.get(tensor):
                 error, is_fitted = _error(partner, reference[partner], tensor, values[tensor])
                 rows.append(LayerError(tensor, layers[tensor], error, error - incoming, is_fitted))
                 carried[tensor] = error
@@ -116,9 +128,11 @@ def _match(wanted: dict[Tensor, Array], known: dict[Tensor, Array]) -> dict[Tens
             _standardized([wanted[one] for one in ours]) @ _standardized([known[one] for one in theirs]).T
         )
         for tensor, row in zip(ours, likeness, strict=True):
+            # The steps of a recurrent layer are much alike, so the other tensor must have no closer match.
+            is_mutual = row.max() >= likeness[:, row.argmax()].max() - _TIE
             origin = tensor.location.origin
             is_named = np.array([origin is not None and one.location.origin == origin for one in theirs])
-            if row.max() >= _LEAST_CORRELATION:
+            if is_mutual and row.max() >= _LEAST_CORRELATION:
                 partners[tensor] = theirs[row.argmax()]
             elif is_named.any():
                 partners[tensor] = theirs[np.where(is_named, row, -np.inf).argmax()]

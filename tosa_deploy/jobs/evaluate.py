@@ -9,7 +9,7 @@ import numpy as np
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import InputError, UsageError
-from tosa_deploy.evaluation.assessment import Assessment, DataSet, Scored, require_share
+from tosa_deploy.evaluation.assessment import Assessment, DataSet, Scored, Trial, require_share
 from tosa_deploy.evaluation.feeding import Reading
 from tosa_deploy.evaluation.scores import Classification, Errors, real_values
 from tosa_deploy.formats.tensors import Arrays, Source
@@ -22,6 +22,7 @@ from tosa_deploy.report.document import Document
 from tosa_deploy.report.evaluation import evaluation_document, meets
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.target import Target
 
 LabelsLike = Tensors | Sequence[float] | Sequence[str]
 
@@ -96,9 +97,18 @@ def evaluate(
     sized_for = next((file for file in reversed(files) if file.package), files[0]).target(
         target, to_pack=True
     )
-    with using(device, _without_progress(device, for_device), target) as opened:
-        assessment = trial.assess(opened, sized_for, optimize, for_device.get("progress"))
-    return EvaluateResult(assessment, top_k, min_accuracy)
+    return EvaluateResult(assess_on(trial, device, sized_for, optimize, for_device), top_k, min_accuracy)
+
+
+def assess_on(
+    trial: Trial, device: str | Device, target: Target, optimize: Optimize | None, options: Any
+) -> Assessment:
+    # An open device takes no options, but the samples' progress is not the device's.
+    own: Any = {
+        key: one for key, one in options.items() if key != "progress" or not isinstance(device, Device)
+    }
+    with using(device, own) as opened:
+        return trial.assess(opened, target, optimize, options.get("progress"))
 
 
 def data_set(
@@ -122,11 +132,6 @@ def _label_source(labels: LabelsLike | None) -> Source | None:
     if len(found) > 1:
         raise InputError("`labels` must be one file or one array")
     return next(iter(found), None)
-
-
-def _without_progress(device: str | Device, options: Any) -> Any:
-    """An open device takes no options, but the samples' progress is not the device's."""
-    return {key: one for key, one in options.items() if key != "progress" or not isinstance(device, Device)}
 
 
 def _open(models: Sequence[ModelLike], options: ModelOptions) -> list[ModelFile]:

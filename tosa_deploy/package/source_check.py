@@ -8,7 +8,8 @@ from tosa_deploy.comparator.against_source import compare_with
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Values, Vectors
 from tosa_deploy.device.simulator import SimulatorDevice, SimulatorModel
-from tosa_deploy.device.source import NoRuntimeError, SourceModel
+from tosa_deploy.device.source.model import SourceModel
+from tosa_deploy.device.source.process import NoRuntimeError
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.graph import Graph
 from tosa_deploy.importers.source_link import SourceLink

@@ -74,6 +74,17 @@ def change_parts(assessment: Assessment, names: Sequence[str]) -> Iterator[Part]
     yield from _layer_parts(assessment.layers)
 
 
+def agreement_text(assessment: Assessment, names: Sequence[str]) -> str | None:
+    """For the output that agrees least."""
+    ratios = [one.errors.snr_db for one in assessment.agreements if one.errors]
+    if not ratios:
+        return None
+    worst = float(np.min(ratios))
+    return f"{names[1]} against {names[0]}: " + (
+        "the same outputs" if worst == math.inf else f"SNR {worst:.1f} dB"
+    )
+
+
 def _flips(assessment: Assessment) -> tuple[int, int] | None:
     scores = [one.score.ranks == 0 for one in assessment.models if isinstance(one.score, Classification)]
     if len(scores) < 2 or scores[0].shape != scores[1].shape:

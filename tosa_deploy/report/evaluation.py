@@ -8,7 +8,7 @@ import numpy as np
 from tosa_deploy.evaluation.assessment import Assessment, Scored
 from tosa_deploy.evaluation.scores import Classification, Errors, real_values
 from tosa_deploy.graph.values import slots
-from tosa_deploy.report.differences import change_data, change_parts, errors_data, snr_text
+from tosa_deploy.report.differences import agreement_text, change_data, change_parts, errors_data, snr_text
 from tosa_deploy.report.document import (
     Bar,
     Cell,
@@ -63,7 +63,10 @@ def evaluation_document(
     }
     summary = "; ".join(f"{name}: {score_text(one.score)}" for name, one in zip(names, models, strict=True))
     if not trial.truths:
-        summary = f"ran {counted(trial.feeds[0].samples, 'sample')}; with --labels, they are also scored"
+        summary = (
+            agreement_text(assessment, names)
+            or f"ran {counted(trial.feeds[0].samples, 'sample')}; with --labels, they are also scored"
+        )
     if min_accuracy is not None:
         summary += f", {'at or above' if is_enough else 'below'} the least of {min_accuracy:.2%}"
     verdict = Note(summary, None if min_accuracy is None else verdict_mark(is_enough))

@@ -9,7 +9,7 @@ import numpy as np
 
 from tosa_deploy.device.base import Device, Model
 from tosa_deploy.device.fit import require_no_streams
-from tosa_deploy.device.source.process import RUNTIMES, NoRuntimeError, Runtime, RuntimeProcess
+from tosa_deploy.device.source.process import RUNTIMES, ChildProcess, NoRuntimeError, Runtime
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.graph import Graph, Tensor, Variable
 from tosa_deploy.graph.ports import fixed_value
@@ -20,6 +20,8 @@ from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Array
 
 log = logging.getLogger(__name__)
+
+_WORKER = "tosa_deploy.device.source.worker"
 
 
 class SourceModel(Model):
@@ -37,7 +39,7 @@ class SourceModel(Model):
         self._pairs = {pair.input.name: pair for pair in link.pairs}
         self._carried = {name: pair.zero for name, pair in self._pairs.items()}
         self.hidden_variables = frozenset(one.name for one in graph.variables) - self._pairs.keys()
-        self._process: RuntimeProcess | None = None
+        self._process: ChildProcess | None = None
         self._ports: list[tuple[str, list[int], Any]] | None = None
         """The runtime's inputs, once it has the model open."""
         self._traced: Sequence[Counterpart] = ()
@@ -91,7 +93,7 @@ class SourceModel(Model):
 
     def _ask(self, given: dict[str, Array]) -> Any:
         if self._process is None:
-            self._process = RuntimeProcess(self.runtime)
+            self._process = ChildProcess(self.runtime.title, ["-m", _WORKER, self.runtime.distribution])
             self._stop = finalize(self, self._process.close)
         if self._ports is None:
             sources = [one.source for one in self._traced]

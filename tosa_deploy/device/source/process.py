@@ -5,10 +5,10 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata, util
-from pathlib import Path
 from typing import Any
 
 from tosa_deploy.errors import DeviceError, UsageError
@@ -52,10 +52,10 @@ RUNTIMES = {
 """By the model's format, the best first."""
 
 
-class RuntimeProcess:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), runtime.distribution]
+class ChildProcess:
+    def __init__(self, title: str, arguments: Sequence[str]) -> None:
+        """`arguments` are Python's, for a program that calls `serve`."""
+        self._title, command = title, [sys.executable, "-P", *arguments]
         try:
             self._printed = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
             self._process = subprocess.Popen(
@@ -63,13 +63,18 @@ class RuntimeProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._printed,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ
+                | {
+                    "OPENBLAS_NUM_THREADS": "1",
+                    "PYTHONWARNINGS": "ignore",
+                    "PYTHONPATH": os.pathsep.join(sys.path),
+                },
             )
         except OSError as error:
-            raise DeviceError(f"cannot start {runtime.title}: {error.strerror}") from error
+            raise DeviceError(f"cannot start {title}: {error.strerror}") from error
 
     def ask(self, *request: object) -> Any:
-        """Raises DeviceError, with what the runtime said."""
+        """Raises DeviceError, with what the library said."""
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         start = self._printed.seek(0, os.SEEK_END)
@@ -86,7 +91,7 @@ class RuntimeProcess:
             line for line in self._printed.read().decode(errors="replace").splitlines() if line.strip()
         ]
         cause = "; ".join([" ".join(failure.split()), *printed[:_LINES_SHOWN]])[:_LONGEST_CAUSE]
-        raise DeviceError(f"{self._runtime.title} cannot run it: {cause}")
+        raise DeviceError(f"{self._title} cannot run it: {cause}")
 
     def close(self) -> None:
         self._process.kill()

@@ -1,15 +1,15 @@
-"""The script that holds a runtime. It answers pickled requests, and owes nothing to the rest of tosa-deploy.
+"""The process that holds a runtime.
 
 Each runtime is set to its plainest kernels, since the optimized ones round otherwise.
 """
 
-import os
-import pickle
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from tosa_deploy.device.source.serving import serve
 
 Port = tuple[str, list[int], Any]
 """A name, a shape in which an open extent is -1, and a NumPy type."""
@@ -19,8 +19,10 @@ class TfliteMicro:
     def __init__(self, content: bytes, traced: Sequence[int]) -> None:
         from tflite_micro import runtime
 
-        config = runtime.InterpreterConfig
-        self._traced, self._graph = traced, runtime.schema_fb.Model.GetRootAsModel(content, 0).Subgraphs(0)
+        config, model = runtime.InterpreterConfig, runtime.schema_fb.Model.GetRootAsModel(content, 0)
+        if any(model.Buffers(index).Offset() > 1 for index in range(model.BuffersLength())):
+            raise ValueError("its weights stand after the flatbuffer, and would be taken for zeros")
+        self._traced, self._graph = traced, model.Subgraphs(0)
         self._interpreter = runtime.Interpreter.from_bytes(
             content,
             arena_size=1 << 29,  # Only what is used is ever touched.
@@ -119,23 +121,19 @@ class OnnxRuntime:
 
 
 def main() -> None:
-    # The runtimes print as they please, so the answers get a descriptor of their own.
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
     kind: Any = {"tflite-micro": TfliteMicro, "ai-edge-litert": LiteRt, "onnxruntime": OnnxRuntime}[
         sys.argv[1]
     ]
-    runtime = None
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined,union-attr,unused-ignore]
-        request, *arguments = pickle.load(sys.stdin.buffer)
-        try:
-            if request == "open":
-                runtime = kind(*arguments)
-            answer = (None, runtime.inputs() if request == "open" else runtime.run(*arguments))  # type: ignore[union-attr]
-        except Exception as error:  # Each runtime has exceptions of its own, with no common base.
-            answer = (str(error) or type(error).__name__, None)  # type: ignore[assignment]
-        pickle.dump(answer, answers)
-        answers.flush()
+    runtime: Any = None
+
+    def answer(request: str, *arguments: object) -> object:
+        nonlocal runtime
+        if request == "run":
+            return runtime.run(*arguments)
+        runtime = kind(*arguments)
+        return runtime.inputs()
+
+    serve(answer)
 
 
 if __name__ == "__main__":

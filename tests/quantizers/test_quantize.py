@@ -1,0 +1,152 @@
+"""quantize. docs/quantize.md holds the trained examples to their accuracy."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, shape_inference
+
+import tosa_deploy as td
+from tests.support import onnx_models, tflite_files
+from tests.support.commands import EXAMPLE, cli
+from tests.support.shared import ROOT
+from tosa_deploy.quantizers.onnx_unrolling import unroll_recurrences
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+DIGITS = ROOT / "examples/digits"
+RANDOM = np.random.default_rng(0)
+SIGNAL = RANDOM.normal(size=(60, 8)).astype(np.float32)
+
+
+def float_operators(graph):
+    return {one.name for one in graph.main.walk() if one.outputs and one.outputs[0].element.is_float}
+
+
+@pytest.mark.parametrize(
+    ("kind", "gates", "attributes"),
+    [
+        ("RNN", 1, {"activations": ["Relu"]}),
+        ("GRU", 3, {"linear_before_reset": 1, "direction": "reverse"}),
+        ("GRU", 3, {"direction": "bidirectional"}),
+        ("LSTM", 4, {}),
+        ("LSTM", 4, {"direction": "bidirectional"}),
+    ],
+)
+def test_an_unrolled_layer_computes_the_same(kind, gates, attributes):
+    net, ways = onnx_models.Net(), 2 if attributes.get("direction") == "bidirectional" else 1
+    starts = [net.input(ways, 2, 5) if ways > 1 else None for _ in range(1 + (kind == "LSTM"))]
+    constants = net.normal(ways, gates * 5, 3), net.normal(ways, gates * 5, 5), net.normal(ways, gates * 10)
+    layer = getattr(net, kind)
+    outputs = layer(
+        net.input(4, 2, 3), *constants, None, *starts, outputs=1 + len(starts), hidden_size=5, **attributes
+    )
+    model = shape_inference.infer_shapes(net.model(*outputs))
+    wanted = onnx_models.runtime(model.SerializeToString(), net.feeds)
+    assert unroll_recurrences(model, lambda node: True) and kind not in {
+        one.op_type for one in model.graph.node
+    }
+    for name, values in onnx_models.runtime(model.SerializeToString(), net.feeds).items():
+        onnx_models.assert_near(values, wanted[name], name, 1e-5)
+
+
+def streaming_onnx():
+    """An LSTM step with its hidden state at the ports, behind a branch on an input that is to be fixed."""
+    net = onnx_models.Net(opset=12)
+    x, rate, hidden = net.input(1, 1, 8), net.input(values=np.int64(1)), net.input(1, 1, 6)
+
+    def branch(kind):
+        result = helper.make_tensor_value_info(kind, TensorProto.FLOAT, None)
+        return helper.make_graph([helper.make_node(kind, [x], [kind])], kind, [], [result])
+
+    chosen = net.If(net.Equal(rate, np.int64(2)), then_branch=branch("Neg"), else_branch=branch("Abs"))
+    weights = net.normal(1, 24, 8, scale=0.3), net.normal(1, 24, 6, scale=0.3)
+    _, last = net.LSTM(chosen, *weights, None, None, hidden, outputs=2, hidden_size=6)
+    y = net.MatMul(last, net.normal(6, 4))
+    Path("model.onnx").write_bytes(net.model(y, last).SerializeToString())
+    return "model.onnx", {"fix": {rate: 2}, "state_pairs": {hidden: last}, "rename": {x: "signal"}}
+
+
+def streaming_tflite():
+    """With no signature, and with so many weights that the quantizer moves them out of the flatbuffer."""
+    net, dense = tflite_files.Net(), tflite_files.options("FullyConnected")
+    shapes = {"gain": [1, 8], "signal": [1, 8], "state": [1, 6]}
+    gain, x, state = (net.input(shape, "float32", name=name) for name, shape in shapes.items())
+
+    def layer(value, rows, columns, **named):
+        weights = net.constant(RANDOM.normal(0, columns**-0.5, (rows, columns)), "float32")
+        return net.op(
+            "FULLY_CONNECTED", [value, weights, None], net.tensor([1, rows], "float32", **named), dense
+        )
+
+    scaled = net.op("MUL", [x, gain], net.tensor([1, 8], "float32"), tflite_files.options("Mul"))
+    mixed = layer(layer(layer(scaled, 560, 8, name="first;fused"), 560, 560), 6, 560)
+    total = net.op("ADD", [mixed, state], net.tensor([1, 6], "float32"), tflite_files.options("Add"))
+    net.graph.outputs.append(layer(net.op("TANH", [total], net.output([1, 6], "float32", name="next")), 4, 6))
+    Path("model.tflite").write_bytes(net.content())
+    return "model.tflite", {"fix": {"gain": 0.5}, "state_pairs": {"state": "next"}}
+
+
+@pytest.mark.parametrize("make", [streaming_onnx, streaming_tflite])
+@pytest.mark.parametrize(("activations", "least_snr"), [("int8", 25), ("int16", 35)])
+def test_a_streaming_model_becomes_integers_with_its_state(make, activations, least_snr):
+    model, options = make()
+    result = td.quantize(
+        model, "model.tdpkg", inputs=SIGNAL, activations=activations, device="sim", **options
+    )
+    graph, source = td.load("model.tdpkg"), result.package.manifest["source"]
+    assert [(one.name, one.dtype.name) for one in graph.inputs] == [("signal", activations)]
+    assert [one.dtype.name for one in graph.variables] == [activations] and not float_operators(graph)
+    assert result.to_dict()["agreement"][0]["snr_db"] > least_snr
+    assert source["runtime"] in ("TFLite Micro", "ONNX Runtime") and source["result"] != "differs"
+    # The package has had the options applied, and the float model still needs them.
+    again = td.evaluate(model, "model.tdpkg", inputs=SIGNAL, **options)
+    assert again.to_dict()["agreement"] == result.to_dict()["agreement"]
+
+
+def test_a_layer_and_the_ports_can_stay_in_float():
+    model, options = streaming_tflite()
+    td.quantize(
+        model, "out.tflite", inputs=SIGNAL, device="sim", float_io=True, keep_float=["first"], **options
+    )
+    graph = td.load("out.tflite")
+    assert {one.dtype.name for one in (*graph.inputs, *graph.outputs)} == {"float32"}
+    layers = [one.outputs[0].element.is_float for one in graph.main.walk() if one.name == "CONV2D"]
+    assert layers == [True, False, False, False]
+
+
+def test_the_command_reports_the_changes_and_keeps_a_type_in_float():
+    flags = ("--inputs", DIGITS / "test.npz", "--keep-float", "gemm", "-d", "host", "--format", "json")
+    data = cli("quantize", DIGITS / "cnn.onnx", *flags, "-o", "out.onnx", status=0).json
+    assert data["written"] == ["out.onnx"] and data["other"]["accuracy"] >= data["accuracy"] - 0.01
+    assert all(
+        data["other"]["costs"][name] < data["costs"][name] for name in ("arena_bytes", "program_bytes")
+    )
+    layers = [
+        one.outputs[0].element.is_float for one in td.load("out.onnx").main.walk() if one.name == "CONV2D"
+    ]
+    assert layers == [False, False, True]
+
+
+def test_below_the_least_accuracy_nothing_is_written():
+    flags = ("--inputs", DIGITS / "test.npz", "--min-accuracy", "1", "-d", "sim")
+    assert "FAIL" in cli("quantize", DIGITS / "cnn.onnx", *flags, "-o", "out.tdpkg", status=1).out
+    assert not Path("out.tdpkg").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "message"),
+    [
+        (EXAMPLE, "-o out.tdpkg", "only a float .onnx or .tflite model"),
+        (ROOT / "examples/digits.onnx", "-o out.tdpkg", "already quantized"),
+        ("cnn.onnx", "-o cnn.onnx", "would overwrite the model"),
+        ("cnn.onnx", "-o out.tflite", "writes a package or .onnx"),
+        ("cnn.onnx", "-o out.tdpkg --keep-float lstm", "no operator or layer 'lstm'"),
+        ("cnn.onnx", "-o out.tdpkg --inputs nan.npy", "sample 1 is not finite"),
+    ],
+)
+def test_what_cannot_be_quantized_is_refused(model, flags, message):
+    Path("cnn.onnx").write_bytes((DIGITS / "cnn.onnx").read_bytes())
+    np.save("nan.npy", np.float32([[0] * 64, [np.nan] * 64]))
+    inputs = () if "--inputs" in flags else ("--inputs", DIGITS / "calibration.npz")
+    assert message in cli("quantize", model, *inputs, *flags.split(), status=2).err

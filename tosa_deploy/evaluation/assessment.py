@@ -132,12 +132,14 @@ class Trial:
         self, device: Device, target: Target, optimize: Optimize | None, progress: Progress | None
     ) -> Assessment:
         models, is_pair = [], len(self.files) > 1
+        # The time of an NPU's model says nothing about the NPU.
+        has_cost = isinstance(device, BoardDevice) and not device.name.startswith("npu:")
         for index, file in enumerate(self.files):
             model = file.load_on(device, optimize)
             models.append(scored := self.run(index, model, progress))
             if is_pair:
                 scored.costs.update(changes.footprint(file, target, file.optimize(optimize)))
-            if is_pair and isinstance(device, BoardDevice):
+            if is_pair and has_cost:
                 scored.costs.update(self.measure(index, model))
         if not is_pair:
             return Assessment(self, device.name, models)
@@ -149,7 +151,7 @@ class Trial:
             list(changes.agreements(graphs, outputs, has_classes=self.task != "regression")),
             list(changes.interface_changes(*graphs)),
             self._layers(),
-            device.name if isinstance(device, BoardDevice) else None,
+            device.name if has_cost else None,
         )
 
     def _layers(self) -> list[LayerError]:

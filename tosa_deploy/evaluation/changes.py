@@ -105,6 +105,8 @@ def footprint(file: ModelFile, target: Target, optimize: Optimize) -> dict[str, 
     sizes = {"arena_bytes": program.arena_bytes, "program_bytes": len(program.data)}
     if file.package and file.package.target == target and file.package.optimize == optimize:
         sizes = {name: file.package.manifest["memory"][name] for name in sizes}
+        if npu := file.package.manifest.get("npu"):
+            sizes["npu_cycles"] = npu["estimated_cycles"]
     if any(operator.blocks for operator in file.runnable.main.operators):
         return sizes  # The MACs of a loop or a branch depend on the inputs.
     return {**sizes, "macs": sum(step.macs for step in program.steps)}

@@ -131,7 +131,11 @@ def _detach_outputs(model: Any, signature: Any) -> None:
         main.tensors += [shape, port]
         new, code, reshape = len(main.tensors) - 1, schema.OperatorCodeT(), schema.OperatorT()
         code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.RESHAPE
-        reshape.opcodeIndex, reshape.inputs, reshape.outputs = len(model.operatorCodes), [index, new - 1], [new]
+        reshape.opcodeIndex, reshape.inputs, reshape.outputs = (
+            len(model.operatorCodes),
+            [index, new - 1],
+            [new],
+        )
         model.operatorCodes.append(code)
         main.operators.append(reshape)
         main.outputs = [new if one == index else one for one in main.outputs]

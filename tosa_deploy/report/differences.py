@@ -14,7 +14,12 @@ from tosa_deploy.report.charts import Box, chart
 from tosa_deploy.report.document import Cell, Details, Heading, Json, Note, Part, Picture, Table, counted
 from tosa_deploy.report.profile import operator_names, short_place
 
-_COST_TITLES = {"arena_bytes": "RAM (arena bytes)", "program_bytes": "flash (program bytes)", "macs": "MACs"}
+_COST_TITLES = {
+    "arena_bytes": "RAM (arena bytes)",
+    "program_bytes": "flash (program bytes)",
+    "macs": "MACs",
+    "npu_cycles": "NPU cycles (Vela's estimate)",
+}
 _WORST_SHOWN = 5
 _LEAST_ERROR = 1e-5
 """What floats' own rounding does not reach."""

@@ -95,7 +95,8 @@ class Grower:
             for stride, extent in zip(attributes["strides"], shape[2:], strict=True)
         ]
         attributes |= {"ceil_mode": self.pick(0, 1)} if net.opset >= 10 else {}
-        attributes |= {"count_include_pad": self.pick(0, 1)} if kind == "AveragePool" else {}
+        if kind == "AveragePool" and all(np.less_equal(attributes["kernel_shape"], shape[2:])):
+            attributes["count_include_pad"] = self.pick(0, 1)
         return getattr(net, kind)(x, **attributes)
 
     def step_dense(self, net, x, shape):

@@ -33,6 +33,14 @@ def test_a_pool_that_is_taller_than_its_input(kind):
     assert assert_agrees(net.model(y), net.feeds, devices=BOTH).graph.outputs[0].shape == (1, 3, 1, 4)
 
 
+def test_such_a_pool_cannot_count_its_padding():
+    """ONNX Runtime's divisor then depends on the opset."""
+    net = Net(11)
+    y = net.AveragePool(net.input(1, 1, 2), kernel_shape=[3], strides=[3], count_include_pad=1)
+    with pytest.raises(CheckError, match="larger than its padded input"):
+        imported(net.model(y))
+
+
 def test_float64_ports_are_float32(tmp_path):
     net = Net()
     y = net.Mul(net.input(values=np.float64([1.5, -3])), np.array(2.0))

@@ -70,6 +70,11 @@ def max_unpool(node: Node, x: Value, indices: Value, shape: Value | None = None)
 @operator("AveragePool", integer=True)
 def average_pool(node: Node, x: Value) -> Value:
     declared, window = _windows(node, x)
+    overhangs = any(reached[1] > given[1] for reached, given in zip(window.pads, declared.pads, strict=True))
+    if overhangs and node.get("count_include_pad") and not node.get("ceil_mode"):
+        raise Unsupported(
+            "its window is larger than its padded input, where count_include_pad has no one meaning"
+        )
     divisors = pooling.tap_counts(x.shape[2:], window, declared if node.get("count_include_pad") else None)
     return integer_layers.average_pool(
         node.scales, pooling.average_pool(x, window, divisors), x, window, divisors

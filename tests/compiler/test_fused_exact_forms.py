@@ -14,7 +14,7 @@ from tosa_deploy.importers.lowerings.quantized_softmax import softmax
 from tosa_deploy.spec.elements import Element
 
 
-@pytest.fixture(scope="module", params=boards("host", "qemu:cortex-m4"))
+@pytest.fixture(scope="module", params=boards("host", "qemu:cortex-m4", "qemu:cortex-m55"))
 def board(request):
     with open_device(request.param) as device:
         yield device

@@ -10,7 +10,8 @@ import pytest
 
 from tests.support import elementwise, layers
 from tests.support.boards import needs_board
-from tests.support.layers import Network, layer_inputs
+from tests.support.layers import Network, layer_inputs, streaming_step
+from tests.support.lone_operators import LONE_OPERATORS
 from tests.support.shared import MODELS, ROOT, model_index, needs_shared
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
@@ -108,6 +109,11 @@ RECIPES = {
             1, (5, 1), (1, 1), **USUAL
         ),
     ),
+    "streaming_step": (
+        "helium_depthwise_step",
+        6,
+        lambda seed, _: streaming_step(seed),
+    ),
     "wide_average": (
         "helium_average_pool",
         4,
@@ -155,6 +161,17 @@ def test_int16_sums_take_32_bits_only_where_they_provably_fit(m55, depth, kernel
     weights = next(op.inputs[1].data for op in graph.main.operators if op.name == "CONV2D")
     worst = np.where(weights[:2, 0, 0] > 0, -32768, 32767).astype(np.int16).reshape(1, 1, 2, depth)
     np.testing.assert_equal(*(device.load(graph).run({"x": worst}) for device in (m55, SimulatorDevice())))
+
+
+@pytest.mark.parametrize("make", LONE_OPERATORS, ids=lambda make: make.__name__)
+def test_lone_operators(m55, make):
+    kernel, seeds = LONE_OPERATORS[make]
+    for seed in range(seeds):
+        graph, inputs = make(seed)
+        assert kernel_names(graph) == {kernel}, f"seed {seed}"
+        assert kernel not in {one.name for one in compile_graph(graph, "helium", "none").kernels}
+        expected = SimulatorDevice().load(graph).run(inputs)
+        np.testing.assert_equal(m55.load(graph).run(inputs), expected, f"seed {seed}")
 
 
 def test_a_board_without_bands_gathers_each_patch():

@@ -1,5 +1,7 @@
 """The importers' spellings that have kernels of their own."""
 
+import numpy as np
+
 from tosa_deploy.graph import Quantization
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.importers.lowerings.arrays.arithmetic import cast
@@ -15,6 +17,15 @@ def quantizer(count, scale, zero_point, element=Element.INT8, ties="away"):
     builder = Builder()
     x = builder.input("x", (count,), "fp32")
     builder.output(quantize(builder, x, Quantization(scale, zero_point), element, ties), "y")
+    return builder.build()
+
+
+def float_ends(count):
+    """A converter's quantization, then its dequantization."""
+    builder = Builder()
+    scaled = builder.op("MUL", builder.input("x", (count,), "fp32"), np.float32([7.3]))
+    reals = builder.op("CAST", builder.op("CAST", scaled, result="int8"), result="fp32")
+    builder.output(builder.op("MUL", reals, np.float32([0.25])), "y")
     return builder.build()
 
 

@@ -203,6 +203,15 @@ class Network:
         return self.requantize(sums, np.full(shape[2], spread), np.full(shape[2], 255 * 255 * depth))
 
 
+def streaming_step(seed):
+    """A depthwise layer whose only window is its whole input."""
+    taps = 2 + 3 * seed
+    network = Network(seed, (1, taps, 1, 5 + 27 * seed))
+    weights = network.weights((taps, 1, network.tensor.shape[3], 1), "usual")
+    attrs = {"pad": [0] * 4, "stride": (1, 1), "dilation": (1, 1)}
+    return network.weighted("DEPTHWISE_CONV2D", *weights, attrs, plain=False)
+
+
 def _kill_channels(network):
     def edit(weights):
         weights[network.chance.random(len(weights)) < 0.6] = 0

@@ -7,9 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from tests.support.exact_forms import quantizer, sigmoid, truncation
+from tests.support.elementwise import RECIPES
+from tests.support.exact_forms import float_ends, quantizer, sigmoid, truncation
 from tests.support.float_networks import FloatNetwork, float_inputs
-from tests.support.layers import Network, layer_inputs, tuned_graph
+from tests.support.layers import Network, layer_inputs, streaming_step, tuned_graph
+from tests.support.lone_operators import LONE_OPERATORS
 from tests.support.stored_programs import StoredProgram, stored_programs
 from tests.support.tuned_layers import TUNED
 from tosa_deploy.compiler import compile_graph
@@ -27,6 +29,8 @@ def integer_graphs():
         yield Network(seed, (1, 6, 5, 8)).depthwise(1, (5, 2), **PLAIN).graph()
         yield Network(seed, (1, 3, 3, 8)).convolution(5, (3, 3), (1, 1), "offset").graph()
         yield Network(seed, (1, 1, 6, 8)).convolution(7, (1, 1), **PLAIN).graph()
+        yield streaming_step(seed).graph()
+        yield RECIPES["mean"](seed + 4, "int8").graph()
     for layer in TUNED:
         yield from (tuned_graph(layer, seed) for seed in range(4))
 
@@ -45,6 +49,9 @@ def graphs_and_inputs():
     reals = [{"x": np.linspace(-20, 20, 321, dtype=np.float32)}]
     yield from ((quantizer(321, 0.25, 3, ties=ties), reals) for ties in ("away", "even"))
     yield truncation(321), reals
+    yield float_ends(321), reals
+    for make in LONE_OPERATORS:
+        yield from ((graph, [inputs]) for graph, inputs in map(make, (1, 2)))
     for graph in (sigmoid(100, False), sigmoid(100, True)):
         yield graph, layer_inputs(graph, 0)
     for graph in float_graphs():

@@ -134,15 +134,15 @@ BINARY = Struct(
     axes=Repeated(BINARY_AXIS, 4), width=I32, operation=I32, inputs=Repeated(WIDENING, 2), output=NARROWING,
 )  # fmt: skip
 SUM = Struct(
-    "kernels/fused/td_fused_sum.c", "sum_params",
+    "kernels/fused/td_unary.h", "sum_params",
     outer=I32, count=I32, inner=I32, width=I32, input=WIDENING, output=NARROWING,
 )  # fmt: skip
 SIGMOID = Struct(
-    "kernels/fused/td_fused_sigmoid.c", "sigmoid_params", multiplier=U32, shift=U32, reach=U32, logistic=U32
+    "kernels/fused/td_unary.h", "sigmoid_params", multiplier=U32, shift=U32, reach=U32, logistic=U32
 )
 SOFTMAX = Struct("kernels/fused/td_fused_softmax.c", "softmax_params", rows=I32, length=I32, zero_point=I32)
 
-_FILE = "kernels/fused/td_fused_quantize.c"
+_FILE = "kernels/fused/td_unary.h"
 QUANTIZE = Struct(_FILE, "quantize_params", width=U32, scale=F32, zero_point=I32, minimum=I32, maximum=I32)
 EXACT_QUANTIZE = Struct(_FILE, "exact_quantize_params", width=U32, scale=F32, zero_point=I32, to_even=U32)
 DEQUANTIZE = Struct(_FILE, "dequantize_params", width=U32, scale=F32, zero_point=F32)
@@ -205,6 +205,18 @@ MVE_MATMUL = Struct(
     "kernels/helium/td_mve_matmul.c", "parameters",
     rescale=MVE_RESCALE, batch=I32, rows=I32, depth=I32, columns=I32, a_zero_point=I32, b_zero_point=I32,
 )  # fmt: skip
+MVE_STEP = Struct(
+    "kernels/helium/td_mve_depthwise_step.c", "step_params",
+    rescale=MVE_RESCALE, taps=U32, tap_step=U32, channels=U32,
+)  # fmt: skip
+MVE_PRODUCTS = Struct(
+    "kernels/helium/td_mve_products.c", "products_params", rows=U32, depth=U32, channels=U32
+)
+MVE_LONE_RESCALE = Struct(
+    "kernels/helium/td_mve_lone_rescale.c", "lone_rescale_params",
+    rows=U32, length=U32, per_channel=U32, double_round=U32, input_width=U32, output_width=U32,
+    input_zero_point=I32, output_zero_point=I32,
+)  # fmt: skip
 
 # ---- The kernels ----
 
@@ -215,6 +227,9 @@ _FLOAT_LAYERS = "CONV2D DEPTHWISE_CONV2D MATMUL"
 _POOLS = "AVG_POOL2D MAX_POOL2D REDUCE_MAX"
 _SUMS = "ADD SUB RESCALE CLAMP"
 _MVE_PRODUCTS = "CONV2D MATMUL RESCALE CLAMP"
+_MVE_MAPS = (
+    "CAST ADD SUB MUL MAXIMUM MINIMUM BITWISE_AND BITWISE_OR LOGICAL_LEFT_SHIFT ARITHMETIC_RIGHT_SHIFT"
+)
 _MVE_DEPTHWISE = "DEPTHWISE_CONV2D RESCALE CLAMP"
 _DSP: tuple[BackendName, ...] = ("dsp",)
 _HELIUM: tuple[BackendName, ...] = ("helium",)
@@ -351,6 +366,15 @@ _TABLE = (
     Kernel(202, "helium_convolve_wide", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
     Kernel(203, "helium_depthwise_small", MVE_DEPTHWISE, _MVE_DEPTHWISE, _HELIUM),
     Kernel(204, "helium_convolve_band", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
+    Kernel(205, "helium_quantize", QUANTIZE, "MUL CAST ADD", _HELIUM),
+    Kernel(206, "helium_exact_quantize", EXACT_QUANTIZE, "", _HELIUM),
+    Kernel(207, "helium_dequantize", DEQUANTIZE, "CAST SUB MUL", _HELIUM),
+    Kernel(208, "helium_sum", SUM, "REDUCE_SUM RESCALE CLAMP", _HELIUM),
+    Kernel(209, "helium_depthwise_step", MVE_STEP, _MVE_DEPTHWISE, _HELIUM),
+    Kernel(210, "helium_rescale", MVE_LONE_RESCALE, "RESCALE", _HELIUM),
+    Kernel(211, "helium_map", MAP, _MVE_MAPS, _HELIUM),
+    Kernel(212, "helium_products", MVE_PRODUCTS, "CONV2D", _HELIUM),
+    Kernel(213, "helium_sigmoid", SIGMOID, "", _HELIUM),
 )
 
 KERNELS = {kernel.name: kernel for kernel in _TABLE}

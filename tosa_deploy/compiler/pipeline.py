@@ -91,7 +91,8 @@ def compile_graph(
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
     entry = run_passes(graph, Options(optimize, lambda node: needed_kernel(node) not in missing), watch)
-    listing = lower(entry, graph.variables, KERNEL_SETS[backend].without(missing), optimize)
+    kernels = KERNEL_SETS[backend].without(missing)
+    listing = lower(entry, graph.variables, kernels.plain() if optimize == "none" else kernels, optimize)
     listing = pin_operands(listing)
     if listing.pins and all("portable" in kernel.backends for kernel in listing.kernels):
         backend = "portable"  # so that the very bytes that ship also run on the model of the NPU

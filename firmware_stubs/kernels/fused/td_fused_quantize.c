@@ -2,18 +2,11 @@
  * The float tensor's size gives the count. */
 #include "portable/td_elements.h"
 #include "portable/td_math.h"
-#include "td_binary.h"
+#include "td_unary.h"
 
 #define RUN 4096 /* elements between polls */
 
 /* ---- Multiplies, rounds to an integer within the limits, adds the zero point, keeps the low bits ---- */
-
-typedef struct {
-    uint32_t width; /* bytes of an output element */
-    float scale;
-    uint32_t zero_point;
-    int32_t minimum, maximum;
-} quantize_params;
 
 #define ROUNDER 0x1.8p23f /* adding this leaves a small number, rounded, in the low bits */
 #define ROUNDER_BITS UINT32_C(0x4b400000)
@@ -68,13 +61,6 @@ static bool verify_quantize(const td_call *call)
 const td_kernel td_kernel_fused_quantize = {verify_quantize, run_quantize};
 
 /* ---- Divides, rounds, adds the zero point and saturates ---- */
-
-typedef struct {
-    uint32_t width; /* bytes of an output element */
-    float scale;
-    int32_t zero_point;
-    uint32_t to_even; /* or else halves round away from zero */
-} exact_quantize_params;
 
 #define BEYOND_INT16 0x1p17f
 
@@ -132,11 +118,6 @@ static bool verify_exact_quantize(const td_call *call)
 const td_kernel td_kernel_fused_exact_quantize = {verify_exact_quantize, run_exact_quantize};
 
 /* ---- Subtracts the zero point, then multiplies ---- */
-
-typedef struct {
-    uint32_t width; /* bytes of an input element */
-    float scale, zero_point;
-} dequantize_params;
 
 static td_status run_dequantize(const td_call *call)
 {

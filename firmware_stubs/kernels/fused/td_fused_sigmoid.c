@@ -1,16 +1,10 @@
 /* TFLite's int16 logistic and tanh: straight lines through a table of the curve's upper half.
  *
  * Inputs: the tensor, and the table. The compiler's patterns/sigmoid.py holds the pattern. */
-#include "td_layer.h"
+#include "td_unary.h"
 
 #define SIGMOID_RUN 4096 /* elements between polls */
 #define SIGMOID_KNOTS 513
-
-typedef struct {
-    uint32_t multiplier, shift; /* from an input to a position */
-    uint32_t reach;             /* the furthest position */
-    uint32_t logistic;          /* 1 for the logistic, whose positions have one more bit than the table's */
-} sigmoid_params;
 
 /* TABLE, at a position from 0 to 65535. */
 static inline int32_t sigmoid_height(const int16_t *knots, uint32_t position)

@@ -1,12 +1,5 @@
 /* REDUCE_SUM of an int8 or int16 tensor over adjacent axes, with the rescales around it: a mean. */
-#include "td_binary.h"
-
-typedef struct {
-    uint32_t outer, count, inner;
-    uint32_t width; /* bytes of an input or output element */
-    td_widening input;
-    td_narrowing output;
-} sum_params;
+#include "td_unary.h"
 
 static inline uint32_t plain_sum(const int8_t *in, uint32_t count, uint32_t step, uint32_t width)
 {

@@ -110,11 +110,41 @@ void td_move(uint8_t *output, const uint8_t *input, uint32_t size)
     }
 }
 
+#if defined(__ARM_FEATURE_MVE)
+/* False if vectors do not suit the row. A gather makes the loads that scalar code would, and saves its stores. */
+static bool copy_row_in_vectors(const copy_params *p, uint8_t *output, const uint8_t *input)
+{
+    const int32_t from_step = p->axes[0].strides[0], to_step = p->axes[0].strides[1];
+    int32_t left = (int32_t)p->axes[0].extent;
+    if (p->run > 4 && p->run <= 16) {
+        for (const mve_pred16_t lanes = vctp8q(p->run); left; left--, input += from_step, output += to_step) {
+            vstrbq_p_u8(output, vldrbq_z_u8(input, lanes), lanes);
+        }
+    } else if (p->run != 1 || to_step != 1 || left < 4 || (uint32_t)from_step > UINT16_MAX / 7) {
+        return false;
+    } else if (from_step == 0) {
+        for (const uint8x16_t value = vdupq_n_u8(*input); left > 0; left -= 16, output += 16) {
+            vstrbq_p_u8(output, value, vctp8q((uint32_t)left));
+        }
+    } else {
+        const uint16x8_t offsets = vmulq_n_u16(vidupq_n_u16(0, 1), (uint16_t)from_step);
+        for (; left > 0; left -= 8, input += 8 * from_step, output += 8) {
+            const mve_pred16_t lanes = vctp16q((uint32_t)left);
+            vstrbq_p_u16(output, vldrbq_gather_offset_z_u16(input, offsets, lanes), lanes);
+        }
+    }
+    return true;
+}
+#endif
+
 static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const uint8_t *input, uint32_t from)
 {
     const uint32_t run = p->run, from_step = (uint32_t)p->axes[0].strides[0];
     const uint32_t to_step = (uint32_t)p->axes[0].strides[1];
     uint32_t left = p->axes[0].extent;
+#if defined(__ARM_FEATURE_MVE)
+    if (copy_row_in_vectors(p, output + to, input + from)) return;
+#endif
     if (run == 1) {
         for (; left; left--, from += from_step, to += to_step) output[to] = input[from];
     } else if (run == 2 && TD_UNALIGNED_WORDS) {

@@ -22,6 +22,10 @@ class KernelSet:
     def without(self, missing: Collection[Kernel]) -> "KernelSet":
         return replace(self, missing=missing)
 
+    def plain(self) -> "KernelSet":
+        """With only the kernels that every core has."""
+        return replace(self, lowerings=portable.TABLES)
+
     def lower(self, node: Node, spare_bytes: int) -> list[Call]:
         """The best calls that the device can run. If it can run none, the best, for it to refuse."""
         best = None

@@ -71,7 +71,7 @@ def _binary(node: ir.Binary) -> Call:
     return binary_call("fused_binary", node.raised(_LEAST_SHIFT))
 
 
-def _sum(node: ir.Sum) -> Call:
+def sum_call(node: ir.Sum) -> Call:
     blob = abi.SUM.pack(
         outer=node.outer,
         count=node.count,
@@ -97,7 +97,7 @@ def _softmax(node: ir.Softmax) -> Call:
     return Call(KERNELS["fused_softmax"], inputs, node.writes, blob, overlaps=[Overlap(0)])
 
 
-def _quantize(node: ir.Quantize) -> Call:
+def quantize_call(node: ir.Quantize) -> Call:
     blob = abi.QUANTIZE.pack(
         width=width(node.output),
         scale=node.scale,
@@ -108,14 +108,14 @@ def _quantize(node: ir.Quantize) -> Call:
     return Call(KERNELS["fused_quantize"], node.reads, node.writes, blob, overlaps=[Overlap(0)])
 
 
-def _exact_quantize(node: ir.ExactQuantize) -> Call:
+def exact_quantize_call(node: ir.ExactQuantize) -> Call:
     blob = abi.EXACT_QUANTIZE.pack(
         width=width(node.output), scale=node.scale, zero_point=node.zero_point, to_even=node.to_even
     )
     return Call(KERNELS["fused_exact_quantize"], node.reads, node.writes, blob, overlaps=[Overlap(0)])
 
 
-def _sigmoid(node: ir.Sigmoid) -> Call:
+def sigmoid_call(node: ir.Sigmoid) -> Call:
     blob = abi.SIGMOID.pack(
         multiplier=node.multiplier, shift=node.shift, reach=node.reach, logistic=node.is_logistic
     )
@@ -123,7 +123,7 @@ def _sigmoid(node: ir.Sigmoid) -> Call:
     return Call(KERNELS["fused_sigmoid"], inputs, node.writes, blob, overlaps=[Overlap(0)])
 
 
-def _dequantize(node: ir.Dequantize) -> Call:
+def dequantize_call(node: ir.Dequantize) -> Call:
     blob = abi.DEQUANTIZE.pack(width=width(node.input), scale=node.scale, zero_point=node.zero_point)
     lead = byte_size(node.output) - byte_size(node.input)
     return Call(KERNELS["fused_dequantize"], node.reads, node.writes, blob, overlaps=[Overlap(0, lead)])
@@ -143,16 +143,16 @@ _EVERY_NODE: Lowerings = {
     ir.Matmul: lambda node, _: [matmul(node)],
     ir.Binary: lambda node, _: [_binary(node)],
     ir.LinearAdd: lambda node, _: [binary_call("fused_linear_add", node)],
-    ir.Sum: lambda node, _: [_sum(node)],
+    ir.Sum: lambda node, _: [sum_call(node)],
     ir.Table: lambda node, _: [_table(node)],
     ir.Softmax: lambda node, _: [_softmax(node)],
-    ir.Quantize: lambda node, _: [_quantize(node)],
-    ir.ExactQuantize: lambda node, _: [_exact_quantize(node)],
-    ir.Sigmoid: lambda node, _: [_sigmoid(node)],
+    ir.Quantize: lambda node, _: [quantize_call(node)],
+    ir.ExactQuantize: lambda node, _: [exact_quantize_call(node)],
+    ir.Sigmoid: lambda node, _: [sigmoid_call(node)],
     ir.Truncate: lambda node, _: [
         Call(KERNELS["fused_truncate"], node.reads, node.writes, overlaps=[Overlap(0)])
     ],
-    ir.Dequantize: lambda node, _: [_dequantize(node)],
+    ir.Dequantize: lambda node, _: [dequantize_call(node)],
     ir.Npu: lambda node, _: npu_calls(node),
     ir.Copy: lambda node, _: [copy(node.input, node.output)],
     ir.Transpose: lambda node, _: [transpose(node.input, node.output, node.shape, node.perms)],

@@ -75,8 +75,8 @@ def _without_repeats(tensor: Tensor) -> Tensor:
     return Tensor(tensor.name, (1,), tensor.element, tensor.data.flat[:1])
 
 
-def _map(
-    kernel: Kernel, inputs: Sequence[Tensor], output: Tensor, option: bool = False, as_bits: bool = False
+def map_calls(
+    kernel: Kernel, inputs: Sequence[Tensor], output: Tensor, option: int = 0, as_bits: bool = False
 ) -> list[Call]:
     require_types(INTEGERS | FLOATS, *inputs, output)
     inputs = [_without_repeats(tensor) for tensor in inputs]
@@ -111,11 +111,13 @@ def _arithmetic(operator: Operator) -> list[Call]:
         # The shift and the zero points of floats can only be 0.
         del inputs[2 if operator.name == "MUL" else 1 :]
     kernel = choose_kernel(_INT_AND_FLOAT[operator.name], *inputs)
-    return _map(kernel, inputs, operator.outputs[0], operator.attrs.get("round") or ignores_nan(operator))
+    return map_calls(
+        kernel, inputs, operator.outputs[0], operator.attrs.get("round") or ignores_nan(operator)
+    )
 
 
 def _select(operator: Operator) -> list[Call]:
-    return _map(KERNELS["select"], operator.inputs, operator.outputs[0], as_bits=True)
+    return map_calls(KERNELS["select"], operator.inputs, operator.outputs[0], as_bits=True)
 
 
 def _cast(operator: Operator) -> list[Call]:
@@ -123,7 +125,7 @@ def _cast(operator: Operator) -> list[Call]:
         raise UnsupportedError("an unsigned input")
     (source,), (output,) = operator.inputs, operator.outputs
     names = (("cast_int", "cast_to_float"), ("cast_to_int", "cast_float"))
-    return _map(KERNELS[names[source.element.is_float][output.element.is_float]], [source], output)
+    return map_calls(KERNELS[names[source.element.is_float][output.element.is_float]], [source], output)
 
 
 def _rescale(operator: Operator) -> list[Call]:

@@ -34,7 +34,7 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call | None:
     if is_wide:
         constants = _wide_constants(layer)
     else:
-        constants = _blocks(blocks.channel_weights(layer), folded_bias(layer), size), scales
+        constants = dot_weights(blocks.channel_weights(layer), folded_bias(layer), size), scales
     geometry = blocks.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
         KERNELS["helium_convolve_wide" if is_wide else "helium_convolve"],
@@ -73,7 +73,7 @@ def lower_band(layer: Convolution, spare_bytes: int) -> Call | None:
     _, ends = blocks.pieces(window.pixels, columns.out, chunk)
     return Call(
         KERNELS["helium_convolve_band"],
-        [layer.input, _blocks(weights.reshape(layer.out_channels, -1), folded_bias(layer), size), scales],
+        [layer.input, dot_weights(weights.reshape(layer.out_channels, -1), folded_bias(layer), size), scales],
         [layer.output],
         abi.MVE_CONVOLUTION.pack(window=geometry, rescale=rescale, chunk=chunk),
         scratch=reach * column,
@@ -144,7 +144,7 @@ def _chunk(line: int, affordable: int) -> int:
     return min(evenly + evenly % 2, line)
 
 
-def _blocks(weights: Array, bias: Array, size: int) -> bytes:
+def dot_weights(weights: Array, bias: Array, size: int) -> bytes:
     """[channel, weight] in the layout of td_mve_dot.h."""
     lanes = _VECTOR // size
     vectors = blocks.pad_axis(weights, 1, lanes).reshape(len(bias), -1, lanes)
@@ -168,7 +168,7 @@ def _dense(layer: Convolution) -> Call:
     size, weights, bias = width(layer.input), blocks.channel_weights(layer), folded_bias(layer)
     rest = len(bias) % BLOCK
     whole = len(bias) - rest
-    packed = _blocks(weights[:whole], bias[:whole], size) if whole else b""
+    packed = dot_weights(weights[:whole], bias[:whole], size) if whole else b""
     if rest:
         rows = blocks.pad_axis(weights[whole:], 1, _VECTOR // size)
         packed += blocks.interleave(rest, (bias[whole:], "<i4"), (rows, "i1"))

@@ -1,13 +1,34 @@
-"""Element-wise nodes: td_mve_elementwise.c."""
+"""Element-wise nodes, and sums."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from tosa_deploy.compiler.abi import KERNELS
+from tosa_deploy.compiler.backends import portable
 from tosa_deploy.compiler.backends.binary_params import binary_call
 from tosa_deploy.compiler.calls import Call, Overlap
-from tosa_deploy.compiler.ir import Binary, Scale, Table, Widening
+from tosa_deploy.compiler.ir import Binary, Dequantize, ExactQuantize, Quantize, Scale, Table, Widening
+
+_USUAL_SCALES = 2.0**-64, 2.0**64
+"""With these, it changes no result that Helium takes subnormal numbers for 0."""
+
+
+def in_vectors(call: Call) -> Call:
+    """The Helium form of a fused kernel, which has the same operands."""
+    return replace(call, kernel=KERNELS[call.kernel.name.replace("fused_", "helium_")])
+
+
+def lower_conversion(node: Quantize | ExactQuantize | Dequantize) -> Call | None:
+    if not _USUAL_SCALES[0] < abs(node.scale) < _USUAL_SCALES[1]:
+        return None
+    if isinstance(node, Dequantize):
+        return in_vectors(portable.dequantize_call(node)) if node.zero_point % 1 == 0 else None
+    return in_vectors(
+        portable.exact_quantize_call(node)
+        if isinstance(node, ExactQuantize)
+        else portable.quantize_call(node)
+    )
 
 
 def lower_table(node: Table) -> Call:

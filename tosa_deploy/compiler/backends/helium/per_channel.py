@@ -1,5 +1,7 @@
 """Layers that keep channels apart: depthwise convolution and pooling."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tosa_deploy.compiler import abi
@@ -28,6 +30,36 @@ def lower_depthwise(layer: Depthwise, spare_bytes: int) -> Call | None:
     if layer.out_channels == window.channels and (is_short or width(layer.input) == 2):
         return _direct(layer, window)
     return _in_tiles(layer, window, spare_bytes) if width(layer.input) == 1 else None
+
+
+def lower_step(layer: Depthwise) -> Call | None:
+    """The kernel of td_mve_depthwise_step.c."""
+    window, channels = blocks.along_rows(layer.window), layer.out_channels
+    rows, columns = window.rows, window.columns
+    is_one_line = window.pixels == rows.kernel == 1 and rows.pad == columns.pad == 0 and not window.is_padded
+    if not (is_one_line and channels == window.channels and width(layer.input) == 1):
+        return None
+    if not blocks.can_run(layer) or layer.weights.min() == -128:
+        return None
+    groups = divide_up(channels, 2 * BLOCK)
+    order = (
+        np.arange(groups * 2 * BLOCK).reshape(groups, BLOCK, 2).swapaxes(1, 2).ravel().clip(max=channels - 1)
+    )
+    epilogue = layer.epilogue
+    if not epilogue.is_uniform:
+        epilogue = replace(epilogue, multipliers=epilogue.multipliers[order], shifts=epilogue.shifts[order])
+    rescale, scales = blocks.pack_rescale(epilogue, 1)
+    taps = blocks.pad_axis(blocks.channel_weights(layer), 0, 2 * BLOCK).reshape(groups, 2 * BLOCK, -1)
+    bias = blocks.in_blocks(folded_bias(layer)[order])
+    return Call(
+        KERNELS["helium_depthwise_step"],
+        [layer.input, blocks.interleave(groups, (bias, "<i4"), (taps.swapaxes(1, 2), "i1")), scales],
+        [layer.output],
+        abi.MVE_STEP.pack(
+            rescale=rescale, taps=columns.kernel, tap_step=columns.dilation * channels, channels=channels
+        ),
+        overlaps=[Overlap(0)],
+    )
 
 
 def lower_pool(layer: Pool) -> Call | None:

@@ -14,16 +14,18 @@ from tests.support.plans import for_each, plans
 from tests.support.weaver import MOVES
 from tosa_deploy.device.registry import open_device
 
-COMMON = "fused_softmax fused_sum fused_quantize fused_dequantize fused_spread jump"
+COMMON = "fused_softmax fused_spread jump"
+SCALAR = "fused_sum fused_quantize fused_dequantize"
 KERNELS = {
     "host": "fused_convolution fused_depthwise fused_pool fused_matmul fused_binary fused_linear_add "
-    "scalar_convolution scalar_depthwise",
+    f"scalar_convolution scalar_depthwise {SCALAR}",
     "qemu:cortex-m4": "dsp_convolution dsp_depthwise dsp_pool dsp_matmul fused_binary fused_linear_add "
     "dsp_planar_depthwise dsp_gathered_convolution dsp_stepwise_convolution dsp_winograd "
-    "dsp_buffered_convolution",
+    f"dsp_buffered_convolution {SCALAR}",
     "qemu:cortex-m55": "helium_convolve helium_convolve_wide helium_dense helium_depthwise helium_matmul "
     "helium_depthwise_small helium_depthwise_direct helium_average_pool helium_max_pool helium_binary "
-    "helium_linear_add helium_table helium_convolve_band",
+    "helium_linear_add helium_table helium_convolve_band helium_sum helium_quantize helium_dequantize "
+    "helium_depthwise_step helium_rescale helium_map helium_products helium_sigmoid helium_exact_quantize",
 }
 """Those that each board's run must reach."""
 ENOUGH = 150

@@ -11,7 +11,9 @@ import pytest
 
 from tests.support import elementwise, layers
 from tests.support.boards import needs_board
+from tests.support.exact_forms import float_ends, quantizer, sigmoid
 from tests.support.listings import listing_of
+from tests.support.lone_operators import LONE_OPERATORS
 from tests.support.standalone import run_standalone
 from tests.support.tuned_layers import TUNED
 from tosa_deploy.compiler.abi import KERNELS
@@ -36,6 +38,9 @@ def graphs():
             yield recipe(seed, "int16" if seed % 3 == 2 else "int8").graph()
         yield layers.Network(seed, (1, 1, 5 + seed, 8)).convolution(6, (1, 1), (1, 1), "usual").graph()
         yield from (layers.tuned_graph(layer, seed) for layer in TUNED)
+        yield layers.streaming_step(seed % 4).graph()
+        yield from (make(seed % 6)[0] for make in LONE_OPERATORS)
+    yield from (float_ends(9), quantizer(9, 0.25, 3), sigmoid(9, False), sigmoid(9, True))
 
 
 @pytest.fixture(scope="module", params=BOARDS)

@@ -30,9 +30,9 @@ def _finish(builder, result, x):
 
 
 def rescale(seed):
-    """Every pair of types but int8 to int8, which is a table."""
-    source, result = [(a, b) for a in INTEGERS for b in INTEGERS][1:][seed % 8]
-    least_shift = (12, 20, 31, 33)[seed // 8 % 4] if source == "int32" else (17, 26)[seed // 8 % 2]
+    """Between int8 and itself, or int16 and itself, a fused kernel would take it."""
+    source, result = [(a, b) for a in INTEGERS for b in INTEGERS if a != b or a == "int32"][seed % 7]
+    least_shift = (12, 20, 31, 33)[seed // 7 % 4] if source == "int32" else (17, 26)[seed // 7 % 2]
     chance, builder, tensor, x = _start(seed, source, min(least_shift, 32))
     count = x.shape[-1] if seed % 3 else 1
     multipliers = chance.integers(1 << 30, 1 << 31, count) >> chance.integers(0, 2, count) * max(
@@ -75,7 +75,7 @@ def products(seed):
 
 
 LONE_OPERATORS = {
-    rescale: ("helium_rescale", 32),
+    rescale: ("helium_rescale", 28),
     binary: ("helium_map", 20),
     cast: ("helium_map", 6),
     reduce_sum: ("helium_sum", 6),

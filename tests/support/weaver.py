@@ -10,6 +10,10 @@ from tests.support.expressions import Expression
 from tests.support.memory_moves import MemoryMoves
 from tests.support.tangles import Tangle
 from tests.support.tuned_layers import TUNED
+from tosa_deploy.graph import Quantization
+from tosa_deploy.importers.lowerings.quantization import quantize
+from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
+from tosa_deploy.spec.elements import Element
 
 MOVES = {
     "table": 3,
@@ -224,6 +228,12 @@ class Weaver(MemoryMoves, Tangle):
         self.with_an_axis().average()
 
     def move_softmax(self):
+        """Or a recurrent cell's int16 sigmoid."""
+        if self.one_in(3):
+            wide = self.fitted(self.with_an_axis().tensor, self.tensor.shape, "int16")
+            curve = Sigmoid(self.one_in(2), *self.pick((3, 0), (25000, 12), (200, 1)))
+            self.focus(curve.exact(self.builder, wide))
+            return
         rank = len(self.as_bytes().with_an_axis().tensor.shape)
         self.softmax(axis=self.between(0, rank - 1) if self.one_in(8) else None)
         self.zero_point = -128
@@ -303,6 +313,10 @@ class Weaver(MemoryMoves, Tangle):
         if self.one_in(2):
             self.expose(real)
             real, step = self.new_input(self.tensor.shape, "fp32"), 128 / self.limits.max
+        if self.one_in(4):
+            scale = Quantization(float(np.float32(abs(step) * self.pick(2, 0.7))), self.between(-128, 127))
+            self.focus(quantize(self.builder, real, scale, Element.INT8, self.pick("away", "even")))
+            return
         real = self.op("MUL", real, scalar(self.pick(1, 0.5, 1.5, self.chance.uniform(0.3, 3)) / step))
         if self.one_in(2):
             real = self.op("ADD", self.op("CAST", real, result="int32"), self.between(-128, 127))

@@ -11,8 +11,10 @@ import pytest
 from tests.support import elementwise, layers
 from tests.support.boards import needs_board
 from tests.support.layers import Network, layer_inputs, streaming_step
+from tests.support.listings import listing_of
 from tests.support.lone_operators import LONE_OPERATORS
 from tests.support.shared import MODELS, ROOT, model_index, needs_shared
+from tests.support.standalone import run_standalone
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.emit.kernel_table import INCLUDE_FOLDERS
@@ -20,6 +22,7 @@ from tosa_deploy.device.registry import open_device
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.firmware.build import BuildOptions
 from tosa_deploy.formats.detect import read_model
+from tosa_deploy.graph.builder import Builder
 
 BOARD = "qemu:cortex-m55"
 pytestmark = needs_board(BOARD)
@@ -178,6 +181,35 @@ def test_a_board_without_bands_gathers_each_patch():
     graph = RECIPES["bands"][2](4, "int8").graph()
     program = compile_graph(graph, "helium", missing=[KERNELS["helium_convolve_band"]])
     assert {kernel.name for kernel in program.kernels} == {"helium_convolve"}
+
+
+COUNT_POLLS = """
+#include "td_program.h"
+static int polls;
+static bool count(void *context) { (void)context; return ++polls; }
+int main(void)
+{
+    static const uint32_t params[] = {%s};
+    static const td_operand operands[] = {{0, 4096}, {4096, 4096}};
+    static uint8_t arena[8192];
+    static td_runtime runtime;
+    runtime.options.poll = count;
+    const td_call call = {.params = params, .inputs = operands, .outputs = operands + 1,
+                          .bases = {arena}, .runtime = &runtime};
+    td_find_kernel(&td_build_kernels, %d)->run(&call);
+    return polls;
+}
+"""
+
+
+def test_a_pool_polls_within_a_row_of_wide_windows(tmp_path):
+    builder = Builder()
+    x = builder.input("x", (1, 1, 2500, 1), "int8")
+    builder.output(builder.op("MAX_POOL2D", x, kernel=[1, 2000], stride=[1, 1], pad=[0] * 4), "y")
+    (call,) = listing_of(builder.build(), "helium").calls
+    words = ", ".join(f"{word}u" for word in np.frombuffer(call.params, "<u4"))
+    (tmp_path / "polls.c").write_text(COUNT_POLLS % (words, call.kernel.id))
+    assert run_standalone(BOARD, [tmp_path / "polls.c"], [call.kernel]).status >= 501 * 2000 // 32768
 
 
 def test_gcc_builds_the_kernels_too():

@@ -15,13 +15,13 @@ from tests.support.weaver import MOVES
 from tosa_deploy.device.registry import open_device
 
 COMMON = "fused_softmax fused_spread jump"
-SCALAR = "fused_sum fused_quantize fused_dequantize"
+SCALAR = "fused_sum fused_quantize fused_dequantize fused_products"
 KERNELS = {
     "host": "fused_convolution fused_depthwise fused_pool fused_matmul fused_binary fused_linear_add "
     f"scalar_convolution scalar_depthwise {SCALAR}",
     "qemu:cortex-m4": "dsp_convolution dsp_depthwise dsp_pool dsp_matmul fused_binary fused_linear_add "
     "dsp_planar_depthwise dsp_gathered_convolution dsp_stepwise_convolution dsp_winograd "
-    f"dsp_buffered_convolution {SCALAR}",
+    f"dsp_buffered_convolution dsp_binary dsp_products {SCALAR}",
     "qemu:cortex-m55": "helium_convolve helium_convolve_wide helium_dense helium_depthwise helium_matmul "
     "helium_depthwise_small helium_depthwise_direct helium_average_pool helium_max_pool helium_binary "
     "helium_linear_add helium_table helium_convolve_band helium_sum helium_quantize helium_dequantize "

@@ -99,7 +99,7 @@ def test_those_programs_hold_every_kernel(backend):
         ("dsp/td_dsp_planar.c", 4),
         ("dsp/td_dsp_gathered.c", 1),
         ("dsp/td_dsp_winograd.c", 2),
-        ("dsp/td_dsp_depthwise.c", 3),
+        ("dsp/td_dsp_depthwise.c", 2),
         ("helium/td_mve_dot.c", 18),
     ],
 )

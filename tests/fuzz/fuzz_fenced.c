@@ -84,7 +84,8 @@ static void overlap(td_operand *input, td_operand *output, uint32_t output_index
     output->place = input->place - 4 * below(output->size / 4 + 1);
     allow(1 + output_index, 0, 0);
     uint32_t input_end = input->place + input->size, output_end = output->place + output->size;
-    allow(1, (uintptr_t)SLOTS + output->place, (uintptr_t)SLOTS + (input_end > output_end ? input_end : output_end));
+    allow(1, (uintptr_t)SLOTS + output->place,
+          (uintptr_t)SLOTS + (input_end > output_end ? input_end : output_end));
 }
 
 static bool stop(void *context)
@@ -120,7 +121,8 @@ static bool try_once(seed mutant)
     if (!kernel->verify(&call)) return false;
     if (!mutant.words) operands[0].size = 1 + below(70); /* a table's input gives the count */
     for (uint32_t i = !mutant.words; i < count; i++) shrink(kernel, &call, &operands[i]);
-    if (mutant.outputs > 1 && below(2)) operands[count - 1].size += below(2000); /* some use all their scratch */
+    if (mutant.outputs > 1 && below(2))
+        operands[count - 1].size += below(2000); /* some use all their scratch */
     for (uint32_t i = 0; i < count; i++) fence(&operands[i], i);
     if (mutant.table_words) place_table(&mutant, &operands[TABLE]);
     if (!SHORTFALL && !below(4)) overlap(&operands[0], &operands[mutant.inputs], mutant.inputs);

@@ -14,6 +14,7 @@ from tests.support.boards import needs_board
 from tests.support.exact_forms import float_ends, quantizer, sigmoid
 from tests.support.listings import listing_of
 from tests.support.lone_operators import LONE_OPERATORS
+from tests.support.products import dense_sums, products_graph
 from tests.support.standalone import run_standalone
 from tests.support.tuned_layers import TUNED
 from tosa_deploy.compiler.abi import KERNELS
@@ -37,6 +38,7 @@ def graphs():
         for recipe in (*layers.RECIPES.values(), *elementwise.RECIPES.values()):
             yield recipe(seed, "int16" if seed % 3 == 2 else "int8").graph()
         yield layers.Network(seed, (1, 1, 5 + seed, 8)).convolution(6, (1, 1), (1, 1), "usual").graph()
+        yield products_graph(dense_sums, seed)
         yield from (layers.tuned_graph(layer, seed) for layer in TUNED)
         yield layers.streaming_step(seed % 4).graph()
         yield from (make(seed % 6)[0] for make in LONE_OPERATORS)

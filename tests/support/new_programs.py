@@ -4,6 +4,7 @@ A new kernel needs a graph here that reaches it. A float graph must be exact in 
 """
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tests.support.exact_forms import float_ends, quantizer, sigmoid, truncation
 from tests.support.float_networks import FloatNetwork, float_inputs
 from tests.support.layers import Network, layer_inputs, streaming_step, tuned_graph
 from tests.support.lone_operators import LONE_OPERATORS
+from tests.support.products import dense_sums, filter_sums, products_graph
 from tests.support.stored_programs import StoredProgram, stored_programs
 from tests.support.tuned_layers import TUNED
 from tosa_deploy.compiler import compile_graph
@@ -31,6 +33,10 @@ def integer_graphs():
         yield Network(seed, (1, 1, 6, 8)).convolution(7, (1, 1), **PLAIN).graph()
         yield streaming_step(seed).graph()
         yield RECIPES["mean"](seed + 4, "int8").graph()
+    for seed in range(4):
+        yield from (products_graph(add_sums, seed) for add_sums in (dense_sums, filter_sums))
+        for name, element in product(("add", "mul", "maximum"), ("int8", "int16")):
+            yield RECIPES[name](seed, element).graph()
     for layer in TUNED:
         yield from (tuned_graph(layer, seed) for seed in range(4))
 

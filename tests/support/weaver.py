@@ -8,6 +8,7 @@ import numpy as np
 from tests.support import scales
 from tests.support.expressions import Expression
 from tests.support.memory_moves import MemoryMoves
+from tests.support.products import dense_sums, filter_sums
 from tests.support.tangles import Tangle
 from tests.support.tuned_layers import TUNED
 from tosa_deploy.graph import Quantization
@@ -46,6 +47,7 @@ MOVES = {
     "history": 3,
     "mixed_depthwise": 1,
     "tuned": 5,
+    "products": 3,
     "feedback": 2,
     "branch": 2,
     "loop": 2,
@@ -190,6 +192,17 @@ class Weaver(MemoryMoves, Tangle):
     def move_tuned(self):
         layer = self.pick(*TUNED)
         layer(self.as_bytes().reshape_to(*TUNED[layer](self)))
+
+    def move_products(self):
+        add_sums = self.pick(dense_sums, filter_sums)
+        rows, depth = self.pick(1, 1, 2, 3), self.between(1, 30)
+        if add_sums is dense_sums:
+            self.as_bytes().reshape_to(1, rows, depth)
+        else:
+            self.reshape_to(rows, 2 * self.between(1, 6), depth)
+        sums = add_sums(self)
+        self.expose(sums)
+        self.focus(self.op("CAST", sums, result=self.pick("int8", "int16")))
 
     def move_pool(self):
         self.as_image().pool()

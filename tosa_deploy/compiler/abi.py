@@ -114,6 +114,16 @@ MATMUL = Struct(
 SPREAD = Struct(
     "kernels/fused/td_fused_spread.c", "spread_params", pixels=U32, in_channels=U32, out_channels=U32
 )
+PRODUCTS = Struct(
+    "kernels/fused/td_fused_products.h",
+    "td_products",
+    rows=U32,
+    channels=U32,
+    depth=U32,
+    width=U32,
+    own_inputs=U32,
+    packed=U32,
+)
 GATHERED = Struct(
     "kernels/dsp/td_dsp_gathered.c", "gathered_params",
     layer=LAYER, quads=U32, singles=U32, tiles=U32, staged_rows=U32,
@@ -345,6 +355,8 @@ _TABLE = (
     Kernel(142, "dsp_stepwise_convolution", STEPWISE, _LAYERS, _DSP),
     Kernel(143, "dsp_winograd", LAYER, _LAYERS, _DSP),
     Kernel(144, "dsp_buffered_convolution", LAYER, _LAYERS, _DSP),
+    Kernel(145, "dsp_binary", BINARY, f"MUL MAXIMUM {_SUMS}", _DSP),
+    Kernel(146, "dsp_products", PRODUCTS, "CONV2D MATMUL", _DSP),
     Kernel(160, "fused_binary", BINARY, f"MUL MAXIMUM MINIMUM {_SUMS}"),
     Kernel(161, "fused_linear_add", BINARY, _SUMS),
     Kernel(162, "fused_sum", SUM, "REDUCE_SUM RESCALE CLAMP"),
@@ -352,6 +364,7 @@ _TABLE = (
     Kernel(164, "fused_quantize", QUANTIZE, "MUL CAST ADD"),
     Kernel(165, "fused_dequantize", DEQUANTIZE, "CAST SUB MUL"),
     Kernel(170, "fused_softmax", SOFTMAX, ""),
+    Kernel(171, "fused_products", PRODUCTS, "CONV2D MATMUL MUL REDUCE_SUM"),
     # 192-255: Helium only.
     Kernel(192, "helium_convolve", MVE_CONVOLUTION, _MVE_PRODUCTS, _HELIUM),
     Kernel(193, "helium_dense", MVE_DENSE, _MVE_PRODUCTS, _HELIUM),

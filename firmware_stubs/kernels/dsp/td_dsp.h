@@ -90,7 +90,8 @@ static inline void td_copy_long_run(int8_t *to, const int8_t *from, uint32_t cou
         uint32_t d = td_load_word(from + 12);
         td_store_word(to, a), td_store_word(to + 4, b), td_store_word(to + 8, c), td_store_word(to + 12, d);
     }
-    for (const int8_t *end = from + (count & 12); from != end; from += 4, to += 4) td_store_word(to, td_load_word(from));
+    for (const int8_t *end = from + (count & 12); from != end; from += 4, to += 4)
+        td_store_word(to, td_load_word(from));
     for (const int8_t *end = from + (count & 3); from != end;) *to++ = *from++;
 }
 

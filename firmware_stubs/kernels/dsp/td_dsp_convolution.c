@@ -1,9 +1,9 @@
 /* Convolution or fully connected layer, with its rescale and clamp.
  *
- * Inputs: the data, and td_filters' words. `option` is as td_dsp_pixel.h says. If TD_TILED, scratch is a panel
- * of as many tiles as fit, then the tiler's copies. Pixels that fill no tile are made one by one, and gathered
- * in scratch unless their window is one run of the input. The buffered kernel gathers those too, so that its
- * output may replace them. */
+ * Inputs: the data, and td_filters' words. `option` is as td_dsp_pixel.h says. If TD_TILED, scratch is a
+ * panel of as many tiles as fit, then the tiler's copies. Pixels that fill no tile are made one by one, and
+ * gathered in scratch unless their window is one run of the input. The buffered kernel gathers those too, so
+ * that its output may replace them. */
 #include "td_dsp_pixel.h"
 #include "td_dsp_tile.h"
 
@@ -86,7 +86,8 @@ static TD_APART bool make_tiles(const td_call *call, const td_filters *f, td_til
     room = td_smaller(room, convolve ? TD_MAX_TILES : 1);
     if (convolve && width == 2) convolve = td_convolve_panel_int16;
     td_start_tiles(tiler, (int8_t *)panel + room * td_tile_bytes(tiler));
-    td_panel_job job = {td_out(call, 0), pitch, td_short_offset(layer), NULL, f->words, panel, NULL, 2 * f->quads};
+    td_panel_job job = {td_out(call, 0), pitch, td_short_offset(layer), NULL, f->words, panel, NULL,
+                        2 * f->quads};
     for (uint32_t count; tiles; tiles -= count, job.out += count * TD_LANES * pitch) {
         count = td_smaller(room, tiles);
         td_fill_tiles(tiler, cursor, panel, count);
@@ -105,12 +106,15 @@ static TD_APART td_status convolve_windows(const td_call *call, bool is_buffered
     td_tiler tiler;
     td_plan_tiles(&tiler, layer, window->rows.kernel);
     const td_filters filters = td_filters_of(call, tiler.quads);
-    uint32_t pixels = td_out_pixels(window), tiled = layer->option & TD_TILED ? pixels - pixels % TD_LANES : 0;
+    uint32_t pixels = td_out_pixels(window),
+             tiled = layer->option & TD_TILED ? pixels - pixels % TD_LANES : 0;
     td_cursor cursor = td_first_pixel(window, td_in(call, 0));
     if (tiled && !make_tiles(call, &filters, &tiler, &cursor, tiled / TD_LANES)) return TD_STOPPED;
     int8_t *patch = window_is_one_run(&tiler) && !is_buffered ? NULL : td_out(call, 1);
     out += tiled * layer->out_channels * window->width;
-    return td_convolve_pixels(call, &filters, &cursor, pixels - tiled, patch, tiler.row_bytes, out) ? TD_OK : TD_STOPPED;
+    return td_convolve_pixels(call, &filters, &cursor, pixels - tiled, patch, tiler.row_bytes, out)
+               ? TD_OK
+               : TD_STOPPED;
 }
 
 /* A layer on one vector is often so small that planning tiles would be much of its cost. */

@@ -31,12 +31,12 @@ typedef void convolver(uintptr_t corner, const job *work, uint32_t pixels, int8_
                                  TD_IN_REGISTER uint32_t pixels, TD_IN_REGISTER int8_t *out)                 \
     {                                                                                                        \
         __asm__(TD_LANDING TD_DEFINE_REQUANTIZE(high_word)                                                   \
+                ".macro weights\n ldr.w r11, [r1, #4]\n ldr r10, [r1], #8\n .endm\n"                         \
                 ".macro multiply taps, even, odd\n"                                                          \
-                "    ldrd   r8, r9, [r1], #8\n"                                                              \
-                "    sxtb16 r12, \\taps\n"                                                                   \
-                "    smlad  \\even, r12, r8, \\even\n"                                                       \
-                "    sxtb16 r12, \\taps, ror #8\n"                                                           \
-                "    smlad  \\odd, r12, r9, \\odd\n"                                                         \
+                "    sxtb16 r8, \\taps\n"                                                                    \
+                "    smlad  \\even, r8, r10, \\even\n"                                                       \
+                "    sxtb16 r8, \\taps, ror #8\n"                                                            \
+                "    smlad  \\odd, r8, r11, \\odd\n"                                                         \
                 ".endm\n"                                                                                    \
                 ".macro finish sum\n"                                                                        \
                 "    ldrd   r8, r9, [r1], #8\n"                                                              \
@@ -50,16 +50,15 @@ typedef void convolver(uintptr_t corner, const job *work, uint32_t pixels, int8_
                 "ubfx   r1, r1, #3, #2\n"                                                                    \
                 "push   {r1, r2, r4-r11}\n"                                                                  \
                 "adr.w  r4, 4f\n"                                                                            \
-                "movs   r5, #60\n" /* the bytes in a step of the loop */                                     \
+                "movs   r5, #72\n" /* the bytes in a step of the loop */                                     \
                 "mls    r1, r1, r5, r4\n"                                                                    \
                 "orr    r1, #1\n"                                                                            \
                 "str    r1, [sp]\n"                                                                          \
                 "1: ldr r1, [sp, #24]\n"                                                                     \
                 "2: ldr r2, [sp, #8]\n"                                                                      \
                 "ldr    r10, [r2], #4\n"                                                                     \
-                "ldrd   r4, r5, [r1], #8\n"                                                                  \
-                "ldrd   r6, r7, [r1], #8\n"                                                                  \
-                "ldrd   r8, r9, [r1], #8\n"                                                                  \
+                "ldr    r5, [r1, #4]\n ldr r6, [r1, #8]\n ldr r7, [r1, #12]\n"                               \
+                "ldr    r8, [r1, #16]\n ldr r9, [r1, #20]\n ldr r4, [r1], #24\n"                             \
                 "ldr    r10, [r0, r10]\n"                                                                    \
                 "sxtb16 r11, r10\n"                                                                          \
                 "sxtb16 r10, r10, ror #8\n"                                                                  \
@@ -67,13 +66,16 @@ typedef void convolver(uintptr_t corner, const job *work, uint32_t pixels, int8_
                 "smlatt r6, r11, r8, r6\n smlatt r7, r10, r9, r7\n"                                          \
                 TD_JUMP("[sp]", "r8")                                                                        \
                 "3: .rept 4\n"                                                                               \
-                "    ldrd   r8, r9, [r2], #8\n"                                                              \
-                "    ldr    r8, [r0, r8]\n"                                                                  \
-                "    ldr    r9, [r0, r9]\n"                                                                  \
-                "    pkhbt  r10, r8, r9, lsl #16\n"                                                          \
-                "    pkhtb  r11, r9, r8, asr #16\n"                                                          \
-                "    multiply r10, r4, r5\n"                                                                 \
-                "    multiply r11, r6, r7\n"                                                                 \
+                "    ldr.w  r9, [r2, #4]\n"                                                                  \
+                "    ldr    r8, [r2], #8\n"                                                                  \
+                "    ldr.w  r9, [r0, r9]\n"                                                                  \
+                "    ldr.w  r8, [r0, r8]\n"                                                                  \
+                "    weights\n"                                                                              \
+                "    pkhbt  r12, r8, r9, lsl #16\n"                                                          \
+                "    pkhtb  r9, r9, r8, asr #16\n"                                                           \
+                "    multiply r12, r4, r5\n"                                                                 \
+                "    weights\n"                                                                              \
+                "    multiply r9, r6, r7\n"                                                                  \
                 ".endr\n"                                                                                    \
                 "4: cmp r2, lr\n"                                                                            \
                 "bne    3b\n"                                                                                \
@@ -94,17 +96,16 @@ typedef void convolver(uintptr_t corner, const job *work, uint32_t pixels, int8_
                 "bne    1b\n"                                                                                \
                 "add    sp, #40\n"                                                                           \
                 "pop    {r4-r11, pc}\n"                                                                      \
-                ".purgem multiply\n .purgem finish\n" TD_FORGET_REQUANTIZE);                                 \
+                ".purgem weights\n .purgem multiply\n .purgem finish\n" TD_FORGET_REQUANTIZE);               \
     }
 
 DEFINE_CONVOLVER(convolve_single, TD_HIGH_WORD_SINGLE)
 DEFINE_CONVOLVER(convolve_double, TD_HIGH_WORD_DOUBLE)
-DEFINE_CONVOLVER(convolve_rectified, TD_HIGH_WORD_RECTIFIED)
 
 static convolver *const convolvers[TD_ROUNDINGS] = {
     [TD_SINGLE] = convolve_single,
     [TD_DOUBLE] = convolve_double,
-    [TD_RECTIFIED] = convolve_rectified,
+    [TD_RECTIFIED] = convolve_double,
 };
 
 static uint32_t padded_taps(const td_layer *layer)

@@ -1,10 +1,10 @@
-/* int8 convolution whose tiles are gathered by a list of offsets. It suits a first layer, whose pixels are too
- * narrow for each row of a window to be padded to whole quads.
+/* int8 convolution whose tiles are gathered by a list of offsets. It suits a first layer, whose pixels are
+ * too narrow for each row of a window to be padded to whole quads.
  *
  * Inputs: the data; packed weights and records (td_dsp_products.h); and the offset from a window's corner of
  * each quad, then of each single value, then one that is not used. `option` is a td_rounding.
- * Scratch is a panel, then a stage for `staged_rows` rows of the input with their padding. With none, the input
- * is read in place. The outputs of a last, partial tile go through the stage too. */
+ * Scratch is a panel, then a stage for `staged_rows` rows of the input with their padding. With none, the
+ * input is read in place. The outputs of a last, partial tile go through the stage too. */
 #include "td_dsp_tile.h"
 
 typedef struct {
@@ -84,7 +84,9 @@ static uint32_t gathered_pitch(const gathered_params *p)
 static bool windows_can_be_read(const gathered_params *p)
 {
     const td_axis *rows = &p->layer.window.rows, *columns = &p->layer.window.columns;
-    if (!p->staged_rows) return !rows->pad && !columns->pad && reach_of(rows) <= rows->size && reach_of(columns) <= columns->size;
+    if (!p->staged_rows)
+        return !rows->pad && !columns->pad && reach_of(rows) <= rows->size &&
+               reach_of(columns) <= columns->size;
     uint32_t crossed = columns->out % TD_LANES ? (columns->out + TD_LANES - 2) / columns->out : 0;
     return p->staged_rows >= td_smaller(crossed, rows->out - 1) * rows->stride + (uint32_t)td_span(rows);
 }
@@ -96,17 +98,20 @@ static bool verify_gathered(const td_call *call)
     const td_layer *layer = &p->layer;
     const td_window *window = &layer->window;
     uint32_t steps = gathered_steps(p), pitch = gathered_pitch(p), count = p->quads + p->singles;
-    if (window->width != 1 || window->batch != 1 || !layer->requantizer.per_channel || p->quads > MAX_GATHERED ||
-        p->singles > MAX_GATHERED || p->singles % 2 || steps < 2 || p->tiles - 1 >= TD_MAX_TILES ||
-        layer->option <= TD_GENERAL || layer->option >= TD_ROUNDINGS || !windows_can_be_read(p) ||
+    if (window->width != 1 || window->batch != 1 || !layer->requantizer.per_channel ||
+        p->quads > MAX_GATHERED || p->singles > MAX_GATHERED || p->singles % 2 || steps < 2 ||
+        p->tiles - 1 >= TD_MAX_TILES || layer->option <= TD_GENERAL || layer->option >= TD_ROUNDINGS ||
+        !windows_can_be_read(p) ||
         !td_holds(&call->inputs[1], td_times(steps + 6, (layer->out_channels + 1) / 2), 4) ||
         !td_is_constant(&call->inputs[2]) || !td_holds(&call->inputs[2], count + 1, 4)) {
         return false;
     }
-    uint64_t panel = 4 * TD_LANES * steps * p->tiles, stage = (uint64_t)p->staged_rows * pitch + 3 * !!p->staged_rows;
+    uint64_t panel = 4 * TD_LANES * steps * p->tiles,
+             stage = (uint64_t)p->staged_rows * pitch + 3 * !!p->staged_rows;
     uint64_t partial = td_out_pixels(window) % TD_LANES ? (uint64_t)TD_LANES * layer->out_channels : 0;
     if (panel + (stage > partial ? stage : partial) > td_scratch_size(call)) return false;
-    uint32_t end = (uint32_t)(td_span(&window->rows) - 1) * pitch + (uint32_t)td_span(&window->columns) * window->channels;
+    uint32_t end = (uint32_t)(td_span(&window->rows) - 1) * pitch +
+                   (uint32_t)td_span(&window->columns) * window->channels;
     const uint32_t *offsets = td_in(call, 2);
     for (uint32_t i = 0; i < count; i++) {
         if (offsets[i] >= end || (i < p->quads && end - offsets[i] < TD_LANES)) return false;
@@ -115,13 +120,15 @@ static bool verify_gathered(const td_call *call)
 }
 
 /* Stages the rows that `count` rows of the output need, from `row` on. The padding beside them is there. */
-static TD_APART void stage_rows(const gathered_params *p, const int8_t *input, uint32_t row, uint32_t count, int8_t *stage)
+static TD_APART void stage_rows(const gathered_params *p, const int8_t *input, uint32_t row, uint32_t count,
+                                int8_t *stage)
 {
     const td_window *window = &p->layer.window;
     const td_axis *rows = &window->rows, *columns = &window->columns;
     uint32_t pitch = gathered_pitch(p), left = td_smaller(columns->pad, reach_of(columns));
     uint32_t bytes = td_smaller(columns->size, reach_of(columns) - left) * window->channels;
-    uint32_t y = row * rows->stride - rows->pad, end = y + (count - 1) * rows->stride + (uint32_t)td_span(rows);
+    uint32_t y = row * rows->stride - rows->pad,
+             end = y + (count - 1) * rows->stride + (uint32_t)td_span(rows);
     for (int8_t *to = stage + left * window->channels; y != end; y++, to += pitch) {
         if (y < rows->size) td_copy_long_run(to, input + y * columns->size * window->channels, bytes);
         else td_fill_bytes(to, p->layer.input_zero_point, bytes);
@@ -158,9 +165,11 @@ static td_status run_gathered(const td_call *call)
     const td_axis *rows = &window->rows, *columns = &window->columns;
     const uint32_t *offsets = td_in(call, 2);
     const offset_list list = {offsets, offsets + p->quads, offsets + p->quads + p->singles};
-    uint32_t steps = gathered_steps(p), pitch = gathered_pitch(p), channels = layer->out_channels, *panel = td_out(call, 1);
+    uint32_t steps = gathered_steps(p), pitch = gathered_pitch(p), channels = layer->out_channels,
+             *panel = td_out(call, 1);
     int8_t *out = td_out(call, 0), *spare = (int8_t *)(panel + TD_LANES * steps * p->tiles);
-    int8_t *stage = p->staged_rows ? spare + (0 - columns->pad * window->channels) % 4 : NULL; /* to copy whole words */
+    int8_t *stage =
+        p->staged_rows ? spare + (0 - columns->pad * window->channels) % 4 : NULL; /* to copy whole words */
     if (stage) td_fill_bytes(stage, layer->input_zero_point, p->staged_rows * pitch);
     uint32_t band = stage ? (p->staged_rows - (uint32_t)td_span(rows)) / rows->stride + 1 : rows->out;
     uint32_t step = columns->stride * window->channels, pixels = td_out_pixels(window);
@@ -168,7 +177,8 @@ static td_status run_gathered(const td_call *call)
     td_panel_job job = {NULL, channels, td_short_offset(layer), NULL, td_in(call, 1), panel, NULL, steps};
     const int8_t *corners[TD_MAX_TILES * TD_LANES];
     for (uint32_t done = 0; done < pixels;) {
-        uint32_t row = done / columns->out, column = done % columns->out, held = td_smaller(band, rows->out - row);
+        uint32_t row = done / columns->out, column = done % columns->out,
+                 held = td_smaller(band, rows->out - row);
         uint32_t end = (row + held) * columns->out;
         if (end < pixels) end -= end % TD_LANES;
         if (stage) stage_rows(p, td_in(call, 0), row, held, stage);
@@ -179,7 +189,8 @@ static td_status run_gathered(const td_call *call)
             if (count > TD_LANES) count -= count % TD_LANES;
             gather_tiles(corners, list_corners(&walk, count, corners), &list, panel);
             job.out = count < TD_LANES ? spare : out + done * channels;
-            td_convolve_panel(layer, td_panel_convolvers[layer->option], &job, (count + TD_LANES - 1) / TD_LANES);
+            td_convolve_panel(layer, td_panel_convolvers[layer->option], &job,
+                              (count + TD_LANES - 1) / TD_LANES);
             if (count < TD_LANES) td_copy_bytes(out + done * channels, spare, count * channels);
             if (!td_spend(call, count * 2 * steps * channels)) return TD_STOPPED;
         }

@@ -39,25 +39,22 @@
     ".balign 4\n"                                                                                            \
     "3: .rept " unrolled "\n" step ".endr\n" test "bne 3b\n"
 
-typedef void pixel_summer(const void *pixel, const uint32_t *weights, const uint32_t *more_weights,
-                          uint32_t quads, int32_t sums[4]);
-
-#define DEFINE_PIXEL_SUMMER(name, unrolled, step, step_bytes)                                                 \
-    static TD_ASSEMBLY void name(TD_IN_REGISTER const void *pixel, TD_IN_REGISTER const uint32_t *weights,   \
+#define DEFINE_PIXEL_SUMMER(name, unrolled, step, step_bytes)                                                \
+    TD_ASSEMBLY void name(TD_IN_REGISTER const void *pixel, TD_IN_REGISTER const uint32_t *weights,          \
                                  TD_IN_REGISTER const uint32_t *more_weights, TD_IN_REGISTER uint32_t quads, \
                                  TD_IN_REGISTER int32_t sums[4])                                             \
     {                                                                                                        \
         __asm__(TD_LANDING "add    r12, r1, r3, lsl #3\n"                                                    \
-                "push   {r4-r12, lr}\n" PIXEL_ENTRY(unrolled, step_bytes)                                     \
-                PIXEL_LOOP(unrolled, step, "ldr r3, [sp, #32]\n cmp r1, r3\n")                                    \
+                "push   {r4-r12, lr}\n" PIXEL_ENTRY(unrolled, step_bytes)                                    \
+                PIXEL_LOOP(unrolled, step, "ldr r3, [sp, #32]\n cmp r1, r3\n")                               \
                 "ldr    r0, [sp, #40]\n"                                                                     \
                 "stm    r0!, {r4-r7}\n"                                                                      \
                 "pop    {r4-r12, pc}\n");                                                                    \
     }
 
-DEFINE_PIXEL_SUMMER(sum_pixel_packed, "4", PIXEL_INT8 PIXEL_ALL_PACKED, "76")
-DEFINE_PIXEL_SUMMER(sum_pixel_plain, "2", PIXEL_INT8 PIXEL_ALL_PLAIN, "92")
-DEFINE_PIXEL_SUMMER(sum_pixel_int16, "4", PIXEL_INT16 PIXEL_ALL_PLAIN, "88")
+DEFINE_PIXEL_SUMMER(td_sum_pixel_packed, "4", PIXEL_INT8 PIXEL_ALL_PACKED, "76")
+DEFINE_PIXEL_SUMMER(td_sum_pixel_plain, "2", PIXEL_INT8 PIXEL_ALL_PLAIN, "92")
+DEFINE_PIXEL_SUMMER(td_sum_pixel_int16, "4", PIXEL_INT16 PIXEL_ALL_PLAIN, "88")
 
 /* The assembly reads this by offset. */
 typedef struct {
@@ -84,7 +81,8 @@ enum { PIXEL_UNIFORM = 1, PIXEL_SINGLE = 2 };
     "ldr    r0, [" records "], #8\n"                                                                         \
     "lsl    r11, r10, r9\n" PIXEL_OUTPUT(even, "r0", "") PIXEL_OUTPUT(odd, "r12", ", asr #8")
 #define PIXEL_UNIFORM_GROUP                                                                                  \
-    "ldr r8, [r0]\n ldr r9, [r0, #4]\n" PIXEL_UNIFORM_PAIR("r4", "r5", "r1") PIXEL_UNIFORM_PAIR("r6", "r7", "r2")
+    "ldr r8, [r0]\n ldr r9, [r0, #4]\n"                                                                      \
+    PIXEL_UNIFORM_PAIR("r4", "r5", "r1") PIXEL_UNIFORM_PAIR("r6", "r7", "r2")
 
 #define PIXEL_CHANNEL(sum, records, unpack)                                                                  \
     "ldr    r8, [" records ", #4]\n"                                                                         \
@@ -148,7 +146,7 @@ static TD_ASSEMBLY void convolve_groups(TD_IN_REGISTER const pixel_job *job, TD_
 
 /* ---- In general: for any shift, any depth and int16 data ---- */
 
-static TD_APART void sum_deep_pixel(const td_filters *f, pixel_summer *sum, const int8_t *pixel,
+static TD_APART void sum_deep_pixel(const td_filters *f, td_pixel_summer *sum, const int8_t *pixel,
                                     const uint32_t *weights, const uint32_t *more, int64_t totals[4])
 {
     bool is_packed = f->layer->option & TD_PACKED;
@@ -156,7 +154,8 @@ static TD_APART void sum_deep_pixel(const td_filters *f, pixel_summer *sum, cons
     for (uint32_t start = 0; start < f->quads; start += TD_SAFE_QUADS) {
         int32_t sums[4];
         uint32_t count = td_smaller(TD_SAFE_QUADS, f->quads - start);
-        sum(pixel + TD_LANES * f->layer->window.width * start, weights + 2 * start, more + 2 * start, count, sums);
+        sum(pixel + TD_LANES * f->layer->window.width * start, weights + 2 * start, more + 2 * start, count,
+            sums);
         totals[0] += sums[1], totals[1] += td_odd_sum(is_packed, sums[0], sums[1]);
         totals[2] += sums[3], totals[3] += td_odd_sum(is_packed, sums[2], sums[3]);
     }
@@ -167,8 +166,8 @@ static TD_APART void convolve_any_pixel(const td_filters *f, const int8_t *pixel
     const td_layer *layer = f->layer;
     const td_requantizer *requantizer = &layer->requantizer;
     uint32_t channels = layer->out_channels, record_words = td_record_words(layer), share = 0;
-    pixel_summer *sum = layer->option & TD_PACKED ? sum_pixel_packed : sum_pixel_plain;
-    if (layer->window.width == 2) sum = sum_pixel_int16;
+    td_pixel_summer *sum = layer->option & TD_PACKED ? td_sum_pixel_packed : td_sum_pixel_plain;
+    if (layer->window.width == 2) sum = td_sum_pixel_int16;
     int64_t totals[4];
     if (f->weight_offset) {
         const uint32_t *ones = f->words + (channels + 1) / 2 * f->pair_words;
@@ -177,11 +176,13 @@ static TD_APART void convolve_any_pixel(const td_filters *f, const int8_t *pixel
     }
     for (uint32_t first = 0; first < channels; first += 4) {
         const uint32_t *weights = f->words + first / 2 * f->pair_words;
-        sum_deep_pixel(f, sum, pixel, weights, first + 2 < channels ? weights + f->pair_words : weights, totals);
+        sum_deep_pixel(f, sum, pixel, weights, first + 2 < channels ? weights + f->pair_words : weights,
+                       totals);
         for (uint32_t i = 0; i < td_smaller(4, channels - first); i++) {
             const uint32_t *records = weights + i / 2 * f->pair_words + 2 * f->quads;
             const int32_t *record = (const int32_t *)records + i % 2 * record_words;
-            if (sum == sum_pixel_int16) ((int16_t *)out)[first + i] = td_finish16(requantizer, record, totals[i]);
+            if (sum == td_sum_pixel_int16)
+                ((int16_t *)out)[first + i] = td_finish16(requantizer, record, totals[i]);
             else ((int8_t *)out)[first + i] = td_finish8(requantizer, record, (uint32_t)totals[i] + share);
         }
     }
@@ -189,12 +190,14 @@ static TD_APART void convolve_any_pixel(const td_filters *f, const int8_t *pixel
 
 /* ---- int16 data whose sums fit 32 bits ---- */
 
-static TD_INLINE int16_t finish_shallow(const td_requantizer *requantizer, const uint32_t *record, int32_t sum)
+static TD_INLINE int16_t finish_shallow(const td_requantizer *requantizer, const uint32_t *record,
+                                        int32_t sum)
 {
     const td_factor *factor = td_factor_at(requantizer, (const int32_t *)record + 2);
     uint32_t low = record[0], high = record[1], shift = (uint32_t)factor->shift;
     __asm__("smlal %0, %1, %2, %3" : "+r"(low), "+r"(high) : "r"(sum), "r"(factor->multiplier));
-    int32_t scaled = shift < 32 ? (int32_t)high >> shift : (int32_t)(low >> (shift & 31) | high << (-shift & 31));
+    int32_t scaled =
+        shift < 32 ? (int32_t)high >> shift : (int32_t)(low >> (shift & 31) | high << (-shift & 31));
     return (int16_t)td_limit(scaled, requantizer->minimum, requantizer->maximum);
 }
 
@@ -203,14 +206,16 @@ static TD_APART void convolve_shallow_pixel(const td_filters *f, const int8_t *p
     const td_requantizer requantizer = f->layer->requantizer;
     uint32_t quads = f->quads, pair_words = f->pair_words, record_words = td_record_words(f->layer);
     const uint32_t *weights = f->words;
-    for (int32_t left = (int32_t)f->layer->out_channels; left > 0; left -= 4, out += 4, weights += 2 * pair_words) {
+    for (int32_t left = (int32_t)f->layer->out_channels; left > 0;
+         left -= 4, out += 4, weights += 2 * pair_words) {
         const uint32_t *more = left > 2 ? weights + pair_words : weights;
         int32_t sums[4];
-        sum_pixel_int16(pixel, weights, more, quads, sums);
-        out[0] = finish_shallow(&requantizer, weights + 2 * quads, sums[1]);
-        if (left > 1) out[1] = finish_shallow(&requantizer, weights + 2 * quads + record_words, sums[0]);
-        if (left > 2) out[2] = finish_shallow(&requantizer, more + 2 * quads, sums[3]);
-        if (left > 3) out[3] = finish_shallow(&requantizer, more + 2 * quads + record_words, sums[2]);
+        td_sum_pixel_int16(pixel, weights, more, quads, sums);
+        for (int32_t i = 0; i < 4 && i < left; i += 2) {
+            const uint32_t *records = (i ? more : weights) + 2 * quads;
+            out[i] = finish_shallow(&requantizer, records, sums[i + 1]);
+            if (i + 1 < left) out[i + 1] = finish_shallow(&requantizer, records + record_words, sums[i]);
+        }
     }
 }
 
@@ -222,11 +227,13 @@ static TD_INLINE uint32_t add_lone_quad(uint32_t sum, uint32_t values, uint32_t 
 }
 
 /* Such as a detector's only output. Its partner's weights are zero, so a packed halfword is its own. */
-static TD_APART int8_t convolve_lone_channel(const td_filters *f, const int8_t *pixel, const uint32_t *weights)
+static TD_APART int8_t convolve_lone_channel(const td_filters *f, const int8_t *pixel,
+                                             const uint32_t *weights)
 {
     const uint32_t *record = weights + 2 * f->quads;
     uint32_t sum = 0;
-    for (const uint32_t *end = record - 2 * (f->quads % 4); weights != end; weights += 8, pixel += 4 * TD_LANES) {
+    for (const uint32_t *end = record - 2 * (f->quads % 4); weights != end;
+         weights += 8, pixel += 4 * TD_LANES) {
         sum = add_lone_quad(sum, td_load_word(pixel), weights[0], weights[1]);
         sum = add_lone_quad(sum, td_load_word(pixel + 4), weights[2], weights[3]);
         sum = add_lone_quad(sum, td_load_word(pixel + 8), weights[4], weights[5]);
@@ -251,7 +258,8 @@ void td_convolve_pixel(const td_filters *f, const int8_t *pixel, int8_t *out)
         convolve_any_pixel(f, pixel, out);
         return;
     }
-    uint32_t form = (rounding == TD_SINGLE ? PIXEL_SINGLE : 0) + (requantizer->per_channel ? 0 : PIXEL_UNIFORM);
+    uint32_t form =
+        (rounding == TD_SINGLE ? PIXEL_SINGLE : 0) + (requantizer->per_channel ? 0 : PIXEL_UNIFORM);
     uint32_t channels = layer->out_channels, rest = channels % 4, grouped = channels - rest;
     pixel_job job = {pixel, 4 * f->pair_words, f->quads, f->words, f->words + grouped / 2 * f->pair_words,
                      td_short_offset(layer), &requantizer->factor};

@@ -122,7 +122,7 @@ typedef struct {
     const td_axis *along, *across;
     uint32_t in_step, in_line, out_step, out_line; /* bytes between pixels of a line, and between lines */
     uint32_t height;                               /* of a window, in lines */
-    uint32_t pitch, left, inside;                  /* words in a line of the band: all, of padding, of input */
+    uint32_t pitch, left, inside; /* words in a line of the band: all, of padding, of input */
     uint32_t padding;                              /* the word */
 } planar_plan;
 
@@ -130,7 +130,8 @@ static void plan_planes(const td_layer *layer, planar_plan *p)
 {
     const td_window *window = &layer->window;
     bool is_upright = layer->option & PLANAR_UPRIGHT;
-    uint32_t pixel = window->channels, in_row = pixel * window->columns.size, out_row = pixel * window->columns.out;
+    uint32_t pixel = window->channels, in_row = pixel * window->columns.size,
+             out_row = pixel * window->columns.out;
     p->along = is_upright ? &window->rows : &window->columns;
     p->across = is_upright ? &window->columns : &window->rows;
     p->in_step = is_upright ? in_row : pixel, p->in_line = is_upright ? pixel : in_row;
@@ -140,7 +141,8 @@ static void plan_planes(const td_layer *layer, planar_plan *p)
     p->left = td_smaller(p->along->pad, p->pitch);
     p->inside = td_smaller(p->along->size, p->pitch - p->left);
     /* The padding after one line serves as that before the next. */
-    if (p->along->stride == 1 && p->height > 1) p->pitch -= td_smaller(p->left, p->pitch - p->left - p->inside);
+    if (p->along->stride == 1 && p->height > 1)
+        p->pitch -= td_smaller(p->left, p->pitch - p->left - p->inside);
     p->padding = td_word_of(false, layer->input_zero_point);
 }
 
@@ -158,7 +160,8 @@ static bool verify_planar(const td_call *call)
     planar_plan p;
     plan_planes(layer, &p);
     return layer->window.width == 1 && layer->window.batch == 1 && layer->window.channels >= TD_LANES &&
-           layer->out_channels == layer->window.channels && p.along->pad < 9 / p.height && p.across->stride <= 2 &&
+           layer->out_channels == layer->window.channels && p.along->pad < 9 / p.height &&
+           p.across->stride <= 2 &&
            (p.along->stride == 2 || (p.along->stride == 1 && p.across->stride == 1)) &&
            band_lines(call, &p) >= p.height &&
            td_holds(&call->inputs[1], td_times(layer->out_channels, sizeof(planar_record) / 4), 4);
@@ -171,7 +174,8 @@ static TD_INLINE uint32_t *pad_words(uint32_t *to, uint32_t word, uint32_t count
 }
 
 /* Copies `count` lines from `line` on. Each is followed by its own padding and that before the next. */
-static TD_APART void gather_lines(const planar_plan *p, const int8_t *input, uint32_t line, uint32_t count, uint32_t *to)
+static TD_APART void gather_lines(const planar_plan *p, const int8_t *input, uint32_t line, uint32_t count,
+                                  uint32_t *to)
 {
     const uint32_t step = p->in_step;
     for (const uint32_t end = line + count; line != end; line++) {
@@ -188,13 +192,15 @@ static TD_APART void gather_lines(const planar_plan *p, const int8_t *input, uin
     }
 }
 
-static TD_INLINE void scatter_lines(const planar_plan *p, const uint32_t *line, uint32_t count, int8_t *out, uint32_t stride)
+static TD_INLINE void scatter_lines(const planar_plan *p, const uint32_t *line, uint32_t count, int8_t *out,
+                                    uint32_t stride)
 {
     const uint32_t step = p->out_step, pixels = p->along->out;
     for (; count; count--, line += p->across->stride * p->pitch, out += p->out_line) {
         const uint32_t *from = line;
         uintptr_t to = (uintptr_t)out;
-        for (const uint32_t *last = from + stride * (pixels & ~3u); from != last; from += 4 * stride, to += 4 * step) {
+        for (const uint32_t *last = from + stride * (pixels & ~3u); from != last;
+             from += 4 * stride, to += 4 * step) {
             uint32_t a = from[0], b = from[stride], c = from[2 * stride], d = from[3 * stride];
             td_store_word((void *)to, a), td_store_word((void *)(to + step), b);
             td_store_word((void *)(to + 2 * step), c), td_store_word((void *)(to + 3 * step), d);
@@ -215,7 +221,8 @@ static TD_APART void scatter_words(const planar_plan *p, const uint32_t *line, u
 }
 
 /* For a last group, which steps back over `done` channels. */
-static TD_APART void scatter_bytes(const planar_plan *p, const uint32_t *line, uint32_t count, int8_t *out, uint32_t done)
+static TD_APART void scatter_bytes(const planar_plan *p, const uint32_t *line, uint32_t count, int8_t *out,
+                                   uint32_t done)
 {
     for (; count; count--, line += p->across->stride * p->pitch, out += p->out_line) {
         for (uint32_t x = 0; x < p->along->out; x++) {
@@ -225,7 +232,8 @@ static TD_APART void scatter_bytes(const planar_plan *p, const uint32_t *line, u
     }
 }
 
-static void filter_band(const td_layer *layer, const planar_plan *p, planar_job *job, int8_t *band, uint32_t lines)
+static void filter_band(const td_layer *layer, const planar_plan *p, planar_job *job, int8_t *band,
+                        uint32_t lines)
 {
     bool is_double = layer->option & PLANAR_DOUBLE;
     if (p->along->stride == 1) {
@@ -239,7 +247,8 @@ static void filter_band(const td_layer *layer, const planar_plan *p, planar_job 
     }
 }
 
-/* A group's outputs may replace only its own inputs, so an input that they overlap must be in step with them. */
+/* A group's outputs may replace only its own inputs, so an input that they overlap must be in step with
+ * them. */
 static const int8_t *input_in_step(const td_call *call, const td_window *window, int8_t *out)
 {
     const int8_t *input = td_in(call, 0);
@@ -254,8 +263,10 @@ static td_status run_planar(const td_call *call)
     const td_layer *layer = call->params;
     planar_plan p;
     plan_planes(layer, &p);
-    uint32_t channels = layer->out_channels, stride = p.across->stride, *band = (uint32_t *)td_out(call, 1) + PLANAR_LEAD;
-    uint32_t most = (band_lines(call, &p) - p.height) / stride + 1, overlap = p.height > stride ? p.height - stride : 0;
+    uint32_t channels = layer->out_channels, stride = p.across->stride,
+             *band = (uint32_t *)td_out(call, 1) + PLANAR_LEAD;
+    uint32_t most = (band_lines(call, &p) - p.height) / stride + 1,
+             overlap = p.height > stride ? p.height - stride : 0;
     int8_t *out = td_out(call, 0);
     const int8_t *input = input_in_step(call, &layer->window, out);
     const planar_record *records = td_in(call, 1);
@@ -266,10 +277,12 @@ static td_status run_planar(const td_call *call)
         for (uint32_t line = 0, kept = 0, count; line < p.across->out; line += count, kept = overlap) {
             count = td_smaller(most, p.across->out - line);
             /* The output may have replaced the lines that two bands share, so they are moved up. */
-            if (kept) td_copy_long_run((int8_t *)band, (int8_t *)(band + most * stride * p.pitch), 4 * (kept * p.pitch + p.left));
+            if (kept)
+                td_copy_long_run((int8_t *)band, (int8_t *)(band + most * stride * p.pitch),
+                                 4 * (kept * p.pitch + p.left));
             pad_words(band, p.padding, p.left);
-            gather_lines(&p, input + first, line * stride + kept - p.across->pad, (count - 1) * stride + p.height - kept,
-                         band + kept * p.pitch + p.left);
+            gather_lines(&p, input + first, line * stride + kept - p.across->pad,
+                         (count - 1) * stride + p.height - kept, band + kept * p.pitch + p.left);
             filter_band(layer, &p, &job, (int8_t *)band + done, count);
             if (done) scatter_bytes(&p, band + 2, count, out + first + line * p.out_line, done);
             else scatter_words(&p, band + 2, count, out + first + line * p.out_line);

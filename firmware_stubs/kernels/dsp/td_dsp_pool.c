@@ -32,9 +32,35 @@ static TD_INLINE void find_maxima(const td_pool_run *run, int8_t *out, bool is_w
     }
 }
 
+/* Most pools have windows of 2 x 2, which need no inner loops. */
+static bool is_two_by_two(const td_pool_run *run)
+{
+    return run->rows <= 2 && run->columns <= 2 && run->pixel_bytes % WORD == 0;
+}
+
+static TD_APART void find_small_maxima8(const td_pool_run *run, int8_t *out)
+{
+    uint32_t low = td_word_of(false, run->layer->requantizer.minimum);
+    uint32_t high = td_word_of(false, run->layer->requantizer.maximum), bytes = run->pixel_bytes;
+    uint32_t beside = (run->columns - 1) * bytes, below = (run->rows - 1) * run->row_bytes,
+             skip = run->step - bytes;
+    uintptr_t at = (uintptr_t)run->first;
+    for (const int8_t *last = out + run->pixels * bytes; out != last; at += skip) {
+        const int8_t *end = out + bytes;
+        do {
+            uint32_t a = td_word_at(at), b = td_word_at(at + beside), c = td_word_at(at + below);
+            a = td_maxima(false, td_maxima(false, td_maxima(false, a, b), c),
+                          td_word_at(at + below + beside));
+            td_store_word(out, td_minima(false, td_maxima(false, a, low), high));
+            at += WORD;
+        } while ((out += WORD) != end);
+    }
+}
+
 static void find_maxima8(const td_pool_run *run, int8_t *out)
 {
-    find_maxima(run, out, false);
+    if (is_two_by_two(run)) find_small_maxima8(run, out);
+    else find_maxima(run, out, false);
 }
 
 static void find_maxima16(const td_pool_run *run, int8_t *out)
@@ -114,9 +140,46 @@ static void find_large_averages8(const td_pool_run *run, int8_t *out)
     }
 }
 
+/* From two sums of four, two averages in the low bytes of halfwords. Halves round away from zero. `offset` is
+ * 2 + 4 * (the zero point) in each halfword. */
+static inline uint32_t quarters_of(uint32_t sums, uint32_t offset)
+{
+    __asm__("ssub16 %0, %0, %1\n sadd16 %0, %0, %2\n ssat16 %0, #10, %0"
+            : "+&r"(sums)
+            : "r"(sums >> 15 & UINT32_C(0x00010001)), "r"(offset)
+            : "cc");
+    return sums >> 2 & UINT32_C(0x00ff00ff);
+}
+
+/* A window of one or two values counts each of them more than once. */
+static TD_APART void find_averages_of_four(const td_pool_run *run, int8_t *start)
+{
+    const td_requantizer *requantizer = &run->layer->requantizer;
+    uint32_t bias = td_word_of(true, -4 * run->layer->input_zero_point), bytes = run->pixel_bytes;
+    uint32_t offset = td_word_of(true, 2 + 4 * requantizer->zero_point), skip = run->step - bytes;
+    uint32_t beside = (run->columns - 1) * bytes, below = (run->rows - 1) * run->row_bytes;
+    uintptr_t at = (uintptr_t)run->first;
+    int8_t *out = start;
+    for (const int8_t *last = out + run->pixels * bytes; out != last; at += skip) {
+        const int8_t *end = out + bytes;
+        do {
+            uint32_t a = td_word_at(at), b = td_word_at(at + beside);
+            uint32_t even = td_add_even_bytes(td_add_even_bytes(bias, a), b);
+            uint32_t odd = td_add_odd_bytes(td_add_odd_bytes(bias, a), b);
+            a = td_word_at(at + below), b = td_word_at(at + below + beside);
+            even = td_add_even_bytes(td_add_even_bytes(even, a), b),
+            odd = td_add_odd_bytes(td_add_odd_bytes(odd, a), b);
+            td_store_word(out, quarters_of(even, offset) | quarters_of(odd, offset) << 8);
+            at += WORD;
+        } while ((out += WORD) != end);
+    }
+    if (td_is_clamped(requantizer, 1)) td_clamp_values(false, requantizer, start, (uint32_t)(out - start));
+}
+
 static void find_averages8(const td_pool_run *run, int8_t *out)
 {
-    if (run->rows * run->columns <= MAX_ADDENDS) find_small_averages8(run, out);
+    if (is_two_by_two(run)) find_averages_of_four(run, out);
+    else if (run->rows * run->columns <= MAX_ADDENDS) find_small_averages8(run, out);
     else find_large_averages8(run, out);
 }
 

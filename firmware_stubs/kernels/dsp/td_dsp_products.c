@@ -7,8 +7,8 @@
 /* It runs until r1 reaches the address at [sp]. */
 #define TILE_LOOP(widen_weights)                                                                             \
     ".balign 4\n"                                                                                            \
-    "3: .rept 7\n" TD_TILE_STEP("16", TD_TILE_WEIGHTS, widen_weights, TD_TILE_ADD) ".endr\n"                                \
-    TD_TILE_STEP("16", TD_TILE_LAST_WEIGHTS, widen_weights, TD_TILE_ADD)                         \
+    "3: .rept 7\n" TD_TILE_STEP("16", TD_TILE_WEIGHTS, widen_weights, TD_TILE_ADD) ".endr\n"                 \
+    TD_TILE_STEP("16", TD_TILE_LAST_WEIGHTS, widen_weights, TD_TILE_ADD)                                     \
     "bne    3b\n"
 
 /* Turns minus the number of steps in r3 into the address at which to enter the loop. */
@@ -40,7 +40,7 @@ DEFINE_TILE_SUMMER(td_sum_tile_plain, TD_TILE_PLAIN, TILE_PLAIN_BYTES)
 
 /* Takes a pair of channels through all the tiles, so that its weights come from flash's cache, then the next.
  * `finish` turns the sums into outputs. The stack holds:
- *    0 the end of the pair's weights    4 the loop's entry     8 this tile's outputs    12 the pair's first ones
+ *    0 the end of the pair's weights   4 the loop's entry   8 this tile's outputs   12 the first tile's
  *   16 out_pitch    20 offset    24 panel_end    28 the pair's weights    32 panel    36 filters_end
  *   40 the bytes in a pair's weights */
 #define CONVOLVE_PANEL(widen_weights, step_bytes, finish, store, width, record_bytes)                        \
@@ -54,7 +54,7 @@ DEFINE_TILE_SUMMER(td_sum_tile_plain, TD_TILE_PLAIN, TILE_PLAIN_BYTES)
     "mov    r1, r8\n"                                                                                        \
     "push   {r2-r4}\n"                                                                                       \
     ".balign 4\n"                                                                                            \
-    "2:\n" TD_TILE_STEP("16", TD_TILE_WEIGHTS, widen_weights, TD_TILE_START) TD_JUMP("[sp, #4]", "r2")                      \
+    "2:\n" TD_TILE_STEP("16", TD_TILE_WEIGHTS, widen_weights, TD_TILE_START) TD_JUMP("[sp, #4]", "r2")       \
     TILE_LOOP(widen_weights) finish                                                                          \
     "ldr    r2, [sp, #8]\n"                                                                                  \
     "ldr    r3, [sp, #16]\n"                                                                                 \
@@ -92,7 +92,7 @@ DEFINE_TILE_SUMMER(td_sum_tile_plain, TD_TILE_PLAIN, TILE_PLAIN_BYTES)
     static TD_ASSEMBLY void name(TD_IN_REGISTER const td_panel_job *job)                                     \
     {                                                                                                        \
         __asm__(TD_LANDING TD_DEFINE_REQUANTIZE(high_word)                                                   \
-                CONVOLVE_PANEL(TD_TILE_PACKED, TILE_PACKED_BYTES, TD_FINISH_INT8, "strb", "1", "24")               \
+                CONVOLVE_PANEL(TD_TILE_PACKED, TILE_PACKED_BYTES, TD_FINISH_INT8, "strb", "1", "24")         \
                 TD_FORGET_REQUANTIZE);                                                                       \
     }
 
@@ -117,7 +117,8 @@ td_panel_convolver *const td_panel_convolvers[TD_ROUNDINGS] = {
     "    ssat   \\sum, #16, lr\n"                                                                            \
     ".endr\n"
 
-#define FINISH_INT16 FINISH_CHANNEL_INT16("0", "r8, r9, r10, r11") FINISH_CHANNEL_INT16("16", "r4, r5, r6, r7")
+#define FINISH_INT16                                                                                         \
+    FINISH_CHANNEL_INT16("0", "r8, r9, r10, r11") FINISH_CHANNEL_INT16("16", "r4, r5, r6, r7")
 
 TD_ASSEMBLY void td_convolve_panel_int16(TD_IN_REGISTER const td_panel_job *job)
 {
@@ -142,7 +143,8 @@ static TD_APART void convolve_odd_channel(td_panel_convolver *convolve, td_panel
 
 void td_convolve_panel(const td_layer *layer, td_panel_convolver *convolve, td_panel_job *job, uint32_t tiles)
 {
-    uint32_t width = layer->window.width, pixels = TD_LANES * tiles, pair_words = job->steps + 2 * (width + 2);
+    uint32_t width = layer->window.width, pixels = TD_LANES * tiles,
+             pair_words = job->steps + 2 * (width + 2);
     job->panel_end = job->panel + pixels * job->steps;
     job->filters_end = job->filters + layer->out_channels / 2 * pair_words;
     if (layer->out_channels > 1) convolve(job);

@@ -36,7 +36,8 @@ extern td_panel_convolver *const td_panel_convolvers[TD_ROUNDINGS];
 td_panel_convolver td_convolve_panel_int16;
 
 /* Runs a convolver on all of a layer's channels, and clamps. It sets the job's `filters_end`. */
-void td_convolve_panel(const td_layer *layer, td_panel_convolver *convolve, td_panel_job *job, uint32_t tiles);
+void td_convolve_panel(const td_layer *layer, td_panel_convolver *convolve, td_panel_job *job,
+                       uint32_t tiles);
 
 /* Adds to the sums of a tile with one pair: the odd channel's four, as the weights give them, then the even
  * one's. */

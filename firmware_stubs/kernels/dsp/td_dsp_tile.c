@@ -32,7 +32,8 @@ static int8_t *padding_row(const td_tiler *tiler)
 void td_start_tiles(td_tiler *tiler, void *copies)
 {
     tiler->copies = copies;
-    if (!tiler->is_direct) td_fill_bytes(padding_row(tiler), tiler->layer->input_zero_point, tiler->row_bytes);
+    if (!tiler->is_direct)
+        td_fill_bytes(padding_row(tiler), tiler->layer->input_zero_point, tiler->row_bytes);
 }
 
 /* ---- Runs of bytes, one for each lane, into tiles ---- */

@@ -3,11 +3,13 @@
  *   P = (c - b)(f - g + h)    S = ((b + c)(f + g + h) + P) / 2
  *   left = S + (a - c) f      right = S - P + (d - b) h
  *
- * A lane is such a couple of outputs. For each step of two depths, a tile has four words of c - b, then of b + c,
- * d - b and a - c. Inputs: the data, and for each pair of output channels
- *   for each step a word of the odd channel's int16 f - g + h and one of the even one's; the same of f + g + h;
+ * A lane is such a couple of outputs. For each step of two depths, a tile has four words of c - b, then of b
+ * + c, d - b and a - c. Inputs: the data, and for each pair of output channels
+ *   for each step a word of the odd channel's int16 f - g + h, and one of the even one's;
+ *   the same of f + g + h;
  *   h and then f as packed weights (td_dsp_products.h); and two records.
- * `option` is a td_rounding. Scratch is a tile, a pixel of padding, and a pixel for outputs beyond a row's end. */
+ * `option` is a td_rounding. Scratch is a tile, a pixel of padding, and a pixel for outputs beyond a row's
+ * end. */
 #include "td_dsp_loops.h"
 
 #define MAX_WINOGRAD_ROWS 3
@@ -27,7 +29,8 @@ typedef struct {
     "sxtb16 r1, r4" rotation "\n ssub16 r1, r1, lr\n str r1, [r3, #" step " + 48]\n"
 
 /* r2: the end of the first pixel; r3: the tile; r8-r11: the pixels. */
-static TD_ASSEMBLY void transform_rows(TD_IN_REGISTER const winograd_row *rows, TD_IN_REGISTER const winograd_row *end,
+static TD_ASSEMBLY void transform_rows(TD_IN_REGISTER const winograd_row *rows,
+                                       TD_IN_REGISTER const winograd_row *end,
                                        TD_IN_REGISTER uint32_t channels)
 {
     __asm__(TD_LANDING "push   {r1, r2, r4-r11, lr}\n"
@@ -68,7 +71,8 @@ typedef struct {
     "strb   r6, [r12, #1]\n strb r10, [r12], #2\n strb r7, [lr, #1]\n strb r11, [lr], #2\n"                  \
     "stm    r0!, {r2, r3, r12, lr}\n"
 
-/* From 2 S in a lane's sums and P on the stack, leaves S on the stack and S - P in the sums, the odd ones packed. */
+/* From 2 S in a lane's sums and P on the stack, leaves S on the stack and S - P in the sums, the odd ones
+ * packed. */
 #define WINOGRAD_SPLIT(odd, even, place)                                                                     \
     "ldr    r2, [sp, #" place "]\n"                                                                          \
     "ldr    r3, [sp, #" place " + 16]\n"                                                                     \
@@ -81,10 +85,12 @@ typedef struct {
     "sub    " odd ", " odd ", r2, lsl #8\n"
 
 /* Each loop runs twice for a pair. The registers are those of td_dsp_loops.h. The stack holds:
- *    0 where r1 ends    4 the outputs that are next    8 the records   12 what r1 ends at in the first of two runs
+ *    0 where r1 ends    4 the outputs that are next    8 the records   12 where r1 ends after P
  *   16 tile   20 offset   24 filters_end   28 step_bytes   32 the outputs' addresses   64 eight sums
  *   96 is_single */
-static TD_ASSEMBLY void convolve_couples(TD_IN_REGISTER const winograd_job *job, TD_IN_REGISTER const uint32_t *filters, TD_IN_REGISTER bool is_single)
+static TD_ASSEMBLY void convolve_couples(TD_IN_REGISTER const winograd_job *job,
+                                         TD_IN_REGISTER const uint32_t *filters,
+                                         TD_IN_REGISTER bool is_single)
 {
     __asm__(TD_LANDING
             "push   {r4-r11, lr}\n"
@@ -171,8 +177,8 @@ static bool verify_winograd(const td_call *call)
     const td_window *window = &layer->window;
     uint32_t steps = winograd_steps(window);
     return window->width == 1 && window->rows.kernel <= MAX_WINOGRAD_ROWS && window->channels < 1u << 20 &&
-           window->channels % TD_LANES == 0 && steps % 4 == 0 && layer->out_channels % 2 == 0 && layer->out_channels >= TD_LANES &&
-           window->columns.stride == 1 &&
+           window->channels % TD_LANES == 0 && steps % 4 == 0 && layer->out_channels % 2 == 0 &&
+           layer->out_channels >= TD_LANES && window->columns.stride == 1 &&
            td_holds(&call->inputs[1], td_times(6 * steps + 6, layer->out_channels / 2), 4) &&
            (uint64_t)64 * steps + window->channels + layer->out_channels <= td_scratch_size(call);
 }
@@ -182,7 +188,8 @@ static inline winograd_row *list_rows(const td_window *window, const td_cursor *
                                       uint32_t *to, winograd_row *row)
 {
     uint32_t channels = window->channels, x = (uint32_t)cursor->x, y = (uint32_t)cursor->y;
-    for (uint32_t left = window->rows.kernel; left; left--, y += window->rows.dilation, to += 8 * channels, row++) {
+    for (uint32_t left = window->rows.kernel; left;
+         left--, y += window->rows.dilation, to += 8 * channels, row++) {
         uint32_t size = y < window->rows.size ? window->columns.size : 0;
         uintptr_t at = (uintptr_t)cursor->image + (y * size + x) * channels;
         row->to = to;
@@ -200,9 +207,11 @@ static td_status run_winograd(const td_call *call)
     const td_window *window = &layer->window;
     const uint32_t *filters = td_in(call, 1), steps = winograd_steps(window), channels = layer->out_channels;
     uint32_t *tile = td_out(call, 1);
-    int8_t *padding = (int8_t *)(tile + 16 * steps), *unwanted = padding + window->channels, *out = td_out(call, 0);
+    int8_t *padding = (int8_t *)(tile + 16 * steps), *unwanted = padding + window->channels,
+           *out = td_out(call, 0);
     td_fill_bytes(padding, layer->input_zero_point, window->channels);
-    winograd_job job = {tile, td_short_offset(layer), filters + channels / 2 * (6 * steps + 6), 4 * steps, {{NULL}}};
+    winograd_job job = {
+        tile, td_short_offset(layer), filters + channels / 2 * (6 * steps + 6), 4 * steps, {{NULL}}};
     td_cursor cursor = td_first_pixel(window, td_in(call, 0));
     for (int8_t *end = out + td_out_pixels(window) * channels; out != end;) {
         winograd_row rows[TD_LANES * MAX_WINOGRAD_ROWS], *row = rows;
@@ -218,7 +227,8 @@ static td_status run_winograd(const td_call *call)
         }
         transform_rows(rows, row, window->channels);
         convolve_couples(&job, filters, layer->option == TD_SINGLE);
-        if (td_is_clamped(&layer->requantizer, 1)) td_clamp_values(false, &layer->requantizer, first, (uint32_t)(out - first));
+        if (td_is_clamped(&layer->requantizer, 1))
+            td_clamp_values(false, &layer->requantizer, first, (uint32_t)(out - first));
         if (!td_spend(call, 8 * 6 * steps * channels)) return TD_STOPPED;
     }
     return TD_OK;

@@ -133,14 +133,32 @@ static inline void clamped_line(const td_binary *p, const int8_t *a, const int8_
     }
 }
 
+/* Goes in fours, whose loads follow each other, and returns how many it has made. */
+static TD_APART uint32_t saturated_fours(const td_binary *p, const int8_t *a, const int8_t *b, int8_t *out,
+                                         uint32_t count)
+{
+    const uint32_t a_factor = p->inputs[0].factor, b_factor = p->inputs[1].factor;
+    const uint32_t offset = p->inputs[0].offset, right = p->output.scale.right;
+    for (const int8_t *end = out + (count & ~3u); out != end; a += 4, b += 4, out += 4) {
+        TD_UNROLLED
+        for (int i = 0; i < 4; i += 2) {
+            int32_t first = (int32_t)((uint32_t)a[i] * a_factor + ((uint32_t)b[i] * b_factor + offset));
+            int32_t second =
+                (int32_t)((uint32_t)a[i + 1] * a_factor + ((uint32_t)b[i + 1] * b_factor + offset));
+            out[i] = td_saturate8(first >> right), out[i + 1] = td_saturate8(second >> right);
+        }
+    }
+    return count & ~3u;
+}
+
 static void linear_row(const td_binary *p, const void *a, const void *b, void *out, uint32_t count)
 {
+    uint32_t done = 0;
     if (p->axes[0].strides[1] && p->output.minimum == INT8_MIN && p->output.maximum == INT8_MAX) {
-        clamped_line(p, a, b, out, count, 1, INT8_MIN,
-                     INT8_MAX); /* constants, so that the core can saturate */
-    } else {
-        clamped_line(p, a, b, out, count, p->axes[0].strides[1], p->output.minimum, p->output.maximum);
+        done = saturated_fours(p, a, b, out, count);
     }
+    clamped_line(p, (const int8_t *)a + done, (const int8_t *)b + done, (int8_t *)out + done, count - done,
+                 p->axes[0].strides[1], p->output.minimum, p->output.maximum);
 }
 
 bool td_linear_verify(const td_call *call)

@@ -19,7 +19,8 @@ static td_factor reciprocal_of(uint32_t count)
     const uint32_t one = (UINT32_C(1) << 30) + 1;
     uint32_t quotient = one / count, rest = one % count;
     int32_t bits = 0;
-    for (; UINT32_C(1) << bits < count; bits++) { /* long division, since that of 64 bits is a large routine */
+    for (; UINT32_C(1) << bits < count;
+         bits++) { /* long division, since that of 64 bits is a large routine */
         bool carries = rest >= count - rest;
         quotient = 2 * quotient + carries, rest = 2 * rest - (carries ? count : 0);
     }

@@ -3,8 +3,14 @@
 
 static inline uint32_t plain_sum(const int8_t *in, uint32_t count, uint32_t step, uint32_t width)
 {
-    uint32_t sum = 0;
-    for (uint32_t at = 0, end = count * step; at != end; at += step)
+    uint32_t sum = 0, at = 0;
+    for (uint32_t end = (count & ~3u) * step; at != end; at += 4 * step) {
+        const int8_t *first = in + at;
+        sum +=
+            (uint32_t)(td_read_element(first, width) + td_read_element(first + step, width) +
+                       td_read_element(first + 2 * step, width) + td_read_element(first + 3 * step, width));
+    }
+    for (uint32_t end = count * step; at != end; at += step)
         sum += (uint32_t)td_read_element(in + at, width);
     return sum;
 }

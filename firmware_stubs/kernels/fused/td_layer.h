@@ -178,6 +178,17 @@ static inline int32_t td_limit(int32_t value, int32_t minimum, int32_t maximum)
     return value < minimum ? minimum : value > maximum ? maximum : value;
 }
 
+/* Compilers find the instruction for one of these in a loop, but not for several. */
+static inline int8_t td_saturate8(int32_t value)
+{
+#if defined(__ARM_FEATURE_SAT) && defined(__GNUC__)
+    __asm__("ssat %0, #8, %0" : "+r"(value));
+    return (int8_t)value;
+#else
+    return (int8_t)td_limit(value, INT8_MIN, INT8_MAX);
+#endif
+}
+
 /* The specification's apply_scale_32, for any shift. */
 int32_t td_scale_any(int32_t sum, const td_factor *factor, int32_t nudge);
 

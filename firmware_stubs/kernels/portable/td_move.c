@@ -146,6 +146,17 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     if (copy_row_in_vectors(p, output + to, input + from)) return;
 #endif
     if (run == 1) {
+        for (; TD_UNALIGNED_WORDS && !from_step && to_step == 1 && left >= 4; left -= 4, to += 4) {
+            store_word(output + to, input[from] * UINT32_C(0x01010101)); /* PAD's margins */
+        }
+        /* Loads that follow each other overlap. Only a copy that drops bytes works in place, and it goes
+         * up. */
+        for (; left >= 4; left -= 4, from += 4 * from_step, to += 4 * to_step) {
+            uint8_t a = input[from], b = input[from + from_step], c = input[from + 2 * from_step];
+            uint8_t d = input[from + 3 * from_step];
+            output[to] = a, output[to + to_step] = b, output[to + 2 * to_step] = c,
+            output[to + 3 * to_step] = d;
+        }
         for (; left; left--, from += from_step, to += to_step) output[to] = input[from];
     } else if (run == 2 && TD_UNALIGNED_WORDS) {
         for (; left; left--, from += from_step, to += to_step) {
@@ -156,6 +167,11 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
     } else if (run == 4 && TD_UNALIGNED_WORDS) {
         for (; left; left--, from += from_step, to += to_step) {
             store_word(output + to, load_word(input + from));
+        }
+    } else if (run == 8 && TD_UNALIGNED_WORDS) {
+        for (; left; left--, from += from_step, to += to_step) {
+            uint32_t a = load_word(input + from), b = load_word(input + from + 4);
+            store_word(output + to, a), store_word(output + to + 4, b);
         }
     } else {
         for (; left; left--, from += from_step, to += to_step) td_move(output + to, input + from, run);
@@ -171,17 +187,21 @@ static td_status run_copy(const td_call *call)
         td_move(output + p->starts[1], input + p->starts[0], p->run);
         return td_spend(call, p->run) ? TD_OK : TD_STOPPED;
     }
-    for (uint32_t row = 0;; row++) {
-        uint32_t from = p->starts[0], to = p->starts[1], rest = row;
-        for (uint32_t i = 1; i < p->rank; i++) {
+    const copy_axis one = {1, {0, 0}}, *rows = p->rank > 1 ? &p->axes[1] : &one;
+    for (uint32_t plane = 0;; plane++) {
+        uint32_t from = p->starts[0], to = p->starts[1], rest = plane;
+        for (uint32_t i = 2; i < p->rank; i++) {
             uint32_t index = rest % p->axes[i].extent;
             from += index * (uint32_t)p->axes[i].strides[0];
             to += index * (uint32_t)p->axes[i].strides[1];
             rest /= p->axes[i].extent;
         }
         if (rest) return TD_OK;
-        copy_row(p, output, to, input, from);
-        if (!td_spend(call, p->axes[0].extent * p->run)) return TD_STOPPED;
+        for (uint32_t left = rows->extent; left; left--) {
+            copy_row(p, output, to, input, from);
+            if (!td_spend(call, p->axes[0].extent * p->run)) return TD_STOPPED;
+            from += (uint32_t)rows->strides[0], to += (uint32_t)rows->strides[1];
+        }
     }
 }
 

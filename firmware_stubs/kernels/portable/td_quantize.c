@@ -1,4 +1,5 @@
 /* RESCALE and TABLE. */
+#include "fused/td_layer.h"
 #include "td_elements.h"
 
 #define RUN 4096 /* elements between polls */
@@ -33,54 +34,116 @@ static uint32_t value_mask(uint32_t type, bool is_unsigned)
     return is_unsigned ? 2 * (uint32_t)td_int_max(type) + 1 : UINT32_MAX;
 }
 
+/* What the loops need of the operands. */
 typedef struct {
-    int32_t multiplier;
-    uint32_t shift;
-    uint64_t rounding[2]; /* for values that are not, and that are, negative */
-} scale;
+    const void *input, *multipliers;
+    const uint8_t *shifts;
+    void *output;
+    uint32_t multiplier_type;
+    int32_t nudge;
+    uint32_t input_mask, input_zero, output_zero;
+    int32_t low, high;
+} rescaling;
 
-static bool read_scale(const td_call *call, uint32_t channel, scale *s)
+/* A product, with its nudge, rounded and shifted by 2 to 62. Only shifts of 32 bits are quick on every
+ * core. */
+static TD_INLINE uint32_t round_product(uint64_t product, uint32_t shift)
 {
-    const rescale_params *p = call->params;
-    s->multiplier = td_int_at(td_in(call, 1), channel, p->multiplier_type);
-    s->shift = ((const uint8_t *)td_in(call, 2))[channel];
-    if (s->shift < 2 || s->shift > 62) return false;
-    uint64_t half = UINT64_C(1) << (s->shift - 1);
-    uint32_t nudge = p->double_round && s->shift > 31 ? UINT32_C(1) << 30 : 0;
-    s->rounding[0] = half + nudge;
-    s->rounding[1] = half - nudge;
+    if (shift > 32) {
+        int32_t halves = (int32_t)(product >> 32) >> (shift - 33);
+        return (uint32_t)(halves >> 1) + (halves & 1);
+    }
+    product += UINT32_C(1) << (shift - 1);
+    return (uint32_t)product >> 1 >> (shift - 1) | (uint32_t)(product >> 32) << (32 - shift);
+}
+
+/* What a loop knows when it is compiled. A usual one has signed values, and a 32-bit multiplier or int48
+ * input. */
+typedef struct {
+    uint32_t input_type, output_type;
+    bool per_channel, is_usual;
+} rescale_form;
+
+/* Elements from `i` to `end`, whose first has that channel. False if a shift is out of range. */
+static TD_INLINE bool rescale_run(const rescaling *shared, uint32_t i, uint32_t end, uint32_t channel,
+                                  rescale_form form)
+{
+    rescaling r = *shared;
+    if (form.is_usual) {
+        r.multiplier_type = form.input_type == TD_INT48 ? TD_INT16 : TD_INT32, r.input_mask = UINT32_MAX;
+        r.high = td_int_max(form.output_type), r.low = -r.high - 1;
+        if (form.input_type != TD_INT8) r.input_zero = 0;
+        if (form.output_type != TD_INT8) r.output_zero = 0;
+    }
+    while (i < end) {
+        const int32_t multiplier = td_int_at(r.multipliers, channel, r.multiplier_type);
+        const uint32_t shift = r.shifts[channel++];
+        if (shift < 2 || shift > 62) return false;
+        const int32_t nudge = shift > 31 ? r.nudge : 0;
+        do {
+            uint64_t product;
+            if (form.input_type == TD_INT48) {
+                product =
+                    (uint64_t)((const td_aliased_int64 *)r.input)[i] * (uint64_t)multiplier + (uint32_t)nudge;
+            } else {
+                uint32_t stored = (uint32_t)td_int_at(r.input, i, form.input_type) & r.input_mask;
+                int32_t value = (int32_t)(stored - r.input_zero), sign = value >> 31;
+                product = (uint64_t)((int64_t)value * multiplier + ((nudge ^ sign) - sign));
+            }
+            int32_t result = (int32_t)(round_product(product, shift) + r.output_zero);
+            td_int_set(r.output, i, form.output_type, td_clamp(result, r.low, r.high));
+        } while (++i < end && !form.per_channel);
+    }
     return true;
+}
+
+#define USUAL_RESCALES(X)                                                                                    \
+    X(INT32, INT8, 0) X(INT32, INT16, 0) X(INT32, INT16, 1) X(INT48, INT16, 0)                    \
+    X(INT16, INT8, 0) X(INT16, INT32, 0) X(INT8, INT16, 0) X(INT8, INT32, 0)
+
+#define DEFINE_RESCALE(from, to, each)                                                                       \
+    static TD_APART bool rescale_##from##_##to##_##each(const rescaling *r, uint32_t i, uint32_t end,        \
+                                                        uint32_t channel)                                    \
+    {                                                                                                        \
+        const rescale_form form = {TD_##from, TD_##to, each, true};                                          \
+        return rescale_run(r, i, end, channel, form);                                                        \
+    }
+USUAL_RESCALES(DEFINE_RESCALE)
+
+static bool rescale_types(const rescaling *r, const rescale_params *p, uint32_t i, uint32_t end,
+                          uint32_t channel)
+{
+    const rescale_form form = {p->input_type, p->output_type, p->channels > 1, false};
+    if (!p->input_unsigned && !p->output_unsigned &&
+        p->multiplier_type == (p->input_type == TD_INT48 ? TD_INT16 : TD_INT32) &&
+        (p->input_type == TD_INT8 || !r->input_zero) && (p->output_type == TD_INT8 || !r->output_zero)) {
+#define TRY_RESCALE(from, to, each)                                                                          \
+    if (form.input_type == TD_##from && form.output_type == TD_##to && form.per_channel == each)             \
+        return rescale_##from##_##to##_##each(r, i, end, channel);
+        USUAL_RESCALES(TRY_RESCALE)
+    }
+    return rescale_run(r, i, end, channel, form);
 }
 
 static td_status run_rescale(const td_call *call)
 {
-    const rescale_params p = *(const rescale_params *)call->params;
-    const void *input = td_in(call, 0);
-    void *output = td_out(call, 0);
-    uint32_t input_mask = value_mask(p.input_type, p.input_unsigned);
-    uint32_t output_mask = value_mask(p.output_type, p.output_unsigned);
-    uint32_t input_zero = (uint32_t)td_wide_at(td_in(call, 3), 0, p.input_type) & input_mask;
-    uint32_t output_zero = (uint32_t)td_int_at(td_in(call, 4), 0, p.output_type) & output_mask;
-    int32_t high = p.output_unsigned ? (int32_t)(output_mask & INT32_MAX) : td_int_max(p.output_type);
-    int32_t low = p.output_unsigned ? 0 : -high - 1;
-    scale s;
-    if (!read_scale(call, 0, &s)) return TD_SHIFT_OUT_OF_RANGE;
-    for (uint32_t i = 0; i < p.count;) {
-        uint32_t end = run_end(i, p.count);
+    const rescale_params *p = call->params;
+    uint32_t output_mask = value_mask(p->output_type, p->output_unsigned);
+    rescaling r;
+    r.input = td_in(call, 0), r.multipliers = td_in(call, 1), r.shifts = td_in(call, 2),
+    r.output = td_out(call, 0);
+    r.multiplier_type = p->multiplier_type, r.nudge = p->double_round ? INT32_C(1) << 30 : 0;
+    r.input_mask = value_mask(p->input_type, p->input_unsigned);
+    r.input_zero = (uint32_t)td_wide_at(td_in(call, 3), 0, p->input_type) & r.input_mask;
+    r.output_zero = (uint32_t)td_int_at(td_in(call, 4), 0, p->output_type) & output_mask;
+    r.high = p->output_unsigned ? (int32_t)(output_mask & INT32_MAX) : td_int_max(p->output_type);
+    r.low = p->output_unsigned ? 0 : -r.high - 1;
+    for (uint32_t i = 0, end; i < p->count; i = end) {
+        uint32_t channel = i % p->channels;
+        end = run_end(i, p->count);
+        if (p->channels > 1 && end - i > p->channels - channel) end = i + p->channels - channel;
         if (!td_spend(call, end - i)) return TD_STOPPED;
-        for (; i < end; i++) {
-            if (p.channels > 1 && !read_scale(call, i % p.channels, &s)) return TD_SHIFT_OUT_OF_RANGE;
-            uint64_t sum;
-            if (p.input_type == TD_INT48) {
-                sum = (uint64_t)((const td_aliased_int64 *)input)[i] * (uint64_t)s.multiplier + s.rounding[0];
-            } else {
-                uint32_t stored = (uint32_t)td_int_at(input, i, p.input_type) & input_mask;
-                int32_t value = (int32_t)(stored - input_zero);
-                sum = (uint64_t)((int64_t)value * s.multiplier) + s.rounding[value < 0];
-            }
-            uint32_t result = (uint32_t)((int64_t)sum >> s.shift) + output_zero;
-            td_int_set(output, i, p.output_type, td_clamp((int32_t)result, low, high));
-        }
+        if (!rescale_types(&r, p, i, end, channel)) return TD_SHIFT_OUT_OF_RANGE;
     }
     return TD_OK;
 }
@@ -102,6 +165,11 @@ static td_status run_table_int8(const td_call *call)
     for (uint32_t i = 0, count = call->inputs[0].size; i < count;) {
         uint32_t end = run_end(i, count);
         if (!td_spend(call, end - i)) return TD_STOPPED;
+        for (; end - i >= 4; i += 4) { /* loads that follow each other overlap */
+            const int32_t a = input[i], b = input[i + 1], c = input[i + 2], d = input[i + 3];
+            const int8_t w = middle[a], x = middle[b], y = middle[c], z = middle[d];
+            output[i] = w, output[i + 1] = x, output[i + 2] = y, output[i + 3] = z;
+        }
         for (; i < end; i++) output[i] = middle[input[i]];
     }
     return TD_OK;

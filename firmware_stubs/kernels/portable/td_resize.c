@@ -88,14 +88,37 @@ static bool holds_bytes(const td_operand *operand, uint32_t count, uint32_t type
     return td_holds(operand, count, 1);
 }
 
-static void nearest(const td_call *call, const uint32_t corners[4], const span *y, const span *x,
-                    uint32_t output)
+static uint32_t nearest_to(const resize_axis *axis, uint32_t output)
+{
+    span s = locate(axis, output);
+    return s.fraction >= s.unit - s.fraction ? s.after : s.before;
+}
+
+static bool verify_nearest(const td_call *call)
+{
+    return verify(call, holds_bytes, holds_bytes);
+}
+
+/* A row that repeats the one above it is copied whole. */
+static td_status run_nearest(const td_call *call)
 {
     const resize_params *p = call->params;
-    uint32_t corner = 2u * (y->fraction >= y->unit - y->fraction) + (x->fraction >= x->unit - x->fraction);
-    const uint8_t *input = td_in(call, 0);
-    td_move((uint8_t *)td_out(call, 0) + output, input + corners[corner], p->channels);
+    const uint32_t pixel = p->channels, row_bytes = p->x.output * pixel;
+    uint8_t *output = td_out(call, 0);
+    for (uint32_t row = 0, above = UINT32_MAX; row < p->batches * p->y.output; row++, output += row_bytes) {
+        uint32_t source = row / p->y.output * p->y.input + nearest_to(&p->y, row % p->y.output);
+        const uint8_t *input = (const uint8_t *)td_in(call, 0) + source * p->x.input * pixel;
+        if (source == above) td_move(output, output - row_bytes, row_bytes);
+        for (uint32_t x = 0; source != above && x < p->x.output; x++) {
+            td_move(output + x * pixel, input + nearest_to(&p->x, x) * pixel, pixel);
+        }
+        above = source;
+        if (!td_spend(call, row_bytes)) return TD_STOPPED;
+    }
+    return TD_OK;
 }
+
+const td_kernel td_kernel_resize_nearest = {verify_nearest, run_nearest};
 
 static int32_t weight(const span *s, int after)
 {
@@ -109,6 +132,16 @@ static void bilinear_int(const td_call *call, const uint32_t corners[4], const s
     const void *input = td_in(call, 0);
     int32_t weights[4];
     for (int i = 0; i < 4; i++) weights[i] = (int32_t)((int64_t)weight(y, i / 2) * weight(x, i % 2));
+    if (p.input_type == TD_INT8 && p.output_type == TD_INT32) {
+        const int8_t *bytes = input, *a = bytes + corners[0], *b = bytes + corners[1];
+        const int8_t *c = bytes + corners[2], *d = bytes + corners[3];
+        uint32_t *to = (uint32_t *)td_out(call, 0) + output;
+        for (const uint32_t *end = to + p.channels; to != end;) {
+            *to++ = (uint32_t)*a++ * (uint32_t)weights[0] + (uint32_t)*b++ * (uint32_t)weights[1] +
+                    (uint32_t)*c++ * (uint32_t)weights[2] + (uint32_t)*d++ * (uint32_t)weights[3];
+        }
+        return;
+    }
     for (uint32_t c = 0; c < p.channels; c++) {
         uint64_t sum = 0;
         for (int i = 0; i < 4; i++) {
@@ -134,6 +167,5 @@ static void bilinear_float(const td_call *call, const uint32_t corners[4], const
     }
 }
 
-KERNEL(nearest, holds_bytes, holds_bytes);
 KERNEL(bilinear_int, td_holds_ints, td_holds_wide);
 KERNEL(bilinear_float, td_holds_floats, td_holds_floats);

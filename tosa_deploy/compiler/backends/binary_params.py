@@ -10,7 +10,7 @@ from tosa_deploy.compiler.ir.elementwise import Operation
 from tosa_deploy.compiler.ir.walks import Stride
 from tosa_deploy.compiler.program import width
 
-_WORD = 0xFFFFFFFF
+WORD = 0xFFFFFFFF
 """The kernels compute modulo 2^32."""
 _RANK = 4
 
@@ -21,14 +21,14 @@ def _pack_scale(scale: Scale) -> bytes:
         multiplier=scale.multiplier,
         right=scale.shift - 31,
         doubled=scale.rounds_twice,
-        rounding=(rounding & _WORD, rounding >> 32),
+        rounding=(rounding & WORD, rounding >> 32),
     )
 
 
 def pack_widening(widening: Widening) -> bytes:
     return abi.WIDENING.pack(
-        factor=widening.factor & _WORD,
-        offset=widening.offset & _WORD,
+        factor=widening.factor & WORD,
+        offset=widening.offset & WORD,
         scaled=widening.scale is not None,
         scale=_pack_scale(widening.scale or Scale(0, 31, False)),
     )

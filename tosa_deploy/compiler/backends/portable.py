@@ -57,6 +57,22 @@ def matmul(layer: ir.Matmul, kernel: str = "fused_matmul", scratch: int = 0) -> 
     return Call(KERNELS[kernel], inputs, [layer.output], params.matmul_params(layer), scratch)
 
 
+def products(
+    node: ir.Products, kernel: str = "fused_products", filters: bytes | None = None, packed: bool = False
+) -> Call:
+    channels, depth = node.weights.shape
+    blob = abi.PRODUCTS.pack(
+        rows=node.rows,
+        channels=channels,
+        depth=depth,
+        width=width(node.input),
+        own_inputs=node.own_inputs,
+        packed=packed,
+    )
+    plain = node.weights.astype(f"<i{width(node.input)}").tobytes(), node.folded_bias.tobytes()
+    return Call(KERNELS[kernel], [node.input, *([filters] if filters else plain)], node.writes, blob)
+
+
 def _spread(node: ir.Spread) -> Call:
     inputs = (node.input, node.pixel.astype(np.int8).tobytes(), node.places.astype("<u4").tobytes())
     kept, channels = len(node.places), len(node.pixel)
@@ -141,6 +157,7 @@ _EVERY_NODE: Lowerings = {
     ir.Depthwise: lambda node, _: [_depthwise(node)],
     ir.Pool: lambda node, _: [pool(node)],
     ir.Matmul: lambda node, _: [matmul(node)],
+    ir.Products: lambda node, _: [products(node)],
     ir.Binary: lambda node, _: [_binary(node)],
     ir.LinearAdd: lambda node, _: [binary_call("fused_linear_add", node)],
     ir.Sum: lambda node, _: [sum_call(node)],
@@ -166,6 +183,7 @@ TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, floats.LOWERINGS
 
 _NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
     ir.ExactQuantize: KERNELS["fused_exact_quantize"],
+    ir.Products: KERNELS["fused_products"],
     ir.Sigmoid: KERNELS["fused_sigmoid"],
     ir.Truncate: KERNELS["fused_truncate"],
 }

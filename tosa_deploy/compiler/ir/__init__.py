@@ -54,6 +54,7 @@ from tosa_deploy.compiler.ir.nodes import (
     While,
     Write,
 )
+from tosa_deploy.compiler.ir.products import Products
 
 __all__ = [
     "Axis",
@@ -85,6 +86,7 @@ __all__ = [
     "Npu",
     "Part",
     "Pool",
+    "Products",
     "Quantize",
     "Read",
     "Requantize",

@@ -67,7 +67,7 @@ def _lead(node: ir.Node, source: Tensor) -> int:
     if isinstance(node, ir.Strips):
         return least_lead([access(inner.reads, inner.writes, source, output) for inner in node.nodes])
     scatters = isinstance(node, ir.Generic) and node.operator.name in _SCATTERING
-    if scatters or node.bodies or isinstance(node, ir.Matmul | ir.FloatMatmul | ir.Transpose):
+    if scatters or node.bodies or isinstance(node, ir.Matmul | ir.Products | ir.FloatMatmul | ir.Transpose):
         return byte_size(output)
     lead = max(byte_size(output) - byte_size(source), 0)
     if isinstance(node, ir.Windowed):

@@ -10,6 +10,7 @@ from tosa_deploy.compiler.passes.patterns import (
     exact_quantize,
     float_layers,
     matching,
+    products,
     quantize,
     sigmoid,
     softmax,
@@ -21,7 +22,11 @@ from tosa_deploy.graph import Operator
 
 Pattern = Callable[[Dataflow, Operator], Node | None]
 
-LAYER_PATTERNS: tuple[Pattern, ...] = (matching.match_layer, float_layers.match_float_layer)
+LAYER_PATTERNS: tuple[Pattern, ...] = (
+    matching.match_layer,
+    float_layers.match_float_layer,
+    products.match_dense,
+)
 """Each is given a layer's own operator, from the body's first to its last."""
 
 ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (
@@ -31,6 +36,7 @@ ELEMENTWISE_PATTERNS: tuple[Pattern, ...] = (
     quantize.match_quantize,
     quantize.match_dequantize,
     softmax.match_softmax,
+    products.match_filters,
     chains.match_wide_chain,
     binary.match_binary,
     sums.match_sum,

@@ -1,5 +1,6 @@
-/* A QEMU plugin that counts, for each block of instructions that a program's steps run, what its cycles depend on.
- * tracer.py shares one `trace` with it through a file, and reads it while the firmware waits for a command.
+/* A QEMU plugin that counts, for each block of instructions that a program's steps run, what its cycles
+ * depend on. tracer.py shares one `trace` with it through a file, and reads it while the firmware waits for a
+ * command.
  *
  * Distributions package no header for plugins. These are the calls that have not changed since QEMU 4.2. */
 #include <stdbool.h>
@@ -12,8 +13,8 @@
 struct block_handle;
 struct instruction_handle;
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t plugin, void (*call)(uint64_t, struct block_handle *));
-void qemu_plugin_register_vcpu_tb_exec_cb(struct block_handle *, void (*call)(unsigned, void *), int registers,
-                                          void *context);
+void qemu_plugin_register_vcpu_tb_exec_cb(struct block_handle *, void (*call)(unsigned, void *),
+                                          int registers, void *context);
 void qemu_plugin_register_vcpu_mem_cb(struct instruction_handle *,
                                       void (*call)(unsigned, uint32_t, uint64_t, void *), int registers,
                                       int directions, void *context);
@@ -36,7 +37,8 @@ typedef struct {
     span code;
     uint64_t runs, jumps_in, jumps_out;
     uint64_t extra_transfers;        /* of unaligned loads and stores */
-    uint64_t misses, prefetch_misses; /* of flash's caches; the second are of the line after the last one fetched */
+    uint64_t misses,
+        prefetch_misses; /* of flash's caches; the second are of the line after the last one fetched */
 } block;
 
 typedef struct {

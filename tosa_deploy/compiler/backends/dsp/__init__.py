@@ -6,11 +6,21 @@ Each kernel that can run a layer makes an offer, with the cycles that it would t
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from tosa_deploy.compiler.backends import portable
-from tosa_deploy.compiler.backends.dsp import convolution, depthwise, gathered, planar, winograd
+from tosa_deploy.compiler.backends.dsp import (
+    binary,
+    common,
+    convolution,
+    depthwise,
+    gathered,
+    planar,
+    winograd,
+)
 from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, rounded_up
 from tosa_deploy.compiler.calls import Call, Lowerings
-from tosa_deploy.compiler.ir import Convolution, Depthwise, Matmul, Pool, Weighted
+from tosa_deploy.compiler.ir import Binary, Convolution, Depthwise, Matmul, Pool, Products, Weighted
 from tosa_deploy.compiler.ir.geometry import as_dense, lengthen_runs
 
 _MOST_OFFERS = 4
@@ -45,8 +55,26 @@ def _matmul(layer: Matmul, spare_bytes: int) -> list[Call] | None:
     )
 
 
+def _products(node: Products, spare_bytes: int) -> list[Call] | None:
+    channels, depth = node.weights.shape
+    if node.own_inputs or depth < LANES:
+        return None
+    quads = np.pad(node.weights, ((0, 0), (0, -depth % LANES))).reshape(-1, LANES)
+    pairs = common.in_pairs(quads[:, common.WIDENED].reshape(channels, -1))
+    is_packed = common.unpacks_at_once(pairs)
+    filters = np.hstack(
+        [common.pair_words(pairs, is_packed), common.in_pairs(node.folded_bias[:, None])[..., 0]]
+    )
+    return [portable.products(node, "dsp_products", filters.tobytes(), is_packed)]
+
+
 TABLES: tuple[Lowerings, ...] = (
-    {Pool: lambda layer, _: [portable.pool(layer, "dsp_pool")], Matmul: _matmul},
+    {
+        Pool: lambda layer, _: [portable.pool(layer, "dsp_pool")],
+        Matmul: _matmul,
+        Products: _products,
+        Binary: binary.lower,
+    },
     *map(_table, range(_MOST_OFFERS)),
 )
 """The quickest offer first, then the others, for boards that lack its kernel."""

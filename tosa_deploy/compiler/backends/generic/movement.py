@@ -15,6 +15,9 @@ from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
+_SHORT_ROW = 8
+"""An innermost axis below this, such as an image's colours, is walked outermost when it is transposed."""
+
 
 class _Walk(NamedTuple):
     """A walk over a tensor's bytes."""
@@ -87,7 +90,10 @@ def shift(window: Tensor, parts: Sequence[Tensor], lines: int) -> list[Call]:
 
 def transpose(source: Tensor, target: Tensor, shape: Sequence[int], perms: Sequence[int]) -> Call:
     strides, size = row_major_strides(shape, width(source)), [shape[axis] for axis in perms]
-    return _strided_copy(size, _Walk(source, [strides[axis] for axis in perms]), _window(target, (), size))
+    reads, writes = [strides[axis] for axis in perms], row_major_strides(size, width(target))
+    if size and size[-1] < _SHORT_ROW and perms[-1] != len(perms) - 1:
+        size, reads, writes = (each[-1:] + each[:-1] for each in (size, reads, writes))
+    return _strided_copy(size, _Walk(source, reads), _Walk(target, writes))
 
 
 def _identity(operator: Operator) -> list[Call]:

@@ -26,6 +26,7 @@ class InThisProcess(nullcontext):
 
 # For each section: its options and settings for a small job, and the start of a row that it must measure.
 SMALL_JOBS = {
+    "cycles": (["tum_catdog"], {"TARGETS": {"ad01_int8": (1, 1)}}, "| tum_catdog | int8 | "),
     "device": ([], {"model_index": dict}, "| **instructions, Cortex-M55** | **"),
     "formats": (["--repeats", "0"], {}, "| tosa-deploy convert | "),
     "limits": ([], {"LIMITS": {"some": [FIRST_LIMIT]}}, f"| {FIRST_LIMIT.subject} | {FIRST_LIMIT.limit} | "),
@@ -62,7 +63,7 @@ def test_an_unknown_section_lists_the_known_ones(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["benchmarks", "devise"])
     with pytest.raises(SystemExit, match="2"):
         command.main()
-    assert "no section 'devise'; choose from device, " in capsys.readouterr().err
+    assert "no section 'devise'; choose from cycles, device, " in capsys.readouterr().err
 
 
 @needs_shared

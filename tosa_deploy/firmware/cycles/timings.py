@@ -21,6 +21,9 @@ class BlockTiming:
     jump_in: int
     jump_out: int
     """The cycles that a jump to its start adds, and those that a jump from its end does."""
+    first: Instruction
+    last: Instruction
+    last_size: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,12 @@ class CoreTiming:
             previous, previous_size = instruction, size
         straddles = instructions[0][0] == 4 and address % 4 == 2
         refill = self.refill(instructions[-1][1])
-        return BlockTiming(len(instructions), cycles, self.straddled_target * straddles, refill)
+        ends = instructions[0][1], instructions[-1][1], previous_size
+        return BlockTiming(len(instructions), cycles, self.straddled_target * straddles, refill, *ends)
+
+    def fall_in(self, before: BlockTiming, block: BlockTiming) -> int:
+        """What running on from one block adds to the next. QEMU also ends blocks where nothing jumps."""
+        return self.cycles(block.first, before.last, before.last_size) - self.cycles(block.first, None, 0)
 
 
 _M4_CYCLES = {

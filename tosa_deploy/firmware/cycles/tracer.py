@@ -88,16 +88,22 @@ class Tracer:
         blocks = self._trace["blocks"][: self._trace["block_count"]]
         ran = blocks[blocks[:, 2] > 0].tolist()
         blocks[:, 2:] = 0
-        return (self._cost(*block) for block in ran)
+        by_end = {end: self._timing_of(start, end) for start, end, *_ in ran}
+        return (self._cost(by_end.get(block[0]), *block) for block in ran)
 
     def close(self) -> None:
         self._file.close()
 
-    def _cost(self, start: int, end: int, *counts: int) -> BlockCost:
+    def _timing_of(self, start: int, end: int) -> BlockTiming:
+        if (start, end) not in self._timings:
+            self._timings[start, end] = self.timing.block(start, self.elf.read(range(start, end)))
+        return self._timings[start, end]
+
+    def _cost(self, before: BlockTiming | None, start: int, end: int, *counts: int) -> BlockCost:
         runs, jumps_in, jumps_out, extra_transfers, misses, prefetched_misses = counts
-        if (timing := self._timings.get((start, end))) is None:
-            timing = self._timings[start, end] = self.timing.block(start, self.elf.read(range(start, end)))
+        timing = self._timing_of(start, end)
         cycles = runs * timing.cycles + jumps_in * timing.jump_in + jumps_out * timing.jump_out
+        cycles += (runs - jumps_in) * self.timing.fall_in(before, timing) if before else 0
         return BlockCost(
             start, runs * timing.instructions, cycles + extra_transfers, misses, prefetched_misses
         )

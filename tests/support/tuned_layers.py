@@ -41,7 +41,7 @@ def _layer(network, name, shape, stride):
 
 # Each with a function that draws the shape of its input.
 TUNED = {
-    small_depthwise: lambda n: (1, n.between(3, 14), n.between(3, 14), n.pick(4, 4, 8, 6, 11)),
+    small_depthwise: lambda n: (1, n.between(3, 16), n.between(5, 16), n.pick(4, 4, 8, 6, 11)),
     three_wide: lambda n: (n.pick(1, 1, 1, 2), n.between(13, 15), n.between(13, 16), 8),
     first_layer: lambda n: (1, n.between(4, 22), n.between(3, 22), n.pick(1, 1, 2, 3, 3, 5)),
     deep_window: lambda n: (1, n.between(3, 8), n.between(3, 7), n.pick(28, 32, 30)),

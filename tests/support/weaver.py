@@ -10,7 +10,7 @@ from tests.support.expressions import Expression
 from tests.support.memory_moves import MemoryMoves
 from tests.support.products import dense_sums, filter_sums
 from tests.support.tangles import Tangle
-from tests.support.tuned_layers import TUNED
+from tests.support.tuned_layers import TUNED, small_depthwise
 from tosa_deploy.graph import Quantization
 from tosa_deploy.importers.lowerings.quantization import quantize
 from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
@@ -190,7 +190,7 @@ class Weaver(MemoryMoves, Tangle):
         self.as_image().depthwise(kernel=self.pick(None, None, None, large))
 
     def move_tuned(self):
-        layer = self.pick(*TUNED)
+        layer = self.pick(*TUNED, small_depthwise)
         layer(self.as_bytes().reshape_to(*TUNED[layer](self)))
 
     def move_products(self):

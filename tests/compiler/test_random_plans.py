@@ -14,8 +14,8 @@ from tests.support.plans import for_each, plans
 from tests.support.weaver import MOVES
 from tosa_deploy.device.registry import open_device
 
-COMMON = "fused_softmax fused_spread jump"
-SCALAR = "fused_sum fused_quantize fused_dequantize fused_products"
+COMMON = "fused_softmax fused_spread fused_products jump"
+SCALAR = "fused_sum fused_quantize fused_dequantize"
 KERNELS = {
     "host": "fused_convolution fused_depthwise fused_pool fused_matmul fused_binary fused_linear_add "
     f"scalar_convolution scalar_depthwise {SCALAR}",

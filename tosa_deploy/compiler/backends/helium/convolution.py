@@ -8,9 +8,9 @@ from tosa_deploy.compiler.backends.helium import blocks
 from tosa_deploy.compiler.backends.helium.blocks import BLOCK, SUMS, divide_up
 from tosa_deploy.compiler.backends.layer_params import folded_bias
 from tosa_deploy.compiler.calls import Call, Overlap
-from tosa_deploy.compiler.ir import Convolution, Matmul, Window
+from tosa_deploy.compiler.ir import Convolution, Matmul, Products, Window
 from tosa_deploy.compiler.program import width
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.elements import Array, Element
 
 _VECTOR = 16
 _GROUP = 4
@@ -182,3 +182,14 @@ def _dense(layer: Convolution) -> Call:
         abi.MVE_DENSE.pack(rescale=rescale, depth=weights.shape[1], channels=len(bias), width=size),
         overlaps=[Overlap(0, written * size)],
     )
+
+
+def lower_products(node: Products) -> Call | None:
+    if node.own_inputs or node.input.element is not Element.INT8:
+        return None
+    channels, depth = node.weights.shape
+    # The layout puts a block's even channels first, and this order undoes that.
+    order = np.arange(blocks.divide_up(channels, BLOCK) * BLOCK).reshape(-1, 2, 4).swapaxes(1, 2).ravel()
+    weights, bias = (blocks.pad_axis(values, 0, BLOCK)[order] for values in (node.weights, node.folded_bias))
+    params = abi.MVE_PRODUCTS.pack(rows=node.rows, depth=depth, channels=channels)
+    return Call(KERNELS["helium_products"], [node.input, dot_weights(weights, bias, 1)], node.writes, params)

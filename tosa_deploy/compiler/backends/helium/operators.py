@@ -10,8 +10,6 @@ from tosa_deploy.compiler.backends.binary_params import pack_narrowing, pack_wid
 from tosa_deploy.compiler.backends.generic.elementwise import map_calls
 from tosa_deploy.compiler.backends.generic.operands import in_order_overlaps
 from tosa_deploy.compiler.backends.helium import blocks
-from tosa_deploy.compiler.backends.helium.blocks import BLOCK
-from tosa_deploy.compiler.backends.helium.convolution import dot_weights
 from tosa_deploy.compiler.calls import Call, Overlap
 from tosa_deploy.compiler.program import width
 from tosa_deploy.graph import Operator, Tensor
@@ -109,30 +107,9 @@ def _rescale(operator: Operator) -> list[Call] | None:
     return [Call(KERNELS["helium_rescale"], [source, scales], [output], params, overlaps=overlaps)]
 
 
-def _products(operator: Operator) -> list[Call] | None:
-    (source, *operands), (output,) = operator.inputs, operator.outputs
-    constants, (channels, *kernel, depth) = _constants(*operands), operands[0].shape
-    is_pointwise = (
-        kernel == [1, 1] and source.shape[:3] == output.shape[:3] and not any(operator.attrs["pad"])
-    )
-    if constants is None or not is_pointwise or source.element is not Element.INT8:
-        return None
-    weights, bias, input_zero_point, weight_zero_point = constants
-    weights = weights.reshape(channels, depth) - weight_zero_point
-    if weights.min() < -128 or weights.max() > 127:
-        return None
-    bias = bias - input_zero_point * weights.sum(axis=1)
-    # The layout puts a block's even channels first, and this order undoes that.
-    order = np.arange(blocks.divide_up(channels, BLOCK) * BLOCK).reshape(-1, 2, 4).swapaxes(1, 2).ravel()
-    packed = dot_weights(blocks.pad_axis(weights, 0, BLOCK)[order], blocks.pad_axis(bias, 0, BLOCK)[order], 1)
-    params = abi.MVE_PRODUCTS.pack(rows=source.size // depth, depth=depth, channels=channels)
-    return [Call(KERNELS["helium_products"], [source, packed], [output], params)]
-
-
 _LOWERINGS: dict[str, Callable[[Operator], list[Call] | None]] = {
     **dict.fromkeys(_OPERATIONS, _binary),
     "CAST": _cast,
     "REDUCE_SUM": _sum,
     "RESCALE": _rescale,
-    "CONV2D": _products,
 }

@@ -100,11 +100,12 @@ def of_positives(d):
     d.finish([d.fed([50], make=lambda: np.exp(d.values([50])))], [50])
 
 
-@case("RSQRT", "int8")
+@case("RSQRT", "int8 int16")
 def inverse_root(d):
-    scale, zero = d.quantization()
-    x = d.fed([256], (scale, zero), make=lambda: np.arange(-128, 128).clip(zero))
-    d.finish([x], [256], d.quantization(span=2))
+    (scale, zero), d.steps = d.quantization(), 1
+    allowed = np.arange(zero, np.iinfo(d.type).max + 1)
+    x = d.fed(allowed.shape, (scale, zero), make=lambda: allowed)
+    d.finish([x], allowed.shape, d.quantization(span=2))
 
 
 @case("COS SIN EXP NEG SQUARE", "float32")

@@ -154,19 +154,22 @@ def _elu(site: Site) -> Value:
     )
 
 
-@lowers("RSQRT", (*FLOAT, "int8"), "A negative int8 value, which stops TFLite Micro, counts as 0.")
+@lowers("RSQRT", (*FLOAT, "int8", "int16"), "A negative integer, which stops TFLite Micro, counts as 0.")
 def _inverse_root(site: Site) -> Value:
     if _is_float(site):
         return site.input().apply("RSQRT")
+    source, most = site.quantization(), scaling.limits(site.element)[1]
+    multiplier, exponent = Scale.of(1 / (math.sqrt(source.scale) * site.to.scale))
+    scale = Scale(multiplier, exponent - _ROOT_BITS)
 
-    def integers(steps: Array) -> Array:
-        multipliers, shifts = fixed_point.inverse_root(Words(steps))
-        roots = (Words(np.ones_like(steps)) << _ROOT_BITS - shifts).times(multipliers)
-        scale = Scale.of(1 / (math.sqrt(site.quantization().scale) * site.to.scale))
-        scaled = Scale(scale.multiplier, scale.exponent - _ROOT_BITS).apply(roots).array
-        return np.where(steps > 0, scaled + site.to.zero_point, 127)
+    def results(steps: Words) -> Words:
+        multipliers, shifts = fixed_point.inverse_root(steps)
+        roots = (((shifts & 0) + 1) << _ROOT_BITS - shifts).times(multipliers)
+        return (steps > 0).choose(scale.apply(roots).at_most(2 * most + 1) + site.to.zero_point, most)
 
-    return _tabulated(site, integers)
+    if site.element is Element.INT8:
+        return _tabulated(site, lambda steps: results(Words(steps)).array)
+    return site.mapped(lambda x: narrow(results(widen(site.builder, x, source.zero_point)), site.element))
 
 
 @lowers("HARD_SWISH", (*FLOAT, *BYTES))

@@ -46,3 +46,7 @@ class Imported:
     """In the order in which the source model runs."""
     notes: Sequence[str] = ()
     """Where the graph computes otherwise than its source, or in another type."""
+    may_differ: bool = False
+    """Whether a note warns of results that a comparison with the source would not allow."""
+    misread_by: Collection[str] = ()
+    """The distributions of the runtimes that run this model wrongly, and so cannot judge it."""

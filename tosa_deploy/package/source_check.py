@@ -42,8 +42,7 @@ def check_import(graph: Graph, inputs: list[Values], is_wanted: bool) -> Manifes
             )
     except (NoRuntimeError, DeviceError) as cause:
         return record | {"reason": str(cause).removeprefix(f"{graph.source}: ")}
-    # A .tflite model's notes are all about values, such as those of hybrid layers or of --approximate.
-    if not comparison.agrees and not (imported.format == "tflite" and imported.notes):
+    if not comparison.agrees and not imported.may_differ:
         log.warning(
             "--no-source-check packs %s although it differs from %s", graph.source, source.runtime.title
         )

@@ -31,9 +31,14 @@ class SourceModel(Model):
         require_no_streams(graph, "the model's own runtime")
         super().__init__(graph)
         self.link = link = _link_of(graph)
-        self._candidates = [one for one in RUNTIMES[link.imported.format] if one.is_installed]
+        fit = [
+            one for one in RUNTIMES[link.imported.format] if one.distribution not in link.imported.misread_by
+        ]
+        if not fit:
+            raise NoRuntimeError(f"{graph.source}: none of its own runtimes runs it rightly; see the notes")
+        self._candidates = [one for one in fit if one.is_installed]
         if not self._candidates:
-            titles = " or ".join(one.title for one in RUNTIMES[link.imported.format])
+            titles = " or ".join(one.title for one in fit)
             extra = f"pip install 'tosa-deploy[{link.imported.format}]'"
             raise NoRuntimeError(f"{graph.source}: {titles} is not installed: {extra}")
         self._pairs = {pair.input.name: pair for pair in link.pairs}

@@ -43,7 +43,16 @@ def import_tflite(content: Buffer, source: str, options: ImportOptions) -> Impor
         _round_once(graph, translation)
     graph = replace(graph, source=source, defects=list(translation.refusals))
     counterparts = [] if subgraph.index else _counterparts(scope, graph.main)
-    return Imported(graph, "tflite", bytes(content), counterparts, list(translation.notes))
+    notes = translation.notes
+    return Imported(
+        graph,
+        "tflite",
+        bytes(content),
+        counterparts,
+        list(notes),
+        any(notes.values()),
+        translation.misread_by,
+    )
 
 
 def _refuse_unreadable(model: SourceModel, source: str) -> None:
@@ -93,9 +102,8 @@ def _port_quantization(tensor: SourceTensor) -> Quantization | None:
 
 def _note_type(scope: Scope, tensor: SourceTensor, port: Tensor) -> None:
     if port.dtype.name != tensor.type:
-        scope.translation.notes[f"'{port.name}' is {tensor.type} in the file, and {port.dtype.name} here"] = (
-            None
-        )
+        note = f"'{port.name}' is {tensor.type} in the file, and {port.dtype.name} here"
+        scope.translation.notes[note] = False
 
 
 def _open_shape(tensor: SourceTensor) -> tuple[int, ...]:
@@ -156,7 +164,7 @@ def _round_once(graph: Graph, translation: Translation) -> None:
     for operator in graph.main.walk():
         if operator.attrs.get("rounding_mode") == "DOUBLE_ROUND":
             operator.attrs["rounding_mode"] = "SINGLE_ROUND"
-            translation.notes["approximate rounding: each RESCALE rounds once, and can be off by 1"] = None
+            translation.notes["approximate rounding: each RESCALE rounds once, and can be off by 1"] = True
 
 
 def _counterparts(scope: Scope, function: Block) -> list[Counterpart]:

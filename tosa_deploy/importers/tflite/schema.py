@@ -82,7 +82,7 @@ FIELDS = {name: kind for kind, names in _KINDS.items() for name in _words(names)
 _OPTIONS = {
     "CONV_2D": (1, "padding stride_w stride_h activation dilation_w dilation_h bias_type"),
     "DEPTHWISE_CONV_2D": (2, "padding stride_w stride_h depth_multiplier activation dilation_w dilation_h"),
-    "TRANSPOSE_CONV": (49, "padding stride_w stride_h activation"),
+    "TRANSPOSE_CONV": (49, "padding stride_w stride_h activation bias_type"),
     "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": (5, "padding stride_w stride_h filter_w filter_h activation"),
     "SVDF": (6, "rank activation"),
     "FULLY_CONNECTED": (8, "activation weights_format keep_num_dims - bias_type"),

@@ -138,5 +138,5 @@ class Site:
     def approximates(self, kind: str) -> bool:
         return kind in self.scope.translation.approximate
 
-    def note(self, text: str) -> None:
-        self.scope.translation.notes[text] = None
+    def note(self, text: str, may_differ: bool = True) -> None:
+        self.scope.translation.notes[text] = may_differ

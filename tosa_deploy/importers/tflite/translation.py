@@ -35,7 +35,9 @@ class Translation:
         self.approximate = approximate
         self.emitter = Emitter()
         self.variables = Variables(self.emitter)
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, bool] = {}
+        """Each with whether it warns of results that a comparison with the source would not allow."""
+        self.misread_by: set[str] = set()
         self.refusals: dict[Finding, None] = {}
         self.is_resized = False
         """Whether an input has another shape than the file gives it, so that no stored shape holds."""

@@ -76,7 +76,8 @@ def _gelu(site: Site) -> Value:
 def _relu(site: Site) -> Value:
     name = site.operator.name
     if _is_float(site):
-        return activated(site, site.input(), name)
+        # Unlike a fused one, this RELU passes infinity on.
+        return arithmetic.clamp(site.input(), 0) if name == "RELU" else activated(site, site.input(), name)
     source, to, scale = site.quantization(), site.to, _ratio(site)
     if (scale, source.zero_point) == (ONE, to.zero_point):
         return clamped(site.input(), name, to)

@@ -54,7 +54,7 @@ def _quantized(site: Site) -> Value:
 def _dequantize(site: Site) -> Value:
     x = site.input()
     if site.source().type == "float16":
-        site.note("its float16 weights run as float32")
+        site.note("its float16 weights run as float32", may_differ=False)
         return cast(x, FLOAT32)
     if x.data is not None:
         return restored(site, site.source(), x.data)

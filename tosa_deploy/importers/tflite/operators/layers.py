@@ -14,6 +14,7 @@ from tosa_deploy.importers.lowerings.arrays.convolution import (
     convolve_transposed,
 )
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT16, DType, Unsupported, element_of
+from tosa_deploy.importers.lowerings.arrays.moves import section
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import ONE, Scale, rescale
 from tosa_deploy.importers.tflite.model import SourceTensor
@@ -75,7 +76,10 @@ def integer_sums(
     # LiteRT scales a uint8 FULLY_CONNECTED in float64. One more in the multiplier rounds halves alike.
     round_twice = (site.operator.name, site.result.type) != ("FULLY_CONNECTED", "uint8")
     if not round_twice:
-        site.note("a uint8 FULLY_CONNECTED can differ from LiteRT's by 1 within a millionth of a half")
+        site.note(
+            "a uint8 FULLY_CONNECTED can differ from LiteRT's by 1 within a millionth of a half",
+            may_differ=False,
+        )
         scales = [Scale(min(one.multiplier + 1, 2**31 - 1), one.exponent) for one in scales]
 
     def finish(sums: Tensor, channels: slice) -> Tensor:
@@ -116,10 +120,37 @@ def _sums(site: Site, channels: int, input_index: int = 0, bias_index: int = 2) 
         weight_zero = site.quantization(1).zero_point
     if x.type == "int16" and not is_dense:  # these kernels of TFLite's read no zero points
         source, to = replace(source, zero_point=0), replace(to, zero_point=0)
-    bias_type = site.source(bias_index).type if bias else site.options.get("bias_type")
-    in_32_bits = x.type == "int16" and bias_type == "int32" and "bias_type" in site.options
-    values = site.array(bias_index).ravel() if bias else None
-    return integer_sums(site, (source.zero_point, weight_zero), values, scales, to, dtype_of(x), in_32_bits)
+    in_32_bits = x.type == "int16" and _sums_in_32_bits(site, bias_index)
+    is_late = bias is not None and bias.data is None and x.type != "int16"
+    values = site.array(bias_index).ravel() if bias and not is_late else None
+    sums = integer_sums(site, (source.zero_point, weight_zero), values, scales, to, dtype_of(x), in_32_bits)
+    return _with_late_bias(sums, bias) if bias and is_late else sums
+
+
+def _sums_in_32_bits(site: Site, bias_index: int) -> bool:
+    """Of an int16 layer. Some kernels take any bias for int64, and so read past the end of an int32 one."""
+    name, is_declared = site.operator.name, site.options.get("bias_type") == "int32"
+    micro_can = name in ("CONV_2D", "FULLY_CONNECTED")
+    if not site.has(bias_index):
+        return micro_can and is_declared
+    if site.source(bias_index).type != "int32":
+        return False
+    if not is_declared and name != "FULLY_CONNECTED":
+        site.scope.translation.misread_by.add("ai-edge-litert")
+    if not micro_can:
+        site.scope.translation.misread_by.add("tflite-micro")
+        site.note(f"TFLite Micro misreads the int32 bias of an int16 {name}", may_differ=False)
+    return micro_can or is_declared
+
+
+def _with_late_bias(sums: IntegerSums, bias: Value) -> IntegerSums:
+    """A bias that is known only at run time is added to the finished sums."""
+
+    def finish(products: Tensor, channels: slice) -> Tensor:
+        own = section(bias, 0, range(bias.size)[channels])
+        return sums.finish((Value.of(bias.emitter, products) + own).tensor(), channels)
+
+    return replace(sums, finish=finish)
 
 
 def _kernel(site: Site, input_index: int = 0) -> Value:

@@ -107,7 +107,8 @@ def _split_unevenly(site: Site) -> list[Value]:
 @lowers("PAD PADV2", ANY)
 def _pad(site: Site) -> Value:
     x = site.input()
-    filler = site.alike(0, 2)[1] if site.has(2) else stored_zero(site.result)
+    zero = 0 if site.result.type == "int16" else stored_zero(site.result)  # as in TFLite Micro
+    filler = site.alike(0, 2)[1] if site.has(2) else zero
     return moves.pad(x, _pairs(site, 1, x.rank), filler)
 
 

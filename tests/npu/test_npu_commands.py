@@ -183,7 +183,7 @@ def test_what_vela_gets_wrong_is_left_to_the_cpu(device):
     assert not td.check(
         with_a_step_between(wrapping), replace(load_target("ethos-u55"), cpu_fallback=False)
     ).ok
-    assert "this MUL; on our model of the NPU" in obstacle
+    assert "this MUL; the product may wrap around" in obstacle
     assert td.compare("p.tdpkg", device).proven
 
 

@@ -202,6 +202,9 @@ def _find_units(pipeline: Pipeline, target: Target) -> list[_Unit]:
         if not unit.obstacles:
             graph = spelling.of(pipeline.steps[index] for index in unit.steps)
             unit.obstacles += check(graph, target).findings if graph.main.operators else []
+            results = (one for operator in graph.main.walk() for one in operator.outputs)
+            if not unit.obstacles and (reason := next(filter(None, map(spelling.inexact.get, results)), "")):
+                unit.obstacles.append(_obstacle(pipeline, unit, target.npu, reason))
         if not unit.obstacles and not all(is_pure(pipeline.steps[index]) for index in unit.steps):
             unit.obstacles.append(
                 _obstacle(pipeline, unit, target.npu, "only the application has its kernel")

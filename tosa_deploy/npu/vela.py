@@ -21,7 +21,9 @@ from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.npu_operator import Stream
 from tosa_deploy.npu.spelling import Spelling
+from tosa_deploy.npu.spelling.fusions import tensors_to_keep
 from tosa_deploy.spec.cores import Optimize
+from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.npus import MEMORY_MODES, NPUS, REGIONS, npu_of_payload
 from tosa_deploy.spec.target import Target
 
@@ -103,14 +105,24 @@ class Vela:
                 return replace(compiled, stream=replace(compiled.stream, payload=payload)), spelling
 
     def _compile_as_written(self, graph: Graph) -> Compiled:
+        whole = self._with_tensors_kept(graph)
         with scratch_folder() as folder:
-            write_file(folder / "part.tosa", tosa_bytes(graph))
+            write_file(folder / "part.tosa", tosa_bytes(whole))
             self._run(folder)
             (summary,) = csv.DictReader(next(folder.glob("part_summary_*.csv")).read_text().splitlines())
             with np.load(folder / "part_vela.npz") as raw:
-                stream = _stream(graph, raw)
+                stream = _stream(whole, raw)
+        stream = replace(stream, output_offsets=stream.output_offsets[: len(graph.outputs)])
         cycles = round(float(summary["cycles_total"]))
         return Compiled(stream, summary["system_config"], summary["memory_mode"], cycles)
+
+    def _with_tensors_kept(self, graph: Graph) -> Graph:
+        main = graph.main
+        kept = tensors_to_keep(main, NPUS[self.accelerator].family == "ethos-u85")
+        storable = {x for one in main.operators for x in one.outputs if x.element is not Element.INT48}
+        if not storable.issuperset(kept):
+            raise Refused("Vela would fuse it wrongly with its neighbour")
+        return replace(graph, functions=[replace(main, outputs=[*main.outputs, *kept])])
 
     def _run(self, folder: Path) -> None:
         """In a process of its own: Vela prints freely, and may abort on what it does not support."""
@@ -133,6 +145,8 @@ class Vela:
         # The compiler proper raises RuntimeError; only the code that reads options has errors of its own.
         if result.returncode == _BAD_USAGE or said.startswith("ethosu.vela.errors."):
             raise UsageError(f"Vela does not take its options: {said}")
+        if not result.returncode and self.user_options and not any(folder.glob("part_summary_*.csv")):
+            raise UsageError(f"Vela compiles nothing with the options {' '.join(self.user_options)}")
         if result.returncode or not (folder / "part_vela.npz").exists():
             raise Refused(f"Vela says: {said.removeprefix('RuntimeError: ')}")
 
@@ -142,6 +156,10 @@ def _stream(graph: Graph, raw: Any) -> Stream:
     regions = {*raw["input_region"].tolist(), *raw["output_region"].tolist()}
     if npu_of_payload(payload) is None or not regions <= {REGIONS["scratch"]}:
         raise UsageError("Arm's core driver takes only Vela's format COP1, without --separate-io-regions")
+    if int(raw["scratch_fast_region"]) == REGIONS["scratch_fast"] and any(
+        one.blocks for one in graph.main.operators
+    ):
+        raise Refused("Vela does not count the fast memory that a loop or a branch uses")
     return Stream(
         payload,
         _bytes(raw["weight_data"]),

@@ -26,8 +26,9 @@ from tosa_deploy.graph.rewrite import (
 from tosa_deploy.npu.spelling import binary, layers, softmax, unary
 from tosa_deploy.npu.spelling.context import Context, Fill, reshaped
 from tosa_deploy.npu.spelling.margins import keep_margins_apart
+from tosa_deploy.npu.spelling.overflow import Overflows
 from tosa_deploy.npu.spelling.patches import Patch
-from tosa_deploy.npu.spelling.pitfalls import avoid_pitfalls
+from tosa_deploy.npu.spelling.pitfalls import avoid_pitfalls, product_as_shift
 from tosa_deploy.spec.npus import Npu
 
 _SPELLERS: dict[type[ir.Node], Callable[[Any, Context], Fill | None]] = {
@@ -73,9 +74,10 @@ class Spelling(Rewriter):
         self._made: dict[Operator, list[Operator]] = {}
         main = without_dead_code(self.block(source.main))
         self._live = {tensor for one in main.operators for tensor in one.outputs}
-        if not self._context.is_u85:
-            main = without_dead_code(rewrite(main, self._avoid_pitfalls))
-        main = keep_margins_apart(main)
+        main = without_dead_code(rewrite(main, self._avoid_pitfalls))
+        self.inexact = Overflows(main, npu).reasons
+        """Why the NPU could get each of these tensors wrong."""
+        main = keep_margins_apart(without_dead_code(rewrite(main, self._wrap_by_shifting)))
         self.graph = replace(source, functions=[main], entry=None)
 
     @property
@@ -132,7 +134,14 @@ class Spelling(Rewriter):
 
     def _avoid_pitfalls(self, operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
         is_patched = any(patch.is_for(operator) for patch in self.patches)
-        return None if is_patched else avoid_pitfalls(operator, rewriter)
+        return None if is_patched else avoid_pitfalls(operator, rewriter, self._context.is_u85)
+
+    def _wrap_by_shifting(self, operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
+        is_inexact = operator.name == "MUL" and operator.outputs[0] in self.inexact
+        shifted = product_as_shift(operator) if is_inexact else None
+        if shifted:
+            del self.inexact[operator.outputs[0]]
+        return shifted
 
     def _strays(self, operators: list[Operator]) -> list[Operator]:
         """Defines the constants that a pattern has made up."""

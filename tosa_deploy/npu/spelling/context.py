@@ -19,6 +19,8 @@ Fill = Callable[[Builder], Tensor]
 
 UNIT = Scale(1 << 30, 30, False)
 
+LAYERS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")
+
 LARGEST_KERNEL, TALLEST_KERNEL = 4096, 64
 """In taps, that the NPU takes in one operation."""
 
@@ -72,6 +74,14 @@ def rescaled(
 def narrowed(builder: Builder, x: Tensor, epilogue: Narrowing, result: Element) -> Tensor:
     scaled = rescaled(builder, x, epilogue.scale, result, 0, epilogue.zero_point)
     return clamp(builder, scaled, epilogue.minimum, epilogue.maximum)
+
+
+def maker_of(x: Tensor, producer: Callable[[Tensor], Operator | None]) -> Operator | None:
+    """As Vela sees it, once it has removed the operators that move no data."""
+    maker = producer(x)
+    while maker and maker.name in ("RESHAPE", "IDENTITY"):
+        maker = producer(maker.inputs[0])
+    return maker
 
 
 def scalar(tensor: Tensor) -> int | None:

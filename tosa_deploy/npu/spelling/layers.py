@@ -12,10 +12,10 @@ from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, Con
 from tosa_deploy.spec.elements import Element
 
 
-def weighted(node: Weighted, context: Context) -> Fill | None:
+def weighted(node: Weighted, context: Context) -> Fill:
     """Vela folds a PAD only if it pads with 0, and takes a product with a constant for a slow MATMUL."""
     layer = _widened(node) if context.widen_kernels else node
-    return (lambda builder: _layer(builder, layer, node.input)) if _has_int8_weights(node) else None
+    return lambda builder: _layer(builder, layer, node.input)
 
 
 def unread_columns(node: Weighted) -> int:
@@ -38,7 +38,7 @@ def _widened(node: Weighted) -> Weighted:
 def transposed(node: Group, context: Context) -> Fill | None:
     """For the U55 and U65, Vela fuses no RESCALE into a transposed convolution, and takes few strides."""
     layer, *moves = node.nodes
-    if context.is_u85 or not isinstance(layer, Weighted) or weighted(layer, context) is None:
+    if context.is_u85 or not isinstance(layer, Weighted):
         return None
 
     def fill(builder: Builder) -> Tensor:
@@ -90,8 +90,9 @@ def total(node: Sum, context: Context) -> Fill | None:
     return fill
 
 
-def _has_int8_weights(node: Weighted) -> bool:
-    return bool(node.weights.min() >= -128 and node.weights.max() <= 127)
+def _weight_zero_point(node: Weighted) -> int:
+    """The one nearest to 0 with which the weights are int8."""
+    return max(-128 - int(node.weights.min()), 0) + min(127 - int(node.weights.max()), 0)
 
 
 def _overhang(axis: Axis) -> int:
@@ -118,15 +119,16 @@ def _layer(builder: Builder, node: Weighted, x: Tensor) -> Tensor:
     if top or bottom or left or right:
         size = (window.batch, x.shape[1] - top - bottom, x.shape[2] - left - right, window.channels)
         x = builder.op("SLICE", x, (0, top, left, 0), size)
-    is_int8 = x.element is Element.INT8
+    is_int8, weight_zero_point = x.element is Element.INT8, _weight_zero_point(node)
     sums = builder.op(
         "DEPTHWISE_CONV2D" if isinstance(node, Depthwise) else "CONV2D",
         x,
-        node.weights.astype(np.int8),
+        (node.weights.astype(np.int16) + weight_zero_point).astype(np.int8),
         builder.constant(
             node.bias.astype(np.int32) if is_int8 else node.bias, "int32" if is_int8 else "int48"
         ),
         input_zp=node.input_zero_point,
+        weight_zp=weight_zero_point,
         pad=[max(amount, 0) for pair in margins for amount in pair],
         stride=[axis.stride for axis in axes],
         dilation=[axis.dilation for axis in axes],

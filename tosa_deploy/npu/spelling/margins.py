@@ -8,7 +8,7 @@ from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.rewrite import Rewriter, Uses, rewrite
 from tosa_deploy.importers.lowerings.quantized_arithmetic import SUM_HEADROOM
 from tosa_deploy.importers.lowerings.scaling import limits
-from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, scalar, whole_factor
+from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, maker_of, scalar, whole_factor
 from tosa_deploy.spec.elements import Element
 
 
@@ -18,9 +18,7 @@ def keep_margins_apart(function: Block) -> Block:
     def rule(operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
         copies = []
         for index, x in enumerate(operator.inputs if operator.name == "CONCAT" else operator.inputs[:1]):
-            maker = rewriter.producer(x)
-            while maker and maker.name in ("RESHAPE", "IDENTITY"):
-                maker = rewriter.producer(maker.inputs[0])
+            maker = maker_of(x, rewriter.producer)
             if maker and x.element in SUM_HEADROOM and _folds_wrongly(maker, operator, uses):
                 operator.inputs[index] = Tensor(
                     f"{operator.outputs[0].name}.input{index}", x.shape, x.element
@@ -40,19 +38,26 @@ def _copy(x: Tensor, result: Tensor, location: Location) -> list[Operator]:
 
 def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
     if maker.name == "RESCALE" and operator.name in ("PAD", "CONCAT"):
-        # A RESCALE of int32 that is no layer's would write to the start of the whole result.
+        # A layer that it splits, or a RESCALE of int32 that is no layer's, would write to the start of the
+        # whole result.
         source = uses.producer(maker.inputs[0])
-        return maker.inputs[0].element is Element.INT32 and not (source and "stride" in source.attrs)
+        if source and "stride" in source.attrs:
+            return _is_split(source)
+        return maker.inputs[0].element is Element.INT32
     if maker.name == "PAD":
         # It takes a padding of 0 for the zero point.
-        return "CONV" in operator.name and scalar(maker.inputs[2]) == 0 and scalar(operator.inputs[3]) != 0
+        # And the pieces of a split layer read beyond the input.
+        is_folded = "CONV" in operator.name and scalar(maker.inputs[2]) == 0
+        return is_folded and (scalar(operator.inputs[3]) != 0 or _is_split(operator))
     # It loses a slice's place when it makes several operations of one.
     if maker.name == "SLICE" and operator.name == "RESCALE":
-        return operator.outputs[0].element is Element.INT32 and not _will_be_fused(operator, uses)
+        return operator.outputs[0].element is Element.INT32 and not will_be_fused(operator, uses)
+    if maker.name == "SLICE" and operator.name.startswith("REDUCE"):
+        return True
     return maker.name == "SLICE" and "stride" in operator.attrs and _is_split(operator)
 
 
-def _will_be_fused(widening: Operator, uses: Uses) -> bool:
+def will_be_fused(widening: Operator, uses: Uses) -> bool:
     reader = uses.sole_consumer(widening.outputs[0])
     if reader is None or reader.name not in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM"):
         return False

@@ -1,6 +1,7 @@
 """Legal TOSA that Vela 5.2 compiles to something else, written so that it does not."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.graph.builder import Builder
@@ -15,20 +16,35 @@ _WIDER = {Element.INT8: (Element.INT16, Element.INT32), Element.INT16: (Element.
 _SMALL_FACTORS = range(1 << 15)
 
 
-def avoid_pitfalls(operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
+def avoid_pitfalls(operator: Operator, rewriter: Rewriter, is_u85: bool) -> Sequence[Operator] | None:
+    if operator.name == "CAST":
+        return _narrowing_cast(operator)
+    if is_u85:
+        return None
     if operator.name == "RESCALE":
         _single_rounding(operator)
     if operator.name in ("ADD", "SUB"):
         return _unequal_factors(operator, rewriter)
-    if operator.name == "CAST":
-        return _narrowing_cast(operator)
     if operator.name == "ARITHMETIC_RIGHT_SHIFT" and not operator.attrs["round"]:
         return _floor_shift(operator)
     return None
 
 
+def product_as_shift(operator: Operator) -> Sequence[Operator] | None:
+    """Of a MUL by a power of two. The NPU's shift wraps around, as TOSA's product does."""
+    for x, other in (operator.inputs[:2], operator.inputs[1::-1]):
+        factor = scalar(other) or 0
+        if factor > 1 and factor.bit_count() == 1 and scalar(operator.inputs[2]) == 0:
+            return expand(operator, partial(_shifted, x, factor.bit_length() - 1))
+    return None
+
+
+def _shifted(x: Tensor, bits: int, builder: Builder) -> Tensor:
+    return (Words(x, builder) << bits).tensor
+
+
 def _narrowing_cast(operator: Operator) -> Sequence[Operator] | None:
-    """CAST drops the high bits, where the NPU would saturate."""
+    """CAST drops the high bits, where a U55 saturates, and so does a U85 if it has an activation."""
     (x,), (result,) = operator.inputs, operator.outputs
     if x.element not in _WIDER.get(result.element, ()):
         return None

@@ -16,6 +16,7 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.link.description import Backend, Description
 from tosa_deploy.npu.deployment import Deployment
+from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.cores import BACKENDS, Optimize
 from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.target import load_target
@@ -56,12 +57,14 @@ def deploy_for(graph: Graph, backend: Backend, optimize: Optimize) -> Deployment
     """Has Vela compile what the device's NPU can run, unless the graph already has command streams."""
     if not backend.npu or has_streams(graph):
         return None
+    from tosa_deploy.device.stream_judge import StreamJudge
     from tosa_deploy.npu.placement import plan_for_npu
 
     require_features(graph, backend)
     fast = backend.npu_fast_bytes if NPUS[backend.npu].family != "ethos-u55" else 0
     target = load_target(f"{backend.npu}:{'dedicated-sram' if fast else 'shared-sram'}")
-    plan = plan_for_npu(graph, replace(target, arena_bytes=fast or None), optimize)
+    judge = StreamJudge(graph, [], backend.npu).fault if can_simulate(graph) else None
+    plan = plan_for_npu(graph, replace(target, arena_bytes=fast or None), optimize, judge=judge)
     return plan.deployment if any(plan.compiled) else None
 
 

@@ -1,0 +1,180 @@
+"""Legal TOSA for which Vela writes a wrong stream. No judge is there to notice, so rules must avoid each."""
+
+import numpy as np
+import pytest
+
+import tosa_deploy as td
+from tests.support.plans import Move, Plan
+from tosa_deploy.device.base import runnable
+from tosa_deploy.device.stream_judge import StreamJudge
+from tosa_deploy.graph.builder import Builder
+from tosa_deploy.npu import model
+from tosa_deploy.npu.placement import known_obstacles, plan_for_npu
+from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.target import load_target
+
+pytestmark = pytest.mark.usefixtures("quick_vela")
+
+U55, U85 = "ethos-u55-128", "ethos-u85-256"
+
+
+def noise(shape, element="int8"):
+    limits = np.iinfo(element)
+    return np.random.default_rng(0).integers(limits.min, limits.max, shape, element)
+
+
+def graph_of(make, element="int8"):
+    builder = Builder()
+    builder.output(make(builder, builder.input("x", (1, 6, 6, 4), element)), "y")
+    return runnable(builder.build())
+
+
+def scaled(builder, x, shift=39, result="int8", zero_point=0, **attrs):
+    multiplier = 1 << 30 if shift == 30 else 1914281915
+    return builder.op("RESCALE", x, [multiplier], [shift], 0, zero_point, result=result, **attrs)
+
+
+def by_channel(builder, x):
+    count = x.shape[-1]
+    return builder.op(
+        "RESCALE", x, [(1 << 30) + (k << 24) for k in range(count)], [38] * count, result="int8"
+    )
+
+
+def sums(builder, x, **attrs):
+    return builder.op("CONV2D", x, noise((4, 1, 1, 4)), **attrs)
+
+
+def small_sums(builder, x):
+    return builder.op("CONV2D", x, np.ones((3, 1, 1, 4), np.int8))
+
+
+def reshaped(builder, x, *shape):
+    return builder.op("RESHAPE", x, builder.constant(shape, Element.SHAPE))
+
+
+def padded(builder, x):
+    return builder.op("PAD", x, [0, 0, 1, 2, 3, 0, 0, 0], [0])
+
+
+def mean(builder, x):
+    total = builder.op("DEPTHWISE_CONV2D", x, np.ones((6, 6, 4, 1), np.int8))
+    return scaled(
+        builder, builder.op("RESCALE", total, [1 << 14], [14], result="int32", scale32=False), 35, "int16"
+    )
+
+
+def sum_of_joined(builder, x):
+    return scaled(builder, builder.op("CONCAT", x, builder.op("NEGATE", x), axis=1), 20, "int32")
+
+
+EXACT = {
+    "clipped, then scaled": (U55, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 30), 32)),
+    "clipped, then moved": (U85, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 31), 30, zero_point=9)),
+    "channels of a product": (
+        U85,
+        lambda b, x: by_channel(b, b.op("MATMUL", reshaped(b, x, 1, 36, 4), reshaped(b, x, 1, 4, 36))),
+    ),
+    "channels with a weight zero point": (U85, lambda b, x: by_channel(b, sums(b, x, weight_zp=-17))),
+    "channels after a reshape": (U55, lambda b, x: by_channel(b, reshaped(b, sums(b, x), 1, 6, 3, 8))),
+    "unsigned, then clamped": (
+        U55,
+        lambda b, x: b.op("CLAMP", scaled(b, x, 22, "int16", output_unsigned=True), min_val=0, max_val=32767),
+    ),
+    "cast, then a table": (
+        U85,
+        lambda b, x: b.op("TABLE", b.op("CAST", sums(b, x), result="int8"), noise(256)),
+    ),
+    "joined, then widened": (U55, sum_of_joined),
+    "depth multiplier, then padded": (
+        U55,
+        lambda b, x: padded(b, scaled(b, b.op("DEPTHWISE_CONV2D", x, noise((1, 1, 4, 3))))),
+    ),
+    "padded, then a long stride": (U55, lambda b, x: scaled(b, sums(b, padded(b, x), stride=(4, 4)))),
+    "reduced, then padded": (U85, lambda b, x: padded(b, b.op("REDUCE_MIN", x, axis=3))),
+    "transposed with a weight zero point": (
+        U55,
+        lambda b, x: scaled(
+            b,
+            b.op(
+                "TRANSPOSE_CONV2D", x, noise((2, 1, 4, 4)), weight_zp=56, stride=(3, 2), out_pad=(1, 2, 2, 1)
+            ),
+        ),
+    ),
+    "a mean of int16": (U85, mean, "int16"),
+    "a product that wraps, by a power of two": (U55, lambda b, x: b.op("MUL", x, 8), "int32"),
+    "a product that cannot wrap": (
+        U55,
+        lambda b, x: b.op("MUL", b.op("CAST", x, result="int32"), 65535),
+        "int16",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_it_is_exact_on_the_npu(name):
+    npu, *recipe = EXACT[name]
+    graph = graph_of(*recipe)
+    (compiled,) = plan_for_npu(graph, load_target(npu), "speed").compiled
+    stream, x = compiled.stream, noise(graph.inputs[0].shape, graph.inputs[0].dtype)
+    workspace = np.zeros(stream.workspace_bytes, np.uint8)
+    workspace[stream.input_offsets[0] :][: x.nbytes] = x.view(np.uint8).ravel()
+    weights = np.frombuffer(stream.weights, np.uint8)
+    model.run(stream.payload, [weights, workspace, np.zeros(stream.fast_bytes, np.uint8)], npu)
+    expected = td.open_device("sim").load(graph).run({"x": x})["y"]
+    actual = workspace[stream.output_offsets[0] :][: expected.nbytes].view(expected.dtype)
+    np.testing.assert_array_equal(actual, expected.ravel())
+    assert len(np.unique(expected)) > 2
+
+
+def biased(bias):
+    def make(builder, x):
+        total = builder.op("CONV2D", x, np.ones((1, 1, 1, 4), np.int8), builder.constant([bias], "int48"))
+        return builder.op("RESCALE", total, [1 << 14], [44], result="int16", scale32=False)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("npu", "make", "element", "reason"),
+    [
+        (U55, lambda b, x: b.op("MUL", x, 3), "int32", "may wrap around"),
+        (U85, lambda b, x: b.op("MUL", b.op("CAST", x, result="int32"), 65537), "int16", "may wrap around"),
+        (U85, lambda b, x: b.op("MUL", x, 3 << 28, 32), "int32", "round twice"),
+        (U85, lambda b, x: b.op("MUL", x, 3 << 28, 31), "int32", None),
+        (U55, biased((1 << 39) - 4 * 32767), "int16", "40 bits"),
+        (U55, biased((1 << 39) - 5 * 32768), "int16", None),
+        (U85, biased(1 << 45), "int16", None),
+    ],
+)
+def test_what_some_input_would_get_wrong_is_left_to_the_cpu(npu, make, element, reason):
+    obstacles, _ = known_obstacles(graph_of(make, element), load_target(npu))
+    assert [reason in one.message for one in obstacles] == [True] * bool(reason)
+
+
+@pytest.mark.parametrize(("mode", "is_on_npu"), [("dedicated-sram", False), ("shared-sram", True)])
+def test_a_loop_does_not_use_fast_memory_that_vela_has_not_counted(mode, is_on_npu):
+    graph = runnable(Plan((1, 4, 3, 19), "int8", (Move("loop"), Move("convolution")), 1).graph())
+    plan = plan_for_npu(graph, load_target(f"{U85}:{mode}"), "speed")
+    assert all(plan.compiled) == is_on_npu
+    assert any("fast memory" in one.message for one in plan.reasons) != is_on_npu
+
+
+def wrongly_placed(builder, x):
+    """Vela puts the columns of this one in the wrong places, and no rule knows of it."""
+    spread = builder.op("TRANSPOSE_CONV2D", x, noise((1, 2, 1, 4)), stride=(2, 2), out_pad=(0, 0, 1, 0))
+    return scaled(builder, spread, 32, "int16")
+
+
+def test_silence_as_the_goldens_hides_no_wrong_address():
+    graph = graph_of(wrongly_placed)
+    judge = StreamJudge(graph, [{"x": np.zeros((1, 6, 6, 4), np.int8)}], U55)
+    (reason,) = plan_for_npu(graph, load_target(U55), "speed", judge=judge.fault).reasons
+    assert "do not give the simulator's results" in reason.message
+
+
+def test_a_device_gets_no_untried_stream():
+    graph, inputs = graph_of(wrongly_placed), {"x": noise((1, 6, 6, 4))}
+    with td.open_device(f"npu:{U55}") as device:
+        actual = device.load(graph).run(inputs)["y"]
+    np.testing.assert_array_equal(actual, td.open_device("sim").load(graph).run(inputs)["y"])

@@ -11,6 +11,7 @@ from tosa_deploy.files import PathLike, atomic_writer, write_file
 from tosa_deploy.findings import Report
 from tosa_deploy.formats.flatbuffer import write_tosa
 from tosa_deploy.graph import Graph
+from tosa_deploy.graph.npu_operator import is_npu_operator
 from tosa_deploy.graph.prepare import keep_entry, repair, require_graph, resolve_shapes
 from tosa_deploy.model_file import open_model
 from tosa_deploy.model_options import LaterOptions, Shapes
@@ -41,7 +42,7 @@ def check(graph: Graph, target: Target | PathLike | None = None) -> Report:
     """Every finding in the graph as written. The default target is the module's own, or else `Target()`."""
     require_graph(graph)
     target = None if target is None else _as_target(graph, target)
-    if target and (target.has_budget or target.npu):
+    if target and _needs_compiling(graph, target):
         return audit(graph, target).report
     return checker.check(graph, target)
 
@@ -95,11 +96,16 @@ def open_device(
 
 def audit(graph: Graph, target: Target) -> checker.Audit:
     """The checker's audit, with what only compiling shows: memory budgets, and what an NPU can run."""
-    if not (target.has_budget or target.npu):
+    if not _needs_compiling(graph, target):
         return checker.audit(graph, target)
     from tosa_deploy.package.fitting import audit_compiled
 
     return audit_compiled(graph, target)
+
+
+def _needs_compiling(graph: Graph, target: Target) -> bool:
+    operators = (one for function in graph.functions for one in function.walk())
+    return bool(target.has_budget or target.npu or (target.core and any(map(is_npu_operator, operators))))
 
 
 def _as_target(graph: Graph, target: Target | PathLike | None) -> Target:

@@ -11,7 +11,7 @@ from tosa_deploy.errors import CheckError, RunError
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph
-from tosa_deploy.graph.npu_operator import is_npu_operator, stream_of
+from tosa_deploy.graph.npu_operator import Stream, is_npu_operator, stream_of
 from tosa_deploy.npu.placement import Judge, Plan, known_obstacles, plan_for_npu
 from tosa_deploy.npu.vela import VelaMissingError
 from tosa_deploy.package.npu_proof import judge_for, proof_inputs
@@ -72,14 +72,30 @@ def compile_for_target(
     else:
         program = compile_graph(graph, backend, optimize, watch=watch)
         streams = list(map(stream_of, compiled))
-    for npu in {npu_of_payload(stream.payload) for stream in streams}:
-        if npu and target.npu and npu.name != target.npu:
-            message = f"a command stream is for {npu.name}, and the target has {target.npu}"
-            refuse([Finding("device-npu", "target", message, Location(graph.source))])
+        for stream in streams:
+            _require_npu(stream, target, Location(graph.source))
     memory = {"program_bytes": len(program.data), "arena_bytes": program.arena_bytes}
     if streams:
         memory["fast_bytes"] = max(stream.fast_bytes for stream in streams)
     return Fitted(program, plan, memory)
+
+
+def _require_npu(stream: Stream, target: Target, location: Location) -> None:
+    """A target that names neither a core nor an NPU leaves the hardware open."""
+    npu = npu_of_payload(stream.payload)
+    if npu is None or not (target.npu or target.core):
+        return
+    if npu.name != target.npu:
+        message = f"a command stream is for {npu.name}, and the target has {target.npu or 'no NPU'}"
+        fix = f"give the file that Vela was given, or use --target {npu.name}"
+        if target.core:
+            fix += ", or a target file with both a core and an npu"
+        refuse([Finding("device-npu", "target", message, location, fix=fix)])
+    if stream.fast_bytes and target.memory_mode not in (None, "dedicated-sram"):
+        needed = f"a command stream needs {stream.fast_bytes:,} bytes of fast memory"
+        message = f"{needed}, and the memory mode {target.memory_mode} has none"
+        fix = f"give the file that Vela was given, or use --target {npu.name}:dedicated-sram"
+        refuse([Finding("device-npu", "target", message, location, fix=fix)])
 
 
 def audit_compiled(graph: Graph, target: Target) -> checker.Audit:

@@ -179,6 +179,27 @@ def test_other_devices_refuse_it(arguments, message, files):
     assert f"--device npu:{U55}" in result.out + result.err
 
 
+@pytest.mark.parametrize("command", [["check"], ["pack", "-o", "m.tdpkg"]])
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [("cortex-m4", "the target has no NPU"), ("ethos-u55-256", "the target has ethos-u55-256")],
+)
+def test_other_targets_refuse_it(command, target, message, files):
+    result = cli(*command, "m_vela.tflite", "--target", target, status=1)
+    assert message in result.out + result.err
+    assert not td.check(td.load("m_vela.tflite"), target).ok
+
+
+def test_it_suits_a_target_with_its_npu_and_its_fast_memory(files):
+    assert td.check(td.load("m_vela.tflite"), td.Target(core="cortex-m55", npu=U55)).ok
+    net = Network(3, "int8")
+    conv(net, conv(net, net.input((1, 9, 9, 8))))
+    (files / "fast.tflite").write_bytes(vela(net.file.content(), "ethos-u65-256"))
+    assert td.check(td.load("fast.tflite"), "ethos-u65").ok
+    (finding,) = td.check(td.load("fast.tflite"), "ethos-u65:shared-sram").findings
+    assert "fast memory" in finding.message
+
+
 def test_another_model_is_not_its_original(files):
     (files / "other.tflite").write_bytes(between_cpu_operators().file.content())
     with pytest.raises(td.InputError, match=r"its inputs are int8\[1, 4, 4, 8\], not int8\[1, 9, 9, 8\]"):

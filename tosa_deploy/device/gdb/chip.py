@@ -49,6 +49,7 @@ _WITH_CACHES = ("cortex-m7", "cortex-m55", "cortex-m85")
 _RESET_COMMANDS = ("reset halt", "system_reset", "reset")
 """OpenOCD's and pyOCD's; QEMU's; J-Link's and ST-LINK's. Each leaves the core halted."""
 _NO_RESET_VECTOR = 0x1FFF_FFF2
+_HANDLER_TRIES, _HANDLER_SECONDS = 20, 0.005
 
 
 def identify(server: GdbServer, wanted: Core | None) -> Core:
@@ -102,6 +103,20 @@ def reset(server: GdbServer) -> str | None:
             return command
     server.set_register("pc", pc)
     return None
+
+
+def leave_handler(server: GdbServer) -> int:
+    """Runs the program until it is halted outside any handler. Gives the exception that it stays in, or 0.
+
+    The agent would keep the handler's priority, which can block SysTick and turn a fault into a lock-up.
+    """
+    for _ in range(_HANDLER_TRIES):
+        if not server.register("xpsr") & _EXCEPTION_NUMBER:
+            return 0
+        server.resume()
+        if server.wait(_HANDLER_SECONDS) is None:
+            server.halt()
+    return server.register("xpsr") & _EXCEPTION_NUMBER
 
 
 def prepare_for_loading(server: GdbServer) -> None:

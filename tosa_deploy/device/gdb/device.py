@@ -1,5 +1,6 @@
 """A board with no port: an agent with just the model's kernels is put in its RAM."""
 
+import logging
 import struct
 import weakref
 from collections.abc import Callable
@@ -24,6 +25,8 @@ from tosa_deploy.link.framing import framed_bytes
 from tosa_deploy.link.gdb.mailbox import AgentMap, Mailbox
 from tosa_deploy.link.gdb.server import GdbServer
 from tosa_deploy.link.protocol import Region
+
+logger = logging.getLogger(__name__)
 
 _SETTINGS = struct.Struct("<5I28s")
 _UPLOAD_STEP = 16384
@@ -60,6 +63,7 @@ class _Hold:
         routine = self.agent.reset_board if self.agent else None
         with suppress(DeviceError):
             self.unload()
+        with suppress(DeviceError):
             if self.is_disturbed:
                 chip.release(self.server, routine)
             else:
@@ -113,6 +117,12 @@ class GdbDevice(BoardDevice):
         self._hold.is_disturbed = True
         if address.resets:
             chip.reset(server)
+        if exception := chip.leave_handler(server):
+            logger.warning(
+                "the board's program stays in the handler of exception %d, so the agent runs there:"
+                " a fault may lock the core up, and SysTick may miss cycles in a step of over 16 million",
+                exception,
+            )
         self._core = chip.identify(server, address.core)
         chip.prepare_for_loading(server)
         self._regions = ram.proven(server, regions, from_user=bool(address.ram))
@@ -184,6 +194,11 @@ class GdbDevice(BoardDevice):
     def _explain(self, error: DeviceError) -> str:
         pc = error.pc if isinstance(error, FaultError) else 0
         text = str(error)
+        if "no answer;" in text and not self._mailbox.has_started:
+            advice = "reset the board" if self._address.resets else "leave out reset=no"
+            return (
+                f"the agent did not start: the core may be asleep, and the server unable to wake it; {advice}"
+            )
         if "stopped answering" in text:
             pc = self._mailbox.last_pc
             text += f"; the core was at PC {pc:#010x}"

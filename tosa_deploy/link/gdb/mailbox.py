@@ -79,6 +79,10 @@ class Mailbox(Transport):
         """Whether the core is halted, waiting for a request."""
         return self._wants_input
 
+    @property
+    def has_started(self) -> bool:
+        return self._has_started
+
     def write(self, data: bytes) -> None:
         self._unsent += data
 

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.link.gdb.documents import MapEntry, Register, parse_memory_map, parse_registers
@@ -38,10 +39,15 @@ class GdbServer:
         self.is_running = False
         self._timeout = timeout
         self._log = log
+        self._continue = b"c"
+        self._owes_reply = False
         self._connection = Connection(host, port, timeout)
         try:
             self._negotiate()
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                with suppress(DeviceError):
+                    self.detach()
             self._connection.close()
             raise
 
@@ -160,8 +166,8 @@ class GdbServer:
         self._ask(b"qRcmd," + command.encode().hex().encode(), lambda text: logger.debug("monitor: %s", text))
 
     def resume(self) -> None:
-        self._connection.send(self._continue)
         self.is_running = True
+        self._connection.send(self._continue)
 
     def wait(self, seconds: float) -> int | None:
         """The signal that stopped the core, or None if it is still running after that time."""
@@ -203,16 +209,24 @@ class GdbServer:
         raise DeviceError(f"the GDB server's {kind.decode()} is over {_LONGEST_DOCUMENT:,} bytes long")
 
     def _ask(self, request: bytes, console: Callable[[str], None] | None = None) -> bytes:
+        if self._owes_reply:  # after Ctrl-C or a timeout; it would pass for the answer to this request
+            self._reply(self._log)
+        self._owes_reply = True
         self._connection.send(request)
-        deadline = time.monotonic() + self._timeout
-        while (packet := self._receive(deadline, console or self._log)) is not None:
-            # An interrupt that crossed a breakpoint brings a second stop reply.
-            if not _STOP.match(packet):
-                return packet
+        if (reply := self._reply(console or self._log)) is not None:
+            self._owes_reply = False
+            return reply
         raise DeviceError(
             f"timed out after {self._timeout:g} s: no answer to the GDB packet {request[:12].decode()!r};"
             " is that a GDB server's port, and is no debugger connected to it?"
         )
+
+    def _reply(self, console: Callable[[str], None]) -> bytes | None:
+        deadline = time.monotonic() + self._timeout
+        # An interrupt that crossed a breakpoint brings a second stop reply.
+        while (packet := self._receive(deadline, console)) is not None and _STOP.match(packet):
+            pass
+        return packet
 
     def _receive(self, deadline: float, console: Callable[[str], None]) -> bytes | None:
         while (packet := self._connection.receive(deadline)) is not None:

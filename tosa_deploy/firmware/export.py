@@ -41,7 +41,10 @@ def export_firmware(
         raise UsageError(f"unknown layout '{layout}'; choose from {', '.join(LAYOUTS)}")
     library, destination = Library(), Path(folder)
     models = [Model(one, optimize) if isinstance(one, Graph) else one for one in only]
-    kernels = kernels_to_export(models) if models else {one: set(kernels_for(one)) for one in BACKENDS}
+    if models:
+        kernels = kernels_to_export(models, with_first_release=layout == "tree")  # the one layout that it had
+    else:
+        kernels = {one: set(kernels_for(one)) for one in BACKENDS}
     if layout == "tree":
         files = tree_files(library, kernels, core)
     elif layout == "single":

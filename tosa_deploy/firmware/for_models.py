@@ -4,13 +4,17 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.abi import Kernel
+from tosa_deploy.compiler.abi import KERNELS, Kernel
 from tosa_deploy.compiler.emit.read_back import needs_of
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
 from tosa_deploy.graph import Graph
 from tosa_deploy.spec.cores import BACKENDS, BackendName, Optimize
+
+_FIRST_RELEASE_IDS = frozenset(
+    (*range(1, 76), *range(128, 133), *range(136, 140), 160, 161, 162, 164, 165, 170, *range(192, 204))
+)
 
 
 class Model(NamedTuple):
@@ -21,12 +25,21 @@ class Model(NamedTuple):
     """A package's own, which another release may have compiled."""
 
 
-def kernels_to_export(models: Sequence[Model]) -> dict[BackendName, set[Kernel]]:
-    """What each back end's build needs to run these models, compiled for it or as portable programs."""
+def kernels_to_export(
+    models: Sequence[Model], with_first_release: bool = False
+) -> dict[BackendName, set[Kernel]]:
+    """What each back end's build needs to run these models, compiled for it or as portable programs.
+
+    `with_first_release` adds the kernels that 0.1.0 had for them, which its C arrays call.
+    """
+    newer = {kernel for kernel in KERNELS.values() if kernel.id not in _FIRST_RELEASE_IDS}
     kernels = {backend: set[Kernel]() for backend in BACKENDS}
     for model in models:
         for backend in BACKENDS:
-            kernels[backend] |= kernels_of([model.graph], backend, model.optimize)
+            needed = kernels_of([model.graph], backend, model.optimize)
+            kernels[backend] |= needed
+            if with_first_release and not model.program and needed & newer:
+                kernels[backend].update(compile_graph(model.graph, backend, model.optimize, newer).kernels)
         if model.program:
             needs = needs_of(model.program, model.graph.source or "the package")
             kernels[needs.backend] |= needs.kernels
@@ -40,6 +53,12 @@ def kernels_of(
     return frozenset(kernel for graph in graphs for kernel in compile_graph(graph, backend, optimize).kernels)
 
 
+def _kernels_as_packed(model: Model, backend: BackendName) -> frozenset[Kernel]:
+    kernels = kernels_of([model.graph], backend, model.optimize)
+    needs = needs_of(model.program, model.graph.source or "the package") if model.program else None
+    return kernels.union(needs.kernels) if needs and needs.backend == backend else kernels
+
+
 def build_for_models(
     board_name: str,
     only: Sequence[Graph] = (),
@@ -49,12 +68,22 @@ def build_for_models(
     arena_bytes: int | None = None,
     sources: Sequence[PathLike] = (),
     compiler: str | None = None,
+    packed: Sequence[Model] = (),
 ) -> Firmware:
-    """With the operators of the graphs in `only`, or all if there are none, and `linked` in the image."""
+    """With the operators of the graphs in `only`, or all if there are none, and `linked` in the image.
+
+    `packed` has those of `only` that come from packages.
+    """
     board = find_board(board_name)
     backend = board.core.backend
     program = compile_graph(linked, backend, optimize) if linked else None
     kernels = kernels_of(only, backend, optimize).union(program.kernels if program else ()) if only else None
+    if kernels is not None:
+        models = [*(Model(graph, optimize) for graph in only), *packed]
+        for model in packed:
+            kernels |= _kernels_as_packed(model, backend)
+        if sources:  # a host compiles for the device's kernels, but the user's C may load a portable program
+            kernels = kernels.union(*(_kernels_as_packed(model, "portable") for model in models))
     options = BuildOptions(
         kernels, program.data if program else None, arena_bytes, sources, compiler=compiler
     )

@@ -5,13 +5,8 @@ from collections.abc import Sequence
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.build import Firmware
 from tosa_deploy.firmware.for_models import Model, build_for_models
-from tosa_deploy.graph import Graph
 from tosa_deploy.model_file import open_model
 from tosa_deploy.spec.cores import Optimize
-
-
-def runnable_graphs(paths: Sequence[PathLike]) -> list[Graph]:
-    return [open_model(path).runnable for path in paths]
 
 
 def models_to_keep(paths: Sequence[PathLike], optimize: Optimize | None) -> list[Model]:
@@ -34,12 +29,14 @@ def build_firmware(
 ) -> Firmware:
     """A linked package is compiled as it was packed, unless `optimize` is given."""
     linked = open_model(link) if link else None
+    models = models_to_keep(only, optimize)
     return build_for_models(
         board,
-        runnable_graphs(only),
+        [model.graph for model in models],
         linked.runnable if linked else None,
         optimize=linked.optimize(optimize) if linked else optimize or "speed",
         arena_bytes=arena_bytes,
         sources=sources,
         compiler=compiler,
+        packed=[model for model in models if model.program],
     )

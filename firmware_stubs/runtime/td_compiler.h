@@ -9,6 +9,7 @@
 #error "-ffast-math and -Ofast change tosa-deploy's results: add -fno-fast-math for its files"
 #endif
 #pragma STDC FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Woverlength-strings" /* -pedantic counts the assembly loops as strings */
 /* No macro tells of -funsafe-math-optimizations and its parts, so they are switched off. */
 #if __clang_major__ >= 13
 #pragma clang fp reassociate(off)

@@ -135,7 +135,7 @@ DEFINE_SWEEPS(sweep_relu, SWEEP_RELU)
 DEFINE_SWEEPS(sweep_double, SWEEP_DOUBLE)
 DEFINE_SWEEPS(sweep_single, SWEEP_SINGLE)
 
-const td_mve_sweep_pair td_mve_sweeps[] = {
+const td_mve_sweep_pair td_mve_sweeps[TD_MVE_ANY_DOUBLE] = {
     {sweep_relu_one_row, sweep_relu_two_rows},
     {sweep_double_one_row, sweep_double_two_rows},
     {sweep_single_one_row, sweep_single_two_rows},

@@ -32,6 +32,6 @@ typedef void td_mve_sweep_function(td_mve_sweep *sweep, const int32_t *weights);
 typedef td_mve_sweep_function *td_mve_sweep_pair[2];
 
 /* By the rounding, up to TD_MVE_SINGLE. */
-extern const td_mve_sweep_pair td_mve_sweeps[];
+extern const td_mve_sweep_pair td_mve_sweeps[TD_MVE_ANY_DOUBLE];
 
 #endif

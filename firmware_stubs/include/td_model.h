@@ -61,6 +61,7 @@ typedef struct {
     uint32_t invocations;
     const uint8_t *const *inputs;
     const td_golden_output *outputs;
+    uint32_t program_adler32;
 } td_goldens;
 
 td_status td_model_init(const td_model *model, const td_memory *memory, const td_options *options);

@@ -73,14 +73,16 @@ typedef enum {
     TD_CUSTOM_FAILED = 14,
     /* From a call that makes no sense. */
     TD_NOT_LOADED = 15,
-    TD_NO_VARIABLE = 16,
-    /* From td_load: no NPU is attached, or it is of another kind, or it has too little fast memory. */
-    TD_WRONG_NPU = 17,
-    /* From an invocation. */
-    TD_NPU_FAILED = 18
+    TD_NO_VARIABLE = 16
 } td_status;
 
-/* From a model's self-test. They are outside the enum, so that a switch that lists all of it stays whole. */
+/* The rest are outside the enum, so that a switch that lists all of it stays whole.
+ * To use them as cases, switch on `(int)status`. */
+/* From td_load: no NPU is attached, or it is of another kind, or it has too little fast memory. */
+#define TD_WRONG_NPU ((td_status)17)
+/* From an invocation. */
+#define TD_NPU_FAILED ((td_status)18)
+/* From a model's self-test. */
 #define TD_SELFTEST_FAILED ((td_status)30)
 #define TD_NO_GOLDENS ((td_status)31)
 

@@ -53,9 +53,24 @@ static td_status replay(td_runtime *runtime, const td_goldens *goldens, uint32_t
     return status;
 }
 
+/* Goldens alone miss a changed weight whose effect is clamped or rounded away. */
+static uint32_t adler32_of(const uint8_t *bytes, uint32_t size)
+{
+    const uint32_t modulus = 65521;
+    uint32_t low = 1, high = 0;
+    while (size--) {
+        if ((low += *bytes++) >= modulus) low -= modulus;
+        if ((high += low) >= modulus) high -= modulus;
+    }
+    return high << 16 | low;
+}
+
 td_status td_model_selftest(const td_model *model, const td_goldens *goldens)
 {
     td_status status = td_model_reset(model);
+    if (adler32_of(model->program, model->program_bytes) != goldens->program_adler32) {
+        return TD_SELFTEST_FAILED;
+    }
     if (status == TD_OK && !goldens->invocations) return TD_NO_GOLDENS;
     for (uint32_t i = 0; status == TD_OK && i < goldens->invocations; i++) {
         status = replay(model->runtime, goldens, i);

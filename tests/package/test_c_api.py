@@ -239,3 +239,23 @@ def test_pack_prints_what_an_application_grows_by(tmp_path, monkeypatch):
     (tmp_path / "net.tdpkg").write_bytes(result.content)
     monkeypatch.setenv("PATH", "")
     assert "total" not in cli("pack", tmp_path / "net.tdpkg", "-o", tmp_path / "again.tdpkg", status=0).out
+
+
+def test_a_switch_over_the_first_releases_statuses_is_whole(runtime, tmp_path):
+    cases = "".join(f"case {value}:" for value in range(17))
+    (tmp_path / "old.c").write_text(
+        f'#include "tosa_deploy.h"\nint f(td_status s) {{ switch (s) {{ {cases} return 1; }} return 0; }}\n'
+    )
+    run(tmp_path, "cc", "-Wall", "-Werror", f"-I{runtime}", "-fsyntax-only", "old.c")
+
+
+def test_the_self_test_finds_a_changed_weight_that_no_output_shows(runtime, tmp_path):
+    builder = td.Builder()
+    weights = np.int32([0x1122_3344] * 2)
+    builder.output(builder.op("MAXIMUM", builder.input("x", (2,), "int32"), weights), "y")
+    td.pack(builder.build(), tmp_path / "net.c", emit="c", inputs=[{"x": np.int32([2**31 - 1, 2**31 - 2])}])
+    assert printed(tmp_path, runtime, "SHOW(net_selftest());") == ["TD_OK"]
+    changed, count = re.subn(r"68,(\s*51,\s*34,\s*17)", r"69,\1", (tmp_path / "net.c").read_text(), count=1)
+    assert count
+    (tmp_path / "net.c").write_text(changed)
+    assert printed(tmp_path, runtime, "SHOW(net_selftest());") == ["TD_SELFTEST_FAILED"]

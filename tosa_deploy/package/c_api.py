@@ -45,13 +45,20 @@ def _body(statements: Sequence[str]) -> str:
 
 
 def model_api(
-    prefix: str, graph: Graph, needs: Needs, *, invocations: int, bounded: Collection[str], shared_arena: bool
+    prefix: str,
+    graph: Graph,
+    needs: Needs,
+    *,
+    invocations: int,
+    bounded: Collection[str],
+    shared_arena: bool,
+    checksum: int,
 ) -> Api:
-    """`bounded` names the outputs whose goldens have a least and a most."""
+    """`bounded` names the outputs whose goldens have a least and a most. `checksum` is the program's."""
     api = Api(prefix)
     _refuse_other_cores(api, needs)
     _add_life_cycle(api, needs, shared_arena)
-    _add_selftest(api, graph, invocations, bounded)
+    _add_selftest(api, graph, invocations, bounded, checksum)
     for side, tensors in (("input", slots(graph.inputs)), ("output", slots(graph.outputs))):
         for index, (tensor, alias) in enumerate(zip(tensors, _aliases(tensors), strict=True)):
             _add_accessors(api, side, index, tensor, alias, f"td_{side}({prefix}_runtime(), {index})")
@@ -113,7 +120,7 @@ def _add_life_cycle(api: Api, needs: Needs, shared_arena: bool) -> None:
     api.function("td_runtime *", "runtime", "", f"return &{name}_loaded;")
 
 
-def _add_selftest(api: Api, graph: Graph, invocations: int, bounded: Collection[str]) -> None:
+def _add_selftest(api: Api, graph: Graph, invocations: int, bounded: Collection[str], checksum: int) -> None:
     name, inputs, outputs = api.prefix, [], []
     if invocations:
         inputs = [f"{name}_golden_input_{index}" for index in range(len(slots(graph.inputs)))]
@@ -125,14 +132,15 @@ def _add_selftest(api: Api, graph: Graph, invocations: int, bounded: Collection[
                 if is_bounded
                 else f"{{{golden}, {golden}, 0}}"
             )
-    api.comment("Runs the goldens, after initialising the model if need be, and leaves its state reset.")
+    count = f"{name.upper()}_GOLDEN_COUNT"
+    api.comment("Checks the program and runs the goldens, initialising if need be. Leaves the state reset.")
     api.function(
         "td_status",
         "selftest",
         "",
         f"static const uint8_t *const inputs[] = {{{', '.join(inputs) or 'NULL'}}};",
         f"static const td_golden_output outputs[] = {{{', '.join(outputs) or '{NULL, NULL, 0}'}}};",
-        f"static const td_goldens goldens = {{{name.upper()}_GOLDEN_COUNT, inputs, outputs}};",
+        f"static const td_goldens goldens = {{{count}, inputs, outputs, {checksum:#x}u}};",
         f"td_status status = {name}_loaded.loaded ? TD_OK : {name}_init();",
         f"return status == TD_OK ? td_model_selftest(&{name}_model, &goldens) : status;",
     )

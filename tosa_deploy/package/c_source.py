@@ -1,6 +1,7 @@
 """A package as C: aligned arrays that run from flash, their functions, and a header."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,13 @@ def c_unit(package: Package, prefix: str, *, shared_arena: bool = False, sizes_o
     needs = needs_of(package.program, graph.source or "the package")
     floats = [one.name for one in graph.outputs if one.element in PRECISIONS]
     api = model_api(
-        prefix, graph, needs, invocations=len(golden.inputs), bounded=floats, shared_arena=shared_arena
+        prefix,
+        graph,
+        needs,
+        invocations=len(golden.inputs),
+        bounded=floats,
+        shared_arena=shared_arena,
+        checksum=zlib.adler32(package.program),
     )
     unit = Unit(prefix, api, sizes_only)
     _add_program(unit, package, needs, shared_arena)

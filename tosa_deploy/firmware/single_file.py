@@ -19,6 +19,7 @@ _NOTICE = f"/* Written by tosa-deploy {__version__}. Export it again instead of 
 _CONDITIONAL = re.compile(r" *# *(if|el|endif)")
 _GUARD = re.compile(r"^#ifndef (\w+)\n#define \1$", re.MULTILINE)
 _KERNEL_OBJECT = re.compile(r"\b(?:extern )?const td_kernel td_kernel_([\w#]+)")
+_DECLARATION = re.compile(r"^extern const (?:struct )?td_kernel (td_kernel_[^;]*);\n", re.MULTILINE)
 _START = f"""\
 #ifdef __cplusplus
 #error "{SOURCE} is C: compile it with gcc or clang, which also take .cpp files, and not with g++ or clang++"
@@ -70,14 +71,14 @@ def single_source(library: Library, kernels: Mapping[BackendName, Collection[Ker
     joiner = _Joiner(library, texts)
     joiner.take_as_included("runtime/td_compiler.h", *(path for path in texts if path.startswith("include/")))
     parts.append(joiner.expand("runtime/td_kernel.h"))
-    for code, backend in enumerate(BACKENDS):
-        parts.append(f"\n#if TD_BUILD_CORE == {code}\n")
-        parts.append(f"{kernel_set('td_build_kernels', backend, kernels[backend])}#endif\n")
     for condition, paths in groupby(sources, _condition):
         includes = "".join(f'#include "../{path}"\n' for path in paths)
         parts.append(
             joiner.expand(_PUBLIC, f"#if {condition}\n{includes}#endif\n" if condition else includes)
         )
+    for code, backend in enumerate(BACKENDS):
+        table = _DECLARATION.sub("", kernel_set("td_build_kernels", backend, kernels[backend]))
+        parts.append(f"\n#if TD_BUILD_CORE == {code}\n{table}#endif\n")
     return "".join(parts)
 
 
@@ -115,11 +116,15 @@ def _with_private_linkage(files: Mapping[str, str]) -> dict[str, str]:
     def hide(match: re.Match[str]) -> str:
         return f"TD_PRIVATE {match[0].removeprefix('extern ')}" if match["name"] in hidden else match[0]
 
+    def one_each(match: re.Match[str]) -> str:
+        return "".join(f"extern const td_kernel {name.strip()};\n" for name in match[1].split(","))
+
+    texts = {path: _DECLARATION.sub(one_each, text) for path, text in files.items()}
     return {
         path: _KERNEL_OBJECT.sub(
             r"TD_LINKAGE_\1 const td_kernel td_kernel_\1", c_text.EXTERNAL.sub(hide, text)
         )
-        for path, text in files.items()
+        for path, text in texts.items()
     }
 
 

@@ -95,6 +95,16 @@ def test_files_may_share_private_names(tmp_path):
     run(tmp_path, tmp_path / "main")
 
 
+@needs_programs("cc")
+def test_a_header_may_declare_several_kernels_on_one_line(tmp_path):
+    library = Library()
+    library.files["runtime/td_kernel.h"] += (
+        "#ifndef PAIR\n#define PAIR\nextern const td_kernel td_kernel_add_int, td_kernel_sub_int;\n#endif\n"
+    )
+    write(tmp_path, single_files(library, dict.fromkeys(BACKENDS, (KERNELS["add_int"],))))
+    run(tmp_path, "cc", *CLASHES, "-fsyntax-only", "tosa_deploy.c")
+
+
 def test_renaming_leaves_strings_and_comments():
     text = 'static int run(void); /* run */ char *s = "run"; int x = run() + p->run;'
     assert c_text.renamed(text, {"run": "go"}) == text.replace("run(", "go(")
@@ -143,6 +153,14 @@ def test_the_whole_tree_links_and_the_files_that_a_kernel_needs_are_found(core, 
         kept = {path.rpartition("/")[2].removesuffix(".c") for path in library.sources([kernel])}
         wanted = {name for file, name, kind in symbols if file in kept and kind == "U" and name in owners}
         assert {owners[name] for name in {f"td_kernel_{kernel.name}", *wanted} - {"td_build_kernels"}} <= kept
+
+
+def test_a_kernel_brings_few_files_with_it():
+    """If this fails, spell out a name that a macro pastes: its stem is taken to need every such name."""
+    library = Library()
+    base = library.sources([])
+    assert not [path for path in base if path.startswith("kernels/")]
+    assert [name for name, one in KERNELS.items() if len(library.sources([one])) > len(base) + 15] == []
 
 
 @needs_programs(GCC, "arm-none-eabi-nm")

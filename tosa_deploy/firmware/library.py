@@ -62,13 +62,14 @@ class Library:
     @cached_property
     def _offers(self) -> dict[str, set[str]]:
         """The external names of each source, and perhaps more: a macro's first argument may end a name."""
-        stems = {"", *(stem for text in self.files.values() for stem in re.findall(r"\b(td_\w*)##", text))}
+        stems = {stem for text in self.files.values() for stem in re.findall(r"\b(td_\w*)##", text)}
         offers = {}
         for path, text in self.files.items():
             names = {match["name"] for match in c_text.EXTERNAL.finditer(text) if not match["extern"]}
             # A file that pastes a name together is seen to use only its stem.
             names |= {stem for stem in stems - {"td_kernel_"} if any(one.startswith(stem) for one in names)}
-            names |= {stem + name for name in _MACRO_CALL.findall(text) for stem in stems}
+            in_sight = {"", *(stems & self._needs(path))}
+            names |= {stem + name for name in _MACRO_CALL.findall(text) for stem in in_sight}
             offers[path] = {name for name in names if name.startswith("td_")}
         return offers
 

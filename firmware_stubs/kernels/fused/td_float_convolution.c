@@ -128,23 +128,23 @@ static td_status run_float_matmul(const td_call *call, const td_float_products *
     return TD_OK;
 }
 
-#define FLOAT_PRODUCT_CALLS(type, kind)                                                                      \
+#define FLOAT_PRODUCT_CALLS(type, kind, products)                                                            \
     static bool verify_##type##_##kind(const td_call *call)                                                  \
     {                                                                                                        \
-        return verify_float_##kind(call, &td_##type##_products);                                             \
+        return verify_float_##kind(call, &products);                                                         \
     }                                                                                                        \
     static td_status run_##type##_##kind(const td_call *call)                                                \
     {                                                                                                        \
-        return run_float_##kind(call, &td_##type##_products);                                                \
+        return run_float_##kind(call, &products);                                                            \
     }
 
-FLOAT_PRODUCT_CALLS(fp32, convolution)
+FLOAT_PRODUCT_CALLS(fp32, convolution, td_fp32_products)
 const td_kernel td_kernel_fp32_convolution = {verify_fp32_convolution, run_fp32_convolution};
-FLOAT_PRODUCT_CALLS(hybrid, convolution)
+FLOAT_PRODUCT_CALLS(hybrid, convolution, td_hybrid_products)
 const td_kernel td_kernel_hybrid_convolution = {verify_hybrid_convolution, run_hybrid_convolution};
-FLOAT_PRODUCT_CALLS(fp16, convolution)
+FLOAT_PRODUCT_CALLS(fp16, convolution, td_fp16_products)
 const td_kernel td_kernel_fp16_convolution = {verify_fp16_convolution, run_fp16_convolution};
-FLOAT_PRODUCT_CALLS(fp32, matmul)
+FLOAT_PRODUCT_CALLS(fp32, matmul, td_fp32_products)
 const td_kernel td_kernel_fp32_matmul = {verify_fp32_matmul, run_fp32_matmul};
-FLOAT_PRODUCT_CALLS(fp16, matmul)
+FLOAT_PRODUCT_CALLS(fp16, matmul, td_fp16_products)
 const td_kernel td_kernel_fp16_matmul = {verify_fp16_matmul, run_fp16_matmul};

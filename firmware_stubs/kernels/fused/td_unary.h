@@ -36,7 +36,9 @@ typedef struct {
     td_narrowing output;
 } sum_params;
 
-extern const td_kernel td_kernel_fused_quantize, td_kernel_fused_exact_quantize, td_kernel_fused_dequantize;
+extern const td_kernel td_kernel_fused_quantize;
+extern const td_kernel td_kernel_fused_exact_quantize;
+extern const td_kernel td_kernel_fused_dequantize;
 extern const td_kernel td_kernel_fused_sigmoid;
 
 #endif

@@ -97,23 +97,26 @@ static td_status run_mve_dequantize(const td_call *call)
     return td_mve_each_run(call, call->outputs[0].size / 4, p->width, 4, dequantize_run);
 }
 
-#define MVE_FLOAT_RUN(name)
+#define MVE_FLOAT_RUN(name, fused)
 #else
-#define MVE_FLOAT_RUN(name)                                                                                  \
+#define MVE_FLOAT_RUN(name, fused)                                                                           \
     static td_status run_mve_##name(const td_call *call)                                                     \
     {                                                                                                        \
-        return td_kernel_fused_##name.run(call);                                                             \
+        return fused.run(call);                                                                              \
     }
 #endif
 
-#define MVE_FLOAT_KERNEL(name)                                                                               \
-    MVE_FLOAT_RUN(name)                                                                                      \
+#define MVE_FLOAT_CALLS(name, fused)                                                                         \
+    MVE_FLOAT_RUN(name, fused)                                                                               \
     static bool verify_mve_##name(const td_call *call)                                                       \
     {                                                                                                        \
-        return td_kernel_fused_##name.verify(call);                                                          \
-    }                                                                                                        \
-    const td_kernel td_kernel_helium_##name = {verify_mve_##name, run_mve_##name}
+        return fused.verify(call);                                                                           \
+    }
 
-MVE_FLOAT_KERNEL(quantize);
-MVE_FLOAT_KERNEL(exact_quantize);
-MVE_FLOAT_KERNEL(dequantize);
+MVE_FLOAT_CALLS(quantize, td_kernel_fused_quantize)
+MVE_FLOAT_CALLS(exact_quantize, td_kernel_fused_exact_quantize)
+MVE_FLOAT_CALLS(dequantize, td_kernel_fused_dequantize)
+
+const td_kernel td_kernel_helium_quantize = {verify_mve_quantize, run_mve_quantize};
+const td_kernel td_kernel_helium_exact_quantize = {verify_mve_exact_quantize, run_mve_exact_quantize};
+const td_kernel td_kernel_helium_dequantize = {verify_mve_dequantize, run_mve_dequantize};

@@ -2,14 +2,19 @@ import os
 
 import pytest
 
+from tests.support.shared import HAS_SHARED, NO_SHARED
+
 collect_ignore = [] if os.environ.get("TOSA_DEPLOY_WINDOWS_PYTHON") else ["windows"]
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """CI has every peer and model, so a skip there means that something went untested."""
+def pytest_runtest_makereport(item):
+    """CI installs every peer, so a skip there means that something went untested, unless data is absent."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    lacks_data = not HAS_SHARED and any(
+        mark.kwargs.get("reason") == NO_SHARED for mark in item.iter_markers("skipif")
+    )
+    if report.skipped and os.environ.get("CI") and not lacks_data:
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
     return report

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.cases import cases
+from tests.support import elementwise
+from tests.support.arm_generator import valid_cases
+from tests.support.commands import EXAMPLE
 from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.layers import RECIPES
 from tests.support.new_programs import float_graphs, integer_graphs
 from tests.support.random_models import random_model
 from tests.support.runtime import build
-from tests.support.shared import MODELS, ROOT, conformance_operators, needs_shared
+from tests.support.shared import ROOT
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
@@ -22,23 +24,15 @@ from tosa_deploy.graph.builder import Builder
 
 SANITIZERS = ("-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
 LONGEST_SEED = 40_000
-FUSED_MODELS = (
-    "hello_world_int8",
-    "micro_speech_int8",
-    "kws_int8",
-    "wakeword_vad_int8",
-    "transformer_block_int8",
-)
 
 
-def smallest_for_each_kernel_and_type():
-    smallest = {}
-    for operator in conformance_operators("tosa-1.0"):
-        for case in cases("tosa-1.0", operator, "pass"):
-            key = (operator, *sorted(set(case.info["types"].values())), case.name.count("modeB"))
-            size = sum(path.stat().st_size for path in case.folder.iterdir())
-            smallest[key] = min(smallest.get(key, (size, case)), (size, case), key=lambda pair: pair[0])
-    return [compile_graph(case.graph(), optimize="none") for _, case in smallest.values()]
+def one_for_each_operator_and_type():
+    graphs = {}
+    for name, graph, _ in valid_cases():
+        last = graph.main.operators[-1]
+        types = [tensor.element for tensor in (*last.inputs, *last.outputs)]
+        graphs.setdefault((last.name, *types, "modeB" in name), graph)
+    return [compile_graph(graph, optimize="none") for graph in graphs.values()]
 
 
 def with_float_ends():
@@ -56,11 +50,7 @@ def with_a_local_bound():
 
 
 def seed_programs():
-    paths = [
-        ROOT / "examples/custom_kernel/model.mlir",
-        *(MODELS / name / "model.tosa" for name in FUSED_MODELS),
-    ]
-    paths += MODELS.glob("seanet_*/model.tosa")
+    paths = [ROOT / "examples/custom_kernel/model.mlir", EXAMPLE]
     graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
     graphs += [
         *integer_graphs(),
@@ -71,12 +61,12 @@ def seed_programs():
         sigmoid(5, False),
         sigmoid(5, True),
         truncation(5),
-        *(RECIPES["strips"](seed, "int8").graph() for seed in range(6)),
+        *(RECIPES["strips"](seed, "int8").graph() for seed in range(1, 6)),
+        *(recipe(0, "int8").graph() for recipe in (*RECIPES.values(), *elementwise.RECIPES.values())),
     ]
-    return [*map(compile_graph, graphs), *smallest_for_each_kernel_and_type()]
+    return [*map(compile_graph, graphs), *one_for_each_operator_and_type()]
 
 
-@needs_shared
 @needs_programs("clang-19")
 def test_no_program_escapes_its_memory(tmp_path):
     seeds = [program for program in seed_programs() if len(program.data) <= LONGEST_SEED]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.arm_generator import build_tests, generator_library
 from tests.support.boards import accumulator, serve
 from tests.support.commands import cli
 from tests.support.tools import arm_tool
@@ -15,13 +16,12 @@ from tosa_deploy.firmware.for_models import kernels_of
 
 
 def arm_script(name, *arguments, folder):
-    library = arm_tool("flatc").parent.parent / "tosa_reference_model/libtosa_reference_generate_lib.so"
     paths = {
         "ref-model": arm_tool("tosa_reference_model"),
         "schema": arm_tool("tosa.fbs"),
         "flatc": arm_tool("flatc"),
     }
-    flags = [f"--{key}-path={path}" for key, path in (paths | {"generate-lib": library}).items()]
+    flags = [f"--{key}-path={path}" for key, path in (paths | {"generate-lib": generator_library()}).items()]
     # The generator starts its sibling scripts by name.
     search_path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return subprocess.run(
@@ -81,10 +81,8 @@ def test_a_folder_with_no_tests_or_a_broken_one(scratch):
 
 
 def test_a_valid_test_goes_by_its_content_whatever_its_stamp(scratch):
-    library = arm_tool("flatc").parent.parent / "tosa_reference_model/libtosa_reference_generate_lib.so"
     flags = ["--tosa-version=1.0.2", "--no-special-tests", "--target-rank=1", "--filter=^(clz|const_shape)$"]
-    builder = Path(sys.executable).with_name("tosa_verif_build_tests")
-    subprocess.run([builder, f"--generate-lib-path={library}", "-o", "made", *flags], check=True)
+    build_tests("made", *flags)
     report = cli("conformance", "made", "-d", "sim", "--format", "json", status=0).json
     outcomes = {(test["operator"], test["type"]): test["outcome"] for test in report["tests"]}
     assert outcomes == {

@@ -14,13 +14,16 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("TOSA_DEPLOY_SHARED", ROOT.parent / "shared"))
 MODELS = SHARED / "models"
 
-needs_shared = pytest.mark.skipif(not MODELS.is_dir(), reason=f"the shared models are not at {SHARED}")
+HAS_SHARED = MODELS.is_dir()
+NO_SHARED = f"the outside models and data are not at {SHARED}"
+
+needs_shared = pytest.mark.skipif(not HAS_SHARED, reason=NO_SHARED)
 
 
 @cache
 def model_index():
     """index.json's entry for each model; empty without the folder."""
-    return json.loads((MODELS / "index.json").read_text())["models"] if MODELS.is_dir() else {}
+    return json.loads((MODELS / "index.json").read_text())["models"] if HAS_SHARED else {}
 
 
 @cache
@@ -39,9 +42,7 @@ def conformance_root(name):
 def conformance_operators(name):
     """The set's operator folders, to parametrize over; empty without the shared folder."""
     return (
-        sorted(path.name for path in conformance_root(name).iterdir() if path.is_dir())
-        if MODELS.is_dir()
-        else []
+        sorted(path.name for path in conformance_root(name).iterdir() if path.is_dir()) if HAS_SHARED else []
     )
 
 

@@ -9,7 +9,7 @@ import tosa_deploy as td
 from tests.support.boards import MISHAPS, accumulator, ints, mishap_graph, needs_board
 from tests.support.gdb_servers import RAM, qemu, qemu_with
 from tosa_deploy.device.registry import open_device
-from tosa_deploy.errors import DeviceError
+from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.link.gdb.packets import Connection
 from tosa_deploy.link.gdb.server import GdbServer
 
@@ -70,3 +70,25 @@ def test_a_core_that_the_server_cannot_wake(tmp_path):
                 server.halt()
         with pytest.raises(DeviceError, match=r"may be asleep.*leave out reset=no"):
             td.open_device(f"{served.url}?reset=no", ram=M4_RAM, timeout=2)
+
+
+@pytest.mark.parametrize(
+    ("table", "ram"),
+    [(0, "0x0:32K"), (0, "0x4000:32K"), (0x10_0000, "0x100000:32K"), (0x10_0000, "0x0:32K")],
+    ids=["its table", "its middle", "behind a boot loader", "the boot loader"],
+)
+def test_no_part_of_the_boards_program_is_taken_for_ram(table, ram, tmp_path):
+    """Each program starts 64 KiB after its table. The first sets VTOR, and loops."""
+    image = bytearray(0x11_0000)
+    for at in (0, table):
+        struct.pack_into("<2I", image, at, 0x2000_4000, at + 0x1_0001)
+    struct.pack_into("<4H2I", image, 0x1_0000, 0x4801, 0x4902, 0x6001, 0xE7FE, 0xE000_ED08, table)
+    (tmp_path / "far.bin").write_bytes(image)
+    with qemu_with("-M", "mps2-an386", "-kernel", tmp_path / "far.bin") as served:
+        with closing(GdbServer("127.0.0.1", served.port, 10, print)) as server:
+            while server.register("pc") != 0x1_0006:
+                server.resume()
+                server.wait(0.01)
+                server.halt()
+        with pytest.raises(UsageError, match="the board's own program is there"):
+            td.open_device(served.url, ram=ram)

@@ -49,6 +49,8 @@ _WITH_CACHES = ("cortex-m7", "cortex-m55", "cortex-m85")
 _RESET_COMMANDS = ("reset halt", "system_reset", "reset")
 """OpenOCD's and pyOCD's; QEMU's; J-Link's and ST-LINK's. Each leaves the core halted."""
 _NO_RESET_VECTOR = 0x1FFF_FFF2
+_LONGEST_PROGRAM = 16 << 20
+_FIRST_STACKS, _FIRST_INSTRUCTIONS = range(0x1000_0000, 0x4000_0001, 4), range(1, 0x1000_0000, 2)
 _HANDLER_TRIES, _HANDLER_SECONDS = 20, 0.005
 
 
@@ -88,9 +90,21 @@ def _word(server: GdbServer, address: int) -> int:
         return 0
 
 
-def program_address(server: GdbServer) -> int:
-    """Where the board's own program starts, which is nearly always in flash."""
-    return _word(server, _word(server, _VTOR) + 4) & ~1
+def program_places(server: GdbServer) -> list[range]:
+    """What is known of the board's own program, which is nearly always in flash: its table to its start."""
+    places = []
+    for table in {_word(server, _VTOR), *([0] if _has_table_at_zero(server) else [])}:
+        if start := _word(server, table + 4) & ~1:
+            places += [range(table, table + 8), range(start, start + 2)]
+            if 0 < start - table < _LONGEST_PROGRAM:
+                places.append(range(table, start))
+    return places
+
+
+def _has_table_at_zero(server: GdbServer) -> bool:
+    """A boot loader's, or a mirror of the flash. An M7 has RAM there, whose noise must not pass for one."""
+    stack, start = _word(server, 0), _word(server, 4)
+    return stack in _FIRST_STACKS and start in _FIRST_INSTRUCTIONS
 
 
 def reset(server: GdbServer) -> str | None:

@@ -113,7 +113,7 @@ class GdbDevice(BoardDevice):
         memory_map = server.memory_map()
         regions = address.ram or ram.ram_in(memory_map)
         layout.origins(regions)
-        ram.refuse_flash(server, regions, memory_map, chip.program_address(server))
+        ram.refuse_flash(server, regions, memory_map, chip.program_places(server))
         self._hold.is_disturbed = True
         if address.resets:
             chip.reset(server)

@@ -41,7 +41,7 @@ def _fills_gaps(memory_map: Sequence[MapEntry]) -> bool:
 
 
 def refuse_flash(
-    server: GdbServer, regions: Sequence[range], memory_map: Sequence[MapEntry], program: int
+    server: GdbServer, regions: Sequence[range], memory_map: Sequence[MapEntry], program: Sequence[range]
 ) -> None:
     """Before any write, since J-Link's server programs the flash if a plain write lands there."""
     entries = [(entry.kind, range(entry.start, entry.start + entry.size)) for entry in memory_map]
@@ -54,7 +54,7 @@ def refuse_flash(
             region[0] in one and region[-1] in one for one in known
         ):
             continue
-        elif program and program in region:
+        elif any(overlap(place, region) for place in program):
             reason = "the board's own program is there"
         elif overlap(region, _STM32_FLASH):
             reason = "many chips have their flash there"

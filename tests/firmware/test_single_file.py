@@ -26,7 +26,7 @@ from tosa_deploy.spec.cores import BACKENDS, CORES
 
 ALL_FLAGS = bool(os.environ.get("TOSA_DEPLOY_ALL_FLAGS"))
 # The last finds a static object that two files define, which C would silently take as one.
-CLASHES = ["-std=c99", "-pedantic", *STRICT, "-Wundef", "-Wredundant-decls"]
+CLASHES = ["-std=c99", "-pedantic", *STRICT, "-Wundef", "-Wshadow", "-Wredundant-decls"]
 needs_compilers = needs_programs("cc", GCC, "riscv64-unknown-elf-gcc", "clang-19", "ld.lld-19")
 
 

@@ -27,6 +27,9 @@ _START = f"""\
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wunused-function" /* the headers' inline functions are in this file too */
 #endif
+#ifdef __GNUC__
+#pragma GCC diagnostic ignored "-Wshadow" /* one part's local names meet another's private ones */
+#endif
 
 """
 _PRIVATE = """

@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import tosa_deploy as td
-from benchmarks.device import print_table
+from benchmarks.device import beside, print_table
 from tests.support.shared import MODELS, SHARED
 
 WAIT_STATES = 5
-COLUMNS = {"cycles": "no wait states", "cycles_from_flash": "from flash"}
+COLUMNS = {"cycles": "No wait states", "cycles_from_flash": "From flash"}
 TARGETS = {
     "kws_int8": (3_900_000, 4_400_000),
     "resnet8_int8": (15_000_000, 17_000_000),
@@ -46,13 +46,8 @@ def print_mlperf(device, misses):
     rows = []
     for index, label in enumerate(COLUMNS.values()):
         misses += [f"{name}, {label}" for name in ours if ours[name][index] > TARGETS[name][index]]
-        rows += [
-            [f"**{label}**", *(f"**{figures[index]:,}**" for figures in ours.values())],
-            ["target", *(TARGETS[name][index] for name in ours)],
-            ["TFLite Micro", *(TFLITE_MICRO[name][index] for name in ours)],
-            ["gain", *(f"{TFLITE_MICRO[name][index] / ours[name][index]:.2f}x" for name in ours)],
-        ]
-    print_table(["estimated cycles", *ours], rows)
+        rows.append([label, *(beside(ours[name][index], TFLITE_MICRO[name][index]) for name in ours)])
+    print_table(["Estimated cycles", *ours], rows)
 
 
 def print_zoo(device, released, misses):

@@ -27,7 +27,7 @@ class InThisProcess(nullcontext):
 # For each section: its options and settings for a small job, and the start of a row that it must measure.
 SMALL_JOBS = {
     "cycles": (["tum_catdog"], {"TARGETS": {"ad01_int8": (1, 1)}}, "| tum_catdog | int8 | "),
-    "device": ([], {"model_index": dict}, "| **instructions, Cortex-M55** | **"),
+    "device": (["--board", device.M55], {"model_index": dict}, "| Instructions, Cortex-M55 | "),
     "formats": (["--repeats", "0"], {}, "| tosa-deploy convert | "),
     "limits": ([], {"LIMITS": {"some": [FIRST_LIMIT]}}, f"| {FIRST_LIMIT.subject} | {FIRST_LIMIT.limit} | "),
     "link": (["host", "--bytes", "2000"], {}, "| `host` | 1 in 1,000 | "),
@@ -66,19 +66,8 @@ def test_an_unknown_section_lists_the_known_ones(monkeypatch, capsys):
     assert "no section 'devise'; choose from cycles, device, " in capsys.readouterr().err
 
 
-@needs_shared
-def test_one_instruction_over_a_target_is_a_miss(capsys):
-    profiles = {
-        core: {
-            name: SimpleNamespace(total=60_000, arena_bytes=1_500, program_bytes=1)
-            for name in device.BASELINES
-        }
-        for core in device.BOARDS
-    }
-    misses = []
-    device.print_comparison(profiles, misses)
-    assert not misses
-    profiles["M55"]["ad01_int8"].total += 1
-    device.print_comparison(profiles, misses)
-    assert misses == ["ad01_int8: instructions, Cortex-M55"]
-    assert "| **60,001** |" in capsys.readouterr().out
+def test_one_instruction_over_a_target_is_a_miss():
+    profile = SimpleNamespace(total=46_000, program_bytes=1)
+    assert device.misses_of({("ad01_int8", device.M55): profile}) == []
+    profile.total += 1
+    assert device.misses_of({("ad01_int8", device.M55): profile}) == ["ad01_int8 on qemu:cortex-m55: total"]

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tosa_deploy.checker import resolve_target
-from tosa_deploy.errors import UsageError
+from tosa_deploy.errors import ReadError, UsageError
 from tosa_deploy.files import PathLike, same_file
-from tosa_deploy.formats.c_array import holds_model_array, read_model_array
+from tosa_deploy.formats.c_array import holds_model_array, read_model_array, refuse_c_file
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.prepare import resolve_shapes
@@ -166,7 +166,13 @@ def open_content(source: str, content: bytes | mmap, **options: Unpack[ModelOpti
         return ModelFile(source, package.graph, package).choose(**options)
     if imported := _import(kind, content, source, in_own_names(options)):
         return _from_import(imported, source, in_own_names(options))
-    return ModelFile(source, read_model(source, content)).choose(**options)
+    try:
+        graph = read_model(source, content)
+    except ReadError:
+        if kind is FileKind.TEXT:
+            refuse_c_file(source)
+        raise
+    return ModelFile(source, graph).choose(**options)
 
 
 def _from_import(imported: "Imported", source: str, options: ModelOptions) -> ModelFile:

@@ -17,6 +17,7 @@ FILES = {
     "xxd from a pipe": rows().encode(),
     "Windows": XXD.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": XXD.encode("utf-16"),
+    "a comment in a code page": f"// © Müller\n{XXD}".encode("cp1252"),
     "decimal": f"const int8_t m[] = {{{rows(lambda byte: str(byte - 256 * (byte > 127)))},}};".encode(),
     "C++": f"""/* Licence {{ 1, 2 }} */
 #include "m.h"
@@ -40,8 +41,10 @@ def test_an_array_is_the_model_that_it_holds(form, tmp_path):
         (XXD + XXD, "it holds 2 models"),
         (XXD.replace("\n};", ",\n0x100};"), rf"m\.cc:{XXD.count(chr(10)) - 1}: '0x100' is not a byte"),
         (f"char m[] = {{{rows(model=MODEL[:200])}}};", "truncated"),
+        (f"char m[] = {{{rows('(char){}'.format)}}};", r"m\.cc: no \.tflite model starts .* `xxd -i`"),
+        ("extern const unsigned char m[];", r"m\.cc: no \.tflite model starts"),
     ],
-    ids=["cut", "two", "wide", "short"],
+    ids=["cut", "two", "wide", "short", "casts", "header"],
 )
 def test_a_faulty_array_is_refused(text, cause, tmp_path):
     (tmp_path / "m.cc").write_text(text)

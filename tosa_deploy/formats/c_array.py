@@ -2,13 +2,14 @@
 
 import mmap
 import re
+from pathlib import PurePath
 
 from tosa_deploy.errors import ReadError
-from tosa_deploy.files import decode_text
 from tosa_deploy.formats.limits import MAX_ARRAY_TEXT_BYTES
 
 _HEAD_BYTES = 1 << 16
 """The array must start within these, after any licence and declarations."""
+_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".ino")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _IDENTIFIER = "".join(rf"\s*+(?:0[xX]0*+(?i:{byte:x})|{byte})[uU]?\s*+," for byte in b"TFL3")
 _START = re.compile(rf"(?:\A|\{{)(?=(?:\s*+\w++\s*+,){{4}}{_IDENTIFIER})")
@@ -19,21 +20,31 @@ _BYTES = {
 }
 
 
-def _without_comments(text: str) -> str:
+def _code(content: bytes) -> str:
+    """The text without its comments, whose encoding therefore does not matter."""
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    text = content.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
     return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
 
 
 def holds_model_array(content: bytes | mmap.mmap) -> bool:
-    head = content[:_HEAD_BYTES]
-    encoding = "utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    return _START.search(_without_comments(head.decode(encoding, "replace").replace("\r", "\n"))) is not None
+    return _START.search(_code(content[:_HEAD_BYTES])) is not None
+
+
+def refuse_c_file(source: str) -> None:
+    """For a text that is no model. If it is named as C, an error of the MLIR parser would mislead."""
+    if PurePath(source).suffix.lower() in _SUFFIXES:
+        raise ReadError(
+            f"{source}: no .tflite model starts in the first {_HEAD_BYTES >> 10} KiB of this C file. "
+            "It must be plain bytes in hex or decimal, as `xxd -i` writes them, with 'TFL3' as bytes 4 to 7"
+        ) from None
 
 
 def read_model_array(content: bytes | mmap.mmap, source: str) -> bytes:
     """The bytes of the model in a file for which `holds_model_array` is true."""
     if len(content) > MAX_ARRAY_TEXT_BYTES:
         raise ReadError(f"{source}: the C array is larger than the limit of {MAX_ARRAY_TEXT_BYTES:,} bytes")
-    text = _without_comments(decode_text(content[:], source))
+    text = _code(content[:])
     first, *others = _START.finditer(text)
     line = text.count("\n", 0, first.end()) + 1
     if others:

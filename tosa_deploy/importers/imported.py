@@ -48,5 +48,5 @@ class Imported:
     """Where the graph computes otherwise than its source, or in another type."""
     may_differ: bool = False
     """Whether a note warns of results that a comparison with the source would not allow."""
-    misread_by: Collection[str] = ()
-    """The distributions of the runtimes that run this model wrongly, and so cannot judge it."""
+    misread_by: Mapping[str, str] = field(default_factory=dict)
+    """The runtimes that cannot judge this model, by distribution, each with what it computes otherwise."""

@@ -6,12 +6,22 @@ import numpy as np
 import pytest
 
 import tosa_deploy as td
+from tests.support.tflite_cases import CASES
+from tests.support.tflite_cases.stateful import handle
 from tests.support.tflite_files import Net, options
+from tosa_deploy.device.source.process import RUNTIMES, Runtime
 from tosa_deploy.importers.tflite.operators import OPERATORS
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
 RNG = np.random.default_rng(0)
+PAIR = [2], "int8", (0.5, 0)
+
+
+@pytest.fixture
+def only_litert(monkeypatch):
+    """As on macOS and Windows."""
+    monkeypatch.setattr(Runtime, "is_installed", property(lambda one: one is not RUNTIMES["tflite"][0]))
 
 
 def saved(net):
@@ -22,7 +32,7 @@ def saved(net):
 def assert_equals_tflite_micro(net, inputs):
     result = td.compare(saved(net), "host", against="source", inputs=inputs, atol=0, rtol=0)
     assert result.ok, result
-    assert {one.against for one in result.tensors} == {"TFLite Micro"}
+    assert {one.against for one in result.tensors[: len(net.graph.outputs)]} == {"TFLite Micro"}
     return next(iter(result.outputs[0].values()))
 
 
@@ -62,7 +72,7 @@ def test_a_runtime_that_misreads_a_bias_is_no_judge(declared):
     if declared == "int32":
         assert (record["runtime"], record["result"]) == ("LiteRT", "equal")
     else:
-        assert not record["checked"] and "none of its own runtimes" in record["reason"]
+        assert not record["checked"] and record["reason"].count("cannot judge the int32 bias") == 2
     biases = np.tile(np.int16([386, -300, 0, 129]), (1, 1, 17, 1))
     assert td.compare("m.tflite", "sim", inputs=np.zeros((1, 1, 8, 2), np.int16), expected=biases).ok
     assert "misreads the int32 bias" in record["notes"][0]
@@ -87,3 +97,93 @@ def test_a_note_on_a_type_does_not_excuse_a_wrong_import(monkeypatch):
     with pytest.raises(td.Error, match="differs"):
         td.pack("m.tflite", "m.tdpkg")
     assert not Path("m.tdpkg").exists()
+
+
+def drawn(name, seed=0):
+    return next(case for case in CASES if str(case) == name).draw(seed)
+
+
+def test_an_operator_that_writes_a_variable_tensor_keeps_the_value():
+    net = Net()
+    total = net.output(*PAIR, variable=True)
+    net.op("ADD", [net.input(*PAIR), total], total, options("Add"))
+    steps = np.int8([[1, 2], [10, 20], [5, -5]])
+    assert_equals_tflite_micro(net, steps)
+    assert td.compare("m.tflite", "sim", inputs=steps, expected=np.int8([[1, 2], [11, 22], [16, 17]])).ok
+
+
+def test_an_int16_variable_tensor_starts_at_0_whatever_its_zero_point():
+    net, kind = Net(), ([2], "int16", (0.1, 9))
+    net.op("MAXIMUM", [net.input(*kind), net.tensor(*kind, variable=True)], net.output(*kind))
+    assert assert_equals_tflite_micro(net, np.int16([-4, 4])).tolist() == [0, 4]
+
+
+def test_an_input_that_is_overwritten_comes_out_changed():
+    net = Net()
+    x = net.input(*PAIR)
+    net.graph.outputs.append(net.op("ADD", [x, x], x, options("Add")))
+    assert assert_equals_tflite_micro(net, np.int8([3, -8])).tolist() == [6, -16]
+
+
+def test_an_lstm_takes_a_state_that_is_an_input_from_the_caller():
+    draw = drawn("UNIDIRECTIONAL_SEQUENCE_LSTM-int8-lstm")
+    hidden = draw.graph.operators[0].inputs[18]
+    draw.graph.inputs.append(hidden)
+    draw.graph.outputs.append(hidden)
+    inputs = [draw.values([2, *draw.graph.tensors[index].shape]) for index in draw.graph.inputs]
+    assert_equals_tflite_micro(draw, inputs)
+
+
+@pytest.mark.parametrize("cause", ["before CALL_ONCE has run", "inside a branch or a loop"])
+def test_a_call_once_that_does_not_come_first_is_refused(cause):
+    net = Net()
+    start, side = Net(net), Net(net)
+    start.op("ASSIGN_VARIABLE", [handle(start, "v"), start.constant([1, 2], *PAIR[1:])], [])
+    once = options("CallOnce", init_subgraph_index=start.index)
+    if "branch" in cause:
+        side.op("CALL_ONCE", [], [], once)
+        table = options("If", then_subgraph_index=side.index, else_subgraph_index=side.index)
+        net.op("IF", [net.input([1], "bool")], [], table)
+    else:
+        net.op("ASSIGN_VARIABLE", [handle(net, "v"), net.input(*PAIR)], [])
+        net.op("CALL_ONCE", [], [], once)
+    net.op("READ_VARIABLE", [handle(net, "v")], net.output(*PAIR))
+    (finding,) = td.check(td.load(saved(net))).findings
+    assert cause in finding.message
+
+
+@pytest.mark.parametrize(
+    ("case", "seed"),
+    [
+        ("SUM-int8-reduction", 0),
+        ("SUM-int16-reduction", 0),
+        ("RSQRT-int16-inverse_root", 0),
+        ("SVDF-int8-svdf", 0),
+        ("UNIDIRECTIONAL_SEQUENCE_LSTM-int8-lstm", 0),
+        ("FULLY_CONNECTED-int16-dense", 1),
+        ("RELU6-int8-unary", 1),
+        ("ADD-int32-arithmetic", 0),
+    ],
+)
+def test_litert_does_not_judge_what_it_computes_otherwise(case, seed, only_litert):
+    record = td.pack(saved(drawn(case, seed))).manifest["source"]
+    assert not record["checked"]
+    assert record["reason"].startswith("LiteRT cannot judge")
+    assert case.split("-")[0].split("_")[-1] in record["reason"]
+
+
+@pytest.mark.parametrize(("scale", "is_judged"), [(3.9, True), (4, False), (3700, False)])
+def test_litert_judges_a_logistic_unless_its_steps_are_coarse(scale, is_judged, only_litert):
+    net = Net()
+    net.op("LOGISTIC", [net.input([256], "int8", (scale, 5))], net.output([256], "int8", (1 / 256, -128)))
+    packed = td.pack(saved(net), inputs=np.arange(-128, 128, dtype=np.int8))
+    assert packed.manifest["source"]["checked"] == is_judged
+
+
+def test_an_lstm_of_one_batch_is_not_mistaken_for_the_reshape_after_it():
+    draw = drawn("UNIDIRECTIONAL_SEQUENCE_LSTM-int8-lstm", 9)
+    result = draw.graph.outputs.pop()
+    assert draw.graph.tensors[result].shape == [1, 1, 3]
+    draw.op("RESHAPE", [result, draw.constant([3])], draw.output([3], "int8", (1, 0)))
+    first, _ = td.load(saved(draw)).origin.counterparts
+    assert first.operator == "operator 0 (UNIDIRECTIONAL_SEQUENCE_LSTM)"

@@ -14,7 +14,7 @@ from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.graph import Graph, Tensor, Variable
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.graph.values import bind_values, slots
-from tosa_deploy.importers.imported import Counterpart
+from tosa_deploy.importers.imported import Counterpart, Imported
 from tosa_deploy.importers.source_link import SourceLink
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Array
@@ -31,16 +31,7 @@ class SourceModel(Model):
         require_no_streams(graph, "the model's own runtime")
         super().__init__(graph)
         self.link = link = _link_of(graph)
-        fit = [
-            one for one in RUNTIMES[link.imported.format] if one.distribution not in link.imported.misread_by
-        ]
-        if not fit:
-            raise NoRuntimeError(f"{graph.source}: none of its own runtimes runs it rightly; see the notes")
-        self._candidates = [one for one in fit if one.is_installed]
-        if not self._candidates:
-            titles = " or ".join(one.title for one in fit)
-            extra = f"pip install 'tosa-deploy[{link.imported.format}]'"
-            raise NoRuntimeError(f"{graph.source}: {titles} is not installed: {extra}")
+        self._candidates = _judges(link.imported)
         self._pairs = {pair.input.name: pair for pair in link.pairs}
         self._carried = {name: pair.zero for name, pair in self._pairs.items()}
         self.hidden_variables = frozenset(one.name for one in graph.variables) - self._pairs.keys()
@@ -159,6 +150,19 @@ class SourceModel(Model):
     def _require_shown(self, variable: Variable) -> None:
         if variable.name in self.hidden_variables:
             raise UsageError(f"{self.runtime.title} lets nobody read or set the variable '{variable.name}'")
+
+
+def _judges(imported: Imported) -> list[Runtime]:
+    """The installed runtimes that run the model rightly, the best first."""
+    runtimes, misread = RUNTIMES[imported.format], imported.misread_by
+    fit = [one for one in runtimes if one.distribution not in misread]
+    if installed := [one for one in fit if one.is_installed]:
+        return installed
+    causes = [f"{one.title} cannot judge {misread[one.distribution]}" for one in runtimes if one not in fit]
+    if fit:
+        titles = " or ".join(one.title for one in fit)
+        causes.append(f"{titles} is not installed: pip install 'tosa-deploy[{imported.format}]'")
+    raise NoRuntimeError(f"{imported.graph.source}: {', and '.join(causes)}")
 
 
 def _link_of(graph: Graph) -> SourceLink:

@@ -141,8 +141,10 @@ def _add_inputs(scope: Scope, names: DistinctNames, options: ImportOptions) -> d
 
 
 def _add_outputs(scope: Scope, names: DistinctNames, ports: dict[SourceTensor, Tensor]) -> None:
-    """`ports` has the inputs, which may be outputs too."""
-    emitter = scope.translation.emitter
+    """`ports` has the inputs, which may be outputs too, unless an operator overwrites them."""
+    emitter, inputs = scope.translation.emitter, set(ports.values())
+    written = {tensor for operator in scope.subgraph.operators for tensor in operator.outputs}
+    ports = {one: port for one, port in ports.items() if one not in written and not one.is_variable}
     for position, tensor in enumerate(scope.subgraph.outputs):
         if tensor in scope.lost:
             continue
@@ -151,7 +153,7 @@ def _add_outputs(scope: Scope, names: DistinctNames, ports: dict[SourceTensor, T
             if not value.size:
                 raise Unsupported(f"output '{tensor.name}' is empty")
             held = to_unsigned(emitter, value.tensor()) if tensor.type == "uint8" else value.tensor()
-            if held.data is not None or held in ports.values():
+            if held.data is not None or held in inputs or held in ports.values():
                 held = emitter.op("IDENTITY", held)
             emitter.rename(held, names.take(tensor.name or f"TosaOutput_{position}"))
             held.quantization = _port_quantization(tensor)
@@ -177,7 +179,8 @@ def _counterparts(scope: Scope, function: Block) -> list[Counterpart]:
             if not isinstance(value, Value) or not isinstance(held := value.held, Tensor):
                 continue
             axes = tuple(map(value.order.index, range(value.rank)))
-            in_order = list(axes) == sorted(axes)
+            long_axes = [axis for axis in value.order if value.shape[axis] > 1]
+            in_order = long_axes == sorted(long_axes)
             if held.name not in names and in_order:
                 held = scope.translation.emitter.unreshaped(held)
             if held.name in names:

@@ -22,6 +22,8 @@ from tosa_deploy.spec.elements import Array, Element
 if TYPE_CHECKING:
     from tosa_deploy.importers.tflite.translation import Scope
 
+MICRO, LITERT = "tflite-micro", "ai-edge-litert"
+
 _HELD_AS = {"int4": INT8, "uint32": INT32}
 _PLAIN_TYPES = ("bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32")
 
@@ -140,3 +142,7 @@ class Site:
 
     def note(self, text: str, may_differ: bool = True) -> None:
         self.scope.translation.notes[text] = may_differ
+
+    def misread_by(self, runtime: str, what: str) -> None:
+        """That runtime computes `what` wrongly, or not as TFLite Micro does, so it cannot judge the model."""
+        self.scope.translation.misread_by.setdefault(runtime, what)

@@ -37,8 +37,10 @@ class Translation:
         self.variables = Variables(self.emitter)
         self.notes: dict[str, bool] = {}
         """Each with whether it warns of results that a comparison with the source would not allow."""
-        self.misread_by: set[str] = set()
+        self.misread_by: dict[str, str] = {}
         self.refusals: dict[Finding, None] = {}
+        self.depth = 0
+        """How many calls lie between the entry and the subgraph that is being lowered."""
         self.is_resized = False
         """Whether an input has another shape than the file gives it, so that no stored shape holds."""
 
@@ -54,7 +56,11 @@ class Translation:
         scope = Scope(self, subgraph, dict(zip(subgraph.inputs, arguments, strict=True)))
         for tensor, argument in zip(subgraph.inputs, arguments, strict=True):
             _require_type(tensor, argument)
-        scope.run()
+        self.depth += 1
+        try:
+            scope.run()
+        finally:
+            self.depth -= 1
         return [scope.bound(tensor) for tensor in subgraph.outputs]
 
 
@@ -129,7 +135,14 @@ class Scope:
             raise Unsupported(f"it gives {len(results)} results, but the file lists {len(operator.outputs)}")
         for tensor, result in zip(operator.outputs, results, strict=True):
             _require_type(tensor, result)
-            self.known[tensor] = self._as_declared(tensor, result) if isinstance(result, Value) else result
+            self.bind(tensor, self._as_declared(tensor, result) if isinstance(result, Value) else result)
+
+    def bind(self, tensor: SourceTensor, bound: Bound) -> None:
+        """A variable tensor keeps its value for the next run, unless it is an input and so is given anew."""
+        if tensor.is_variable and tensor not in self.known and isinstance(bound, Value):
+            self.translation.variables.write(tensor, tensor, bound)
+        else:
+            self.known[tensor] = bound
 
     def _as_declared(self, tensor: SourceTensor, value: Value) -> Value:
         """TFLite Micro goes by the stored shapes. Those that the file leaves open are only examples."""

@@ -15,13 +15,19 @@ from tosa_deploy.importers.tflite.site import Handle, dtype_of, stored_zero
 Key = Handle | SourceTensor
 
 
+def _first_value(key: Key, like: SourceTensor) -> int:
+    """TFLite fills a variable tensor with its zero point only if it is int8."""
+    return stored_zero(like) if isinstance(key, Handle) or like.type == "int8" else 0
+
+
 class Variables:
-    """Each is declared where it is first used, and starts at the real value 0 unless CALL_ONCE sets it."""
+    """Each is declared where it is first used, and starts at 0 unless CALL_ONCE sets it."""
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self._names = DistinctNames()
         self._declared: dict[Key, Variable] = {}
+        self._in_use: set[Key] = set()
         self.is_initializing = False
         """Whether the operators are those of CALL_ONCE, which run now and never on the device."""
 
@@ -48,11 +54,15 @@ class Variables:
         dtype = dtype_of(like)
         if key not in self._declared:
             name = self._names.take(key.name or f"state_{len(self._declared)}")
-            zero = stored(np.array(stored_zero(like)), dtype)
+            zero = stored(np.array(_first_value(key, like)), dtype)
             self._declared[key] = self._emitter.variable(
                 name, checked_shape(shape), element_of(dtype), initial=zero
             )
         variable = self._declared[key]
+        if not self.is_initializing:
+            self._in_use.add(key)
+        elif key in self._in_use:
+            raise Unsupported(f"the model uses variable '{variable.name}' before CALL_ONCE has run")
         if variable.element is not element_of(dtype):
             raise Unsupported(
                 f"variable '{variable.name}' is used both as {variable.element} and as {like.type}"

@@ -16,7 +16,7 @@ from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
 from tosa_deploy.importers.lowerings.words import Words
 from tosa_deploy.importers.tflite.operators.fused import activated, clamped
 from tosa_deploy.importers.tflite.operators.table import BOOL, BYTES, FLOAT, QUANTIZED, WHOLE, lowers
-from tosa_deploy.importers.tflite.site import Site
+from tosa_deploy.importers.tflite.site import LITERT, Site
 from tosa_deploy.spec.elements import Array, Element
 
 _FLOAT_FUNCTIONS: dict[str, Callable[[Value], Value]] = {
@@ -82,7 +82,8 @@ def _relu(site: Site) -> Value:
     if (scale, source.zero_point) == (ONE, to.zero_point):
         return clamped(site.input(), name, to)
     if name == "RELU6" and site.result.type != "uint8":
-        site.note("a RELU6 keeps its input's scale, as in TFLite Micro but not in LiteRT")
+        site.note("a RELU6 keeps its input's scale, as in TFLite Micro but not in LiteRT", may_differ=False)
+        site.misread_by(LITERT, "a RELU6 that changes the scale")
         return clamped(site.input(), name, source)
     scaled = site.mapped(
         lambda x: rescale(site.builder, x, scale, site.element, source.zero_point, to.zero_point)
@@ -170,6 +171,7 @@ def _inverse_root(site: Site) -> Value:
 
     if site.element is Element.INT8:
         return _tabulated(site, lambda steps: results(Words(steps)).array)
+    site.misread_by(LITERT, "an RSQRT of int16")
     return site.mapped(lambda x: narrow(results(widen(site.builder, x, source.zero_point)), site.element))
 
 
@@ -208,6 +210,8 @@ def _sigmoid(site: Site) -> Value:
         return site.mapped(lambda x: squashed(site, x, _int16_sigmoid(is_tanh, step)))
     scale = Scale.of(step * 2 ** (31 - _INPUT_BITS))
     radius = math.floor(math.ldexp(2**_INPUT_BITS - 1, 31 - _INPUT_BITS - scale.exponent))
+    if radius < 2:  # TFLite Micro then saturates values that are far from the curve's ends
+        site.misread_by(LITERT, f"a {site.operator.name} of int8 whose input's scale is 4 or more")
 
     def integers(steps: Array) -> Array:
         curve = (fixed_point.tanh if is_tanh else fixed_point.logistic)(

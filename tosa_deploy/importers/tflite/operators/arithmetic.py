@@ -24,7 +24,7 @@ from tosa_deploy.importers.tflite.operators.table import (
     WHOLE,
     lowers,
 )
-from tosa_deploy.importers.tflite.site import Site
+from tosa_deploy.importers.tflite.site import LITERT, Site
 from tosa_deploy.spec.elements import Element
 
 _Integers = Callable[[Sequence[Tensor], Sequence[Quantization], Quantization], Tensor]
@@ -56,7 +56,11 @@ def _either(site: Site, plain: Callable[[Value, Value], Value], quantized: _Inte
 def _add(site: Site) -> Value:
     total = _either(site, Value.__add__, partial(quantized_arithmetic.add, site.builder))
     if site.result.type == "int32" and site.options["activation"] != "NONE":
-        site.note("an ADD of int32 ignores its fused activation, as in TFLite Micro but not in LiteRT")
+        site.note(
+            "an ADD of int32 ignores its fused activation, as in TFLite Micro but not in LiteRT",
+            may_differ=False,
+        )
+        site.misread_by(LITERT, "an ADD of int32 with an activation")
         return total
     return activated(site, total)
 

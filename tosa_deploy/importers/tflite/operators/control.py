@@ -84,6 +84,8 @@ def _call_once(site: Site) -> list[Value]:
     if ethos_u.has_streams(subgraph := translation.model.subgraphs[site.options["init_subgraph"]]):
         ethos_u.run_once(site, subgraph)
         return []
+    if translation.depth and not translation.variables.is_initializing:
+        raise Unsupported("it is inside a branch or a loop, so it cannot give initial values")
     outer, translation.variables.is_initializing = translation.variables.is_initializing, True
     try:
         translation.call(site.options["init_subgraph"], [])

@@ -27,7 +27,7 @@ from tosa_deploy.importers.tflite.operators.fused import (
     window_of,
 )
 from tosa_deploy.importers.tflite.operators.table import FLOAT, QUANTIZED, lowers
-from tosa_deploy.importers.tflite.site import Site, dtype_of
+from tosa_deploy.importers.tflite.site import LITERT, MICRO, Site, dtype_of
 from tosa_deploy.spec.elements import Array, Element
 
 _TYPES = (*FLOAT, *QUANTIZED)
@@ -135,11 +135,12 @@ def _sums_in_32_bits(site: Site, bias_index: int) -> bool:
         return micro_can and is_declared
     if site.source(bias_index).type != "int32":
         return False
-    if not is_declared and name != "FULLY_CONNECTED":
-        site.scope.translation.misread_by.add("ai-edge-litert")
+    what = f"the int32 bias of an int16 {name}"
+    if not is_declared:
+        site.misread_by(LITERT, what)
     if not micro_can:
-        site.scope.translation.misread_by.add("tflite-micro")
-        site.note(f"TFLite Micro misreads the int32 bias of an int16 {name}", may_differ=False)
+        site.misread_by(MICRO, what)
+        site.note(f"TFLite Micro misreads {what}", may_differ=False)
     return micro_can or is_declared
 
 

@@ -17,7 +17,7 @@ from tosa_deploy.importers.tflite.operators.activations import squashed
 from tosa_deploy.importers.tflite.operators.fused import activated
 from tosa_deploy.importers.tflite.operators.layers import bias_of, integer_sums, product_scale, weights_for
 from tosa_deploy.importers.tflite.operators.table import FLOAT, lowers
-from tosa_deploy.importers.tflite.site import Site
+from tosa_deploy.importers.tflite.site import LITERT, Site
 from tosa_deploy.spec.elements import Element
 
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19
@@ -32,11 +32,11 @@ def _state(site: Site, index: int, shape: Sequence[int]) -> Value:
     tensor = site.source(index)
     if not tensor.is_variable:
         raise Unsupported(f"'{tensor.name}' holds its state, but is not marked as a variable")
-    return site.scope.translation.variables.read(tensor, tensor).reshape(shape)
+    return site.input(index).reshape(shape)
 
 
 def _keep(site: Site, index: int, value: Value) -> None:
-    site.scope.translation.variables.write(site.source(index), site.source(index), value)
+    site.scope.bind(site.source(index), value.reshape(site.source(index).shape))
 
 
 @lowers(
@@ -106,6 +106,7 @@ def _gate_sums(site: Site, operand: int, first: int) -> Callable[[Value], Value]
 
 def _integer_cell(site: Site) -> Cell:
     builder, hidden, cell_step = site.builder, site.quantization(_HIDDEN), site.quantization(_CELL).scale
+    site.misread_by(LITERT, "a quantized LSTM")  # it rounds otherwise, and that adds up over the steps
     from_input, from_hidden = (
         _gate_sums(site, 0, _INPUT_WEIGHTS),
         _gate_sums(site, _HIDDEN, _RECURRENT_WEIGHTS),
@@ -144,6 +145,8 @@ def _svdf(site: Site) -> Value:
     times = weights_for(site, 2, site.source()) if x.is_float else site.input(2)
     (filters, memory), rank = times.shape, site.options["rank"]
     state = _state(site, 4, (x.shape[0], filters, memory))
+    if site.source(4).type == "int8":
+        site.misread_by(LITERT, "an SVDF with an int8 state")
     newest = products.dense(x, features) if x.is_float else _integer_features(site, x, features, state.dtype)
     state = moves.concat([moves.section(state, 2, range(1, memory)), newest.unsqueeze(2)], 2)
     _keep(site, 4, state)

@@ -10,7 +10,7 @@ from tosa_deploy.importers.lowerings.scaling import narrow, widen
 from tosa_deploy.importers.lowerings.words import Words
 from tosa_deploy.importers.tflite.operators.arithmetic import centred_term, narrowed_sum
 from tosa_deploy.importers.tflite.operators.table import BOOL, BYTES, FLOAT, NUMBERS, QUANTIZED, WHOLE, lowers
-from tosa_deploy.importers.tflite.site import Site, dtype_of
+from tosa_deploy.importers.tflite.site import LITERT, Site, dtype_of
 from tosa_deploy.spec.elements import Element
 
 _KINDS = {
@@ -37,6 +37,8 @@ def _sum(site: Site) -> Value:
     axes = _axes(site, x)
     if site.source().type not in QUANTIZED:
         return _kept(site, reductions.mean(x, axes) if is_mean else reductions.reduce("SUM", x, axes), axes)
+    if not is_mean and site.source().type != "uint8":  # its reference kernel takes the bytes for uint8
+        site.misread_by(LITERT, f"a SUM of {x.dtype}")
     total, held = (
         quantized_arithmetic.mean if is_mean else quantized_arithmetic.total,
         list(map(x.order.index, axes)),

@@ -120,8 +120,17 @@ def test_exporting_again_keeps_the_agent_and_refuses_another_layout(tmp_path):
     export_firmware(tmp_path, layout="esp-idf")
     assert (tmp_path / AGENTS["esp-idf"]).read_text() == "mine"
     assert (tmp_path / "src/tosa_deploy.h").read_text() != "mine"
-    with pytest.raises(UsageError, match="belongs to another project or layout"):
+    with pytest.raises(UsageError, match="holds the layout 'esp-idf': give --layout esp-idf"):
         export_firmware(tmp_path)
+
+
+@pytest.mark.parametrize("first", LAYOUTS)
+def test_no_layout_is_written_over_another(first, tmp_path):
+    written = export_firmware(tmp_path, layout=first)
+    for second in set(LAYOUTS) - {first}:
+        with pytest.raises(UsageError, match=f"holds the layout '{first}'"):
+            export_firmware(tmp_path, layout=second)
+    assert sorted(path for path in tmp_path.rglob("*") if path.is_file()) == written
 
 
 def test_the_arduino_manifests_agree(tmp_path):

@@ -14,7 +14,15 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.spec.cores import BACKENDS, Core, Optimize
 from tosa_deploy.version import __version__
 
-LAYOUTS = ("tree", "single", "arduino", "zephyr", "esp-idf")
+_SIGNS = {
+    "tree": ("runtime/td_kernel.h",),
+    "single": ("tosa_deploy.c",),
+    "arduino": ("src/tosa_deploy.c", "library.properties"),
+    "zephyr": ("src/tosa_deploy.c", "zephyr/module.yml"),
+    "esp-idf": ("src/tosa_deploy.c", "idf_component.yml"),
+}
+"""The files by which a folder is known to hold each layout."""
+LAYOUTS = tuple(_SIGNS)
 _USERS_FOLDERS = ("port", "agent", "examples")
 _MANIFESTS = (
     "CMakeLists.txt",
@@ -40,6 +48,7 @@ def export_firmware(
     if layout not in LAYOUTS:
         raise UsageError(f"unknown layout '{layout}'; choose from {', '.join(LAYOUTS)}")
     library, destination = Library(), Path(folder)
+    _refuse_other_layout(destination, layout)
     models = [Model(one, optimize) if isinstance(one, Graph) else one for one in only]
     if models:
         kernels = kernels_to_export(models, with_first_release=layout == "tree")  # the one layout that it had
@@ -75,6 +84,16 @@ def _is_users(name: str) -> bool:
     return PurePosixPath(name).parts[0] in _USERS_FOLDERS
 
 
+def _refuse_other_layout(folder: Path, layout: str) -> None:
+    """A build that takes every file would get the library twice, or keep the stale one."""
+    held = [one for one, names in _SIGNS.items() if all((folder / name).is_file() for name in names)]
+    if held and layout not in held:
+        raise UsageError(
+            f"{folder} holds the layout '{held[0]}': give --layout {held[0]} to update it,"
+            " or export into a folder of its own"
+        )
+
+
 def _refuse_other_project(path: Path, ours: str) -> None:
     if path.is_file() and not path.read_bytes().startswith(ours.partition("\n")[0].encode()):
-        raise UsageError(f"{path} belongs to another project or layout; export into a folder of its own")
+        raise UsageError(f"{path} belongs to another project; export into a folder of its own")

@@ -8,20 +8,27 @@ from tosa_deploy.spec.operators.types import GROUPS, PROFILE_TAGS, TYPE_NAMES, t
 INTRODUCTION = """\
 # Operators
 
-`python docs/make_operators.py` writes this page from `tosa_deploy/spec/operators/`, the entries that drive
-the readers, the writers, the builder and the checker.
+This page lists every TOSA operator with its operands, its types, and the profile and extensions that a
+[target](checks.md#targets) needs for it. `python docs/make_operators.py` generates the page from
+`tosa_deploy/spec/operators/`, the same data that the checker uses.
 
-An operand is `name: type[dimensions]`. A capital letter is a type that the operator's type rows decide, and
-`zp(T)` is T, or fp32 where T is block-scaled. A dimension's symbol has one value throughout the operator, and
-`[+]` is any rank from 1 up. `*` marks a list. A `const` operand must be a constant unless the target has the
-extension `dynamic`.
+An operand is written as `name: type[dimensions]`, with this notation:
 
-A type row gives one type for each column. `|` separates choices, `=` repeats the row's first type, and `-` is
-an absent operand. A `lenient` row is outside the specification, and is refused only by `--strict`. In a level
-rule, `#` is a length. MAX_RANK and MAX_LOG2_SIZE apply to every tensor.
+- A capital letter, such as T, is a type from the operator's table. `zp(T)` is the type of a zero point, which
+  is T, or fp32 if T is block-scaled.
+- A dimension's symbol has the same value throughout the operator. `[+]` means any rank from 1 up.
+- `*` marks a list of operands.
+- A `const` operand must be a constant, unless the target has the extension `dynamic`.
 
-MATMUL takes `[N,H,C]` and `[N,C,W]` in TOSA 1.0. In 1.1 it and MATMUL_T, whose B is `[N,W,C]`, take any rank
-from 2 up and broadcast the axes before the last two.
+Each row of an operator's table is a legal combination of types. `|` separates choices, `=` repeats the row's
+first type, and `-` marks an absent operand. A row that says `lenient` is not in the specification, but only
+`--strict` refuses it.
+
+A level rule compares a value with one of the target's [limits](checks.md#limits), and `#` means "the length
+of". MAX_RANK and MAX_LOG2_SIZE apply to every tensor.
+
+In TOSA 1.0, MATMUL takes the shapes `[N,H,C]` and `[N,C,W]`. TOSA 1.1 adds MATMUL_T, whose second operand is
+`[N,W,C]`. In 1.1, both operators take any rank from 2 up, and broadcast the axes before the last two.
 """
 
 
@@ -72,8 +79,10 @@ def page() -> str:
         [
             INTRODUCTION,
             "## Types\n",
+            "The tables use these names for groups of types.\n",
             *table(["Group", "Types"], *groups),
-            "These types need their extensions in every row. MX and MXFP need what SCALED does.\n",
+            "The following types need these extensions wherever they are used. A type in MX or MXFP needs",
+            "the same extensions as its counterpart in SCALED.\n",
             *table(["Type", "Extensions"], *(row for row in brought if row[1])),
             "## Entries\n",
             *(line for name in sorted(OPERATORS) for line in section(OPERATORS[name])),

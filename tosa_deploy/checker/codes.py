@@ -111,9 +111,15 @@ CODES = {
         "A list exceeds MAX_TENSOR_LIST_SIZE.", "CONCAT some of the tensors first"
     ),
     "max-shape-len": _level("A shape operator's length exceeds MAX_SHAPE_LEN.", "compute it in parts"),
-    "needs-version": _target("A use needs a later version of TOSA.", "use a target that has it"),
-    "needs-profile": _target("A use needs a profile that the target lacks.", "use a target that has it"),
-    "needs-extension": _target("A use needs an extension that the target lacks.", "use a target that has it"),
+    "needs-version": _target(
+        "An operator or type needs a later version of TOSA.", "use a target that has it"
+    ),
+    "needs-profile": _target(
+        "An operator or type needs a profile that the target lacks.", "use a target that has it"
+    ),
+    "needs-extension": _target(
+        "An operator or type needs an extension that the target lacks.", "use a target that has it"
+    ),
     "dynamic-shape": _target(
         "A dimension is dynamic, which needs TOSA 1.1.",
         "resolve it with `tosa-deploy convert` (--shape sets the inputs' shapes), or use --spec 1.1",
@@ -126,11 +132,11 @@ CODES = {
     "arena-budget": _target("The arena exceeds the target's `arena_bytes`.", "try --optimize memory"),
     "program-budget": _target("The program exceeds the target's `program_bytes`.", "use a smaller model"),
     "device-npu": _target(
-        "A command stream is for another NPU than the device's, or needs more fast memory.",
+        "A command stream is for another NPU than the device's or the target's, or needs more fast memory.",
         "compile the model for that device",
     ),
     "npu-operator": _target("Vela cannot put an operator on the NPU.", "replace it, or leave it to the CPU"),
-    "firmware-unsupported": _target("The firmware cannot run a form.", "run it on the device 'sim'"),
+    "firmware-unsupported": _target("No firmware can run an operator or type.", "run it on the device 'sim'"),
     "firmware-size": _target("A tensor is too large for the firmware to address.", "split the tensor"),
     "device-operator": _target("The device lacks an operator or kernel.", "build the firmware with it"),
     "device-arena": _target("The arena exceeds the device's free RAM.", "try --optimize memory"),

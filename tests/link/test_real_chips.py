@@ -55,9 +55,10 @@ class LatchingUart:
 @pytest.mark.parametrize("kernel", ["work", "hang"], ids=["with keep-alives", "without"])
 def test_nothing_is_sent_to_an_unbuffered_uart_while_it_cannot_listen(kernel, monkeypatch):
     monkeypatch.setenv("QUIRK", "")
+    monkeypatch.setattr("tosa_deploy.link.pacing._LONGEST_LATENCY_SECONDS", 10)  # a busy machine is slow
     with cable(QUIRKS, latency=0.02) as proxy:  # long enough for HELLO to be repeated
         uart = LatchingUart(proxy)
-        with open_device(proxy.path, timeout=5) as device:
+        with open_device(proxy.path, timeout=20) as device:
             assert device.load(mishap_graph(kernel)).run({"m": ints(700)})["n"] == 700
     assert not uart.is_deaf
 

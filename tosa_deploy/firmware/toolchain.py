@@ -70,7 +70,8 @@ def find_toolchain(board: Board, compiler: str | None = None) -> Toolchain:
     program = chosen or (board.core.backend == "helium" and _first_installed(_CLANGS)) or gcc
     flags += ("-ffreestanding", "-fbuiltin")
     if "clang" in Path(program).name:
-        flags += (f"--target={architecture.clang_target}",)
+        # The hot loops are unrolled by hand. Unrolling the others takes 3 KB and saves no time.
+        flags += (f"--target={architecture.clang_target}", "-fno-unroll-loops")
         if architecture.clang_target == "arm-none-eabi":
             # gcc's conventions: small enums, and plain memcpy instead of __aeabi_memcpy.
             flags += ("-fshort-enums", "-meabi", "gnu")

@@ -16,15 +16,9 @@ bool td_verify_pool(const td_call *call)
 /* The specification's reciprocal_scale. */
 static td_factor reciprocal_of(uint32_t count)
 {
-    const uint32_t one = (UINT32_C(1) << 30) + 1;
-    uint32_t quotient = one / count, rest = one % count;
-    int32_t bits = 0;
-    for (; UINT32_C(1) << bits < count;
-         bits++) { /* long division, since that of 64 bits is a large routine */
-        bool carries = rest >= count - rest;
-        quotient = 2 * quotient + carries, rest = 2 * rest - (carries ? count : 0);
-    }
-    td_factor factor = {(int32_t)quotient, bits - 2};
+    uint32_t bits = 0;
+    while (UINT32_C(1) << bits < count) bits++;
+    td_factor factor = {(int32_t)td_long_division((UINT32_C(1) << 30) + 1, bits, count), (int32_t)bits - 2};
     return factor;
 }
 

@@ -166,6 +166,17 @@ static inline uint32_t td_smaller(uint32_t a, uint32_t b)
     return a < b ? a : b;
 }
 
+/* (value << bits) / divisor, without the large routine that a division of 64 bits would link. */
+static inline uint32_t td_long_division(uint32_t value, uint32_t bits, uint32_t divisor)
+{
+    uint32_t quotient = value / divisor, rest = value % divisor;
+    while (bits--) {
+        bool carries = rest >= divisor - rest;
+        quotient = 2 * quotient + carries, rest = 2 * rest - (carries ? divisor : 0);
+    }
+    return quotient;
+}
+
 /* ---- Requantization. Sums wrap: the specification leaves an overflow unpredictable. ---- */
 
 static inline uint32_t td_record_words(const td_layer *layer)

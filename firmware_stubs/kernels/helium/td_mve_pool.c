@@ -9,14 +9,13 @@ typedef struct {
     td_mve_rescale rescale; /* its width is the input's too; its rounding is worked out for each window */
 } parameters;
 
-/* The specification's reciprocal_scale, for every lane. The division is in two steps to stay within 32 bits.
- */
+/* The specification's reciprocal_scale, for every lane. Most windows need only two short divisions. */
 static TD_INLINE void find_reciprocal(td_mve_scales *scales, uint32_t count)
 {
     const uint32_t bits = count > 1 ? 32 - (uint32_t)__builtin_clz(count - 1) : 0;
     const uint32_t one = (1u << 30) + 1;
     const uint32_t multiplier = count <= UINT16_MAX ? (one / count << bits) + (one % count << bits) / count
-                                                    : (uint32_t)(((uint64_t)one << bits) / count);
+                                                    : td_long_division(one, bits, count);
     vstrwq_s32(scales->multiplier, vdupq_n_s32((int32_t)multiplier));
     vstrwq_s32(scales->multiplier + 4, vdupq_n_s32((int32_t)multiplier));
     vstrbq_s16(scales->exponent, vdupq_n_s16((int16_t)(1 - (int32_t)bits)));

@@ -26,6 +26,14 @@ def test_a_whole_model_is_within_3_percent_of_plain_vela(name):
         assert manifest["memory"]["arena_bytes"] <= 1.03 * their_sram
 
 
+def test_unread_columns_cost_no_more_than_with_plain_vela():
+    """Slicing them off saves this model 5% of its memory, and costs 4% more cycles."""
+    path = model_files()["mltk_image_example1"]
+    their_cycles, their_sram, _ = plain_vela(path, "ethos-u55-128")
+    cycles, sram, _ = ours(td.pack(path, target="ethos-u55", random=1).manifest)
+    assert cycles <= 1.03 * their_cycles and sram <= 1.03 * their_sram
+
+
 @pytest.fixture(scope="module", params=NPUS)
 def device(request):
     with td.open_device(f"npu:{request.param}") as opened:

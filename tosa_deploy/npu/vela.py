@@ -47,6 +47,10 @@ class Compiled:
     cycles: int
     """Vela's estimate."""
 
+    @property
+    def memory_bytes(self) -> int:
+        return self.stream.workspace_bytes + self.stream.fast_bytes
+
 
 def accelerator_in(options: Sequence[str]) -> str | None:
     """The NPU that a user's options for Vela name, spelled in any way that Vela takes."""
@@ -80,15 +84,18 @@ class Vela:
 
     def compile(self, graph: Graph) -> Compiled:
         """Where two spellings each have their cost, it tries both."""
-        compiled, spelling = self._compile_spelled(graph, widen_kernels=False)
+        sliced, spelling = self._compile_spelled(graph, widen_kernels=False)
         if spelling.slices_columns:
             with suppress(Refused):
-                return min(compiled, self._compile_spelled(graph, widen_kernels=True)[0], key=self._cost)
-        return compiled
+                return self._better(sliced, self._compile_spelled(graph, widen_kernels=True)[0])
+        return sliced
 
-    def _cost(self, compiled: Compiled) -> tuple[int, int]:
-        memory = compiled.stream.workspace_bytes + compiled.stream.fast_bytes
-        return (memory if self._saves_memory else 0), memory * compiled.cycles
+    def _better(self, sliced: Compiled, widened: Compiled) -> Compiled:
+        """Wide kernels keep the layouts that Vela gives a .tflite file, so slices must lose nothing."""
+        if self._saves_memory:
+            return min(sliced, widened, key=lambda one: (one.memory_bytes, one.cycles))
+        is_no_worse = sliced.cycles <= widened.cycles and sliced.memory_bytes <= widened.memory_bytes
+        return sliced if is_no_worse else widened
 
     def _compile_spelled(self, graph: Graph, widen_kernels: bool) -> tuple[Compiled, Spelling]:
         unpatched: set[Operator] = set()

@@ -6,36 +6,52 @@ from tosa_deploy.npu.spelling.context import LAYERS, maker_of, scalar, whole_fac
 from tosa_deploy.npu.spelling.margins import will_be_fused
 from tosa_deploy.spec.elements import Element
 
+_WRAPPING = ("LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT")
+"""Vela turns their clipping off, and with it that of whatever it has fused into them."""
+_REPLACED = ("NEGATE", "REDUCE_MIN")
+"""After fusing, Vela makes them subtractions, which lose the rounding or the scale."""
+_NEVER_SCALED = ("CLAMP", "TABLE", "CONCAT", "PAD", "REVERSE", "SLICE", "TILE", "TRANSPOSE")
+
 
 def tensors_to_keep(function: Block, is_u85: bool) -> list[Tensor]:
     uses, kept = Uses(function), []
     for operator in function.walk():
-        for index, x in enumerate(operator.inputs):
+        for x in operator.inputs:
             maker = maker_of(x, uses.producer)
-            if not maker or maker.is_constant or maker.blocks:
-                continue
-            is_misplaced = operator.name in ("PAD", "CONCAT") and _cannot_write_a_piece(maker, is_u85)
-            is_rescaled = (
-                operator.name == "RESCALE" and not index and _rescales_wrongly(maker, operator, uses, is_u85)
-            )
-            if is_misplaced or is_rescaled or _is_read_wrongly(maker):
+            if (
+                maker
+                and not (maker.is_constant or maker.blocks)
+                and _fuse_wrongly(maker, operator, uses, is_u85)
+            ):
                 kept.append(maker.outputs[0])
     return [one for one in dict.fromkeys(kept) if one not in function.outputs]
 
 
-def _cannot_write_a_piece(maker: Operator, is_u85: bool) -> bool:
+def _fuse_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: bool) -> bool:
+    if _is_read_wrongly(maker):
+        return True
+    if operator.name in ("PAD", "CONCAT"):
+        return _cannot_write_a_piece(maker, uses, is_u85)
+    if operator.name in ("CLAMP", "TABLE"):
+        return maker.name in _WRAPPING
+    return operator.name == "RESCALE" and _rescales_wrongly(maker, operator, uses, is_u85)
+
+
+def _cannot_write_a_piece(maker: Operator, uses: Uses, is_u85: bool) -> bool:
     """Vela has an operator write straight into its place in a larger tensor."""
-    return maker.name.startswith("REDUCE") or (is_u85 and maker.outputs[0].element is Element.INT32)
+    if maker.name in ("CLAMP", "TABLE") and not is_u85:
+        activated = maker_of(maker.inputs[0], uses.producer)
+        if activated and activated.name == "TRANSPOSE":
+            return True
+    is_wide = maker.outputs[0].element is Element.INT32
+    return maker.name.startswith("REDUCE") or (is_wide and (is_u85 or maker.name == "RESCALE"))
 
 
 def _is_read_wrongly(maker: Operator) -> bool:
     """A fused reader would see unsigned values as they are, and scale all channels like the first."""
-    if maker.name != "RESCALE":
-        return False
-    widens_channels = (
-        maker.inputs[1].size > 1 and maker.inputs[0].element.bits < maker.outputs[0].element.bits
+    return maker.name == "RESCALE" and (
+        bool(maker.attrs["output_unsigned"]) or (maker.inputs[1].size > 1 and _widens(maker))
     )
-    return bool(maker.attrs["output_unsigned"]) or widens_channels
 
 
 def _rescales_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: bool) -> bool:
@@ -44,15 +60,26 @@ def _rescales_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: b
         return True
     if operator.inputs[1].size > 1:
         return not (_takes_channel_scales(maker, is_u85) and maker.outputs[0].shape[-1] == x.shape[-1])
+    if will_be_fused(operator, uses):
+        return False
     if maker.name in ("CONCAT", "PAD", "TILE") and not is_u85:
         # It scales each piece, and the product that stands for a RESCALE of int32 forgets the piece's place.
-        return Element.INT32 in (x.element, result.element) and not will_be_fused(operator, uses)
+        return Element.INT32 in (x.element, result.element)
     if maker.name == "RESCALE" and maker.inputs[0].element is Element.INT48:
         # A U85 has 15 bits for the multiplier of a 48-bit sum.
         return is_u85 and whole_factor(maker) == 1
-    return (
-        maker.name == "RESCALE" and _loses_saturation(maker, operator) and not will_be_fused(operator, uses)
-    )
+    if maker.name == "RESCALE":
+        return _loses_saturation(maker, operator)
+    return maker.name in (*_WRAPPING, *_REPLACED) or _clips_too_narrowly(maker, operator)
+
+
+def _widens(rescale: Operator) -> bool:
+    return rescale.inputs[0].element.bits < rescale.outputs[0].element.bits
+
+
+def _clips_too_narrowly(maker: Operator, rescale: Operator) -> bool:
+    """Vela keeps the limits of the maker's narrow type, but applies them after the scale."""
+    return _widens(rescale) and whole_factor(rescale) != 1 and maker.name not in _NEVER_SCALED
 
 
 def _loses_saturation(first: Operator, second: Operator) -> bool:

@@ -19,7 +19,11 @@ def keep_margins_apart(function: Block) -> Block:
         copies = []
         for index, x in enumerate(operator.inputs if operator.name == "CONCAT" else operator.inputs[:1]):
             maker = maker_of(x, rewriter.producer)
-            if maker and x.element in SUM_HEADROOM and _folds_wrongly(maker, operator, uses):
+            if (
+                maker
+                and x.element in (*SUM_HEADROOM, Element.INT32)
+                and _folds_wrongly(maker, operator, uses)
+            ):
                 operator.inputs[index] = Tensor(
                     f"{operator.outputs[0].name}.input{index}", x.shape, x.element
                 )
@@ -31,9 +35,11 @@ def keep_margins_apart(function: Block) -> Block:
 
 def _copy(x: Tensor, result: Tensor, location: Location) -> list[Operator]:
     """Vela would remove an IDENTITY."""
+    copy = Operator("IDENTITY", [x], [result], location=location)
+    if x.element is Element.INT32:
+        return expand(copy, lambda builder: builder.op("ADD", x, 0))
     low, high = limits(x.element)
-    clamp = Operator("CLAMP", [x], [result], location=location)
-    return expand(clamp, lambda builder: builder.op("CLAMP", x, min_val=low, max_val=high))
+    return expand(copy, lambda builder: builder.op("CLAMP", x, min_val=low, max_val=high))
 
 
 def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
@@ -51,7 +57,8 @@ def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
         return is_folded and (scalar(operator.inputs[3]) != 0 or _is_split(operator))
     # It loses a slice's place when it makes several operations of one.
     if maker.name == "SLICE" and operator.name == "RESCALE":
-        return operator.outputs[0].element is Element.INT32 and not will_be_fused(operator, uses)
+        is_product = Element.INT32 in (operator.inputs[0].element, operator.outputs[0].element)
+        return is_product and not will_be_fused(operator, uses)
     if maker.name == "SLICE" and operator.name.startswith("REDUCE"):
         return True
     return maker.name == "SLICE" and "stride" in operator.attrs and _is_split(operator)

@@ -68,6 +68,11 @@ def sum_of_joined(builder, x):
     return scaled(builder, builder.op("CONCAT", x, builder.op("NEGATE", x), axis=1), 20, "int32")
 
 
+def negated(builder, x):
+    wide = builder.op("NEGATE", builder.op("CAST", x, result="int32"))
+    return builder.op("RESCALE", wide, [1339896475], [33], result="int16", rounding_mode="DOUBLE_ROUND")
+
+
 EXACT = {
     "clipped, then scaled": (U55, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 30), 32)),
     "clipped, then moved": (U85, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 31), 30, zero_point=9)),
@@ -99,6 +104,38 @@ EXACT = {
             b.op(
                 "TRANSPOSE_CONV2D", x, noise((2, 1, 4, 4)), weight_zp=56, stride=(3, 2), out_pad=(1, 2, 2, 1)
             ),
+        ),
+    ),
+    "negated, then rounded twice": (U85, negated, "int16"),
+    "the least, then scaled": (U55, lambda b, x: scaled(b, b.op("REDUCE_MIN", x, axis=1), 24, "int16")),
+    "pooled, then widened": (
+        U85,
+        lambda b, x: scaled(b, b.op("MAX_POOL2D", x, kernel=(2, 1), stride=(1, 1)), 20, "int32"),
+    ),
+    "mixed, then widened": (U85, lambda b, x: scaled(b, b.op("BITWISE_XOR", x, 77), 24, "int32"), "int16"),
+    "shifted, then clamped": (
+        U85,
+        lambda b, x: b.op("CLAMP", b.op("LOGICAL_LEFT_SHIFT", x, 2), min_val=-7777, max_val=6868),
+        "int16",
+    ),
+    "sums sliced, then scaled": (
+        U55,
+        lambda b, x: scaled(b, b.op("SLICE", sums(b, x), (0, 1, 1, 0), (1, 5, 4, 4))),
+    ),
+    "widened, then padded": (U55, lambda b, x: padded(b, scaled(b, x, 20, "int32"))),
+    "transposed, clamped and padded": (
+        U55,
+        lambda b, x: padded(
+            b, b.op("CLAMP", b.op("TRANSPOSE", x, perms=(0, 2, 1, 3)), min_val=-36, max_val=20)
+        ),
+    ),
+    "pooled, moved nowhere and widened": (
+        U85,
+        lambda b, x: scaled(
+            b,
+            b.op("TRANSPOSE", b.op("MAX_POOL2D", x, kernel=(2, 1), stride=(1, 1)), perms=(0, 1, 2, 3)),
+            20,
+            "int32",
         ),
     ),
     "a mean of int16": (U85, mean, "int16"),
@@ -178,3 +215,14 @@ def test_a_device_gets_no_untried_stream():
     with td.open_device(f"npu:{U55}") as device:
         actual = device.load(graph).run(inputs)["y"]
     np.testing.assert_array_equal(actual, td.open_device("sim").load(graph).run(inputs)["y"])
+
+
+@pytest.mark.parametrize("make", [wrongly_placed, lambda b, x: scaled(b, sums(b, x), 32, "int16")])
+def test_streams_are_tried_beside_an_operator_that_cannot_be_simulated(make):
+    def with_custom(builder, x):
+        (unknown,) = builder.custom("unknown", [scaled(builder, sums(builder, x))], [(x.shape, "int8")])
+        return make(builder, unknown)
+
+    npu = td.pack(graph_of(with_custom), target=U55).manifest["npu"]
+    assert npu["ran_on_model"]
+    assert any("simulator's results" in one for one in npu["obstacles"]) == (make is wrongly_placed)

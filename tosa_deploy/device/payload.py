@@ -16,7 +16,6 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.link.description import Backend, Description
 from tosa_deploy.npu.deployment import Deployment
-from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.cores import BACKENDS, Optimize
 from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.target import load_target
@@ -63,7 +62,7 @@ def deploy_for(graph: Graph, backend: Backend, optimize: Optimize) -> Deployment
     require_features(graph, backend)
     fast = backend.npu_fast_bytes if NPUS[backend.npu].family != "ethos-u55" else 0
     target = load_target(f"{backend.npu}:{'dedicated-sram' if fast else 'shared-sram'}")
-    judge = StreamJudge(graph, [], backend.npu).fault if can_simulate(graph) else None
+    judge = StreamJudge(graph, [], backend.npu).fault
     plan = plan_for_npu(graph, replace(target, arena_bytes=fast or None), optimize, judge=judge)
     return plan.deployment if any(plan.compiled) else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -14,18 +15,24 @@ from tosa_deploy.graph.npu_operator import Stream
 from tosa_deploy.graph.values import slots
 from tosa_deploy.npu import model as npu_model
 from tosa_deploy.npu.parts import Pipeline
+from tosa_deploy.sim import Simulation
+from tosa_deploy.sim.custom import can_simulate
 from tosa_deploy.spec.elements import Array
 
 Invocations = Sequence[Mapping[str, Array]]
+_Values = dict[Tensor, Array]
 
 _UNWRITTEN = 0xA5
 _OWN_INVOCATIONS = 2
+_NOISE_RANGES = ((-(1 << 15), 1 << 15), (-128, 128), (1, 8), (0, 2), (0, 1))
+"""Wide integers overflow sums and are no indices, so narrower ones are tried in turn."""
 
 
 class StreamJudge:
     """Runs a part's command stream on the model of the NPU, with the simulator's values for its inputs.
 
     After the given invocations it tries noise, since a user's, such as silence, may hide a wrong address.
+    Where the simulator cannot run the whole graph, the noise goes straight into the part.
     """
 
     def __init__(self, graph: Graph, invocations: Invocations, npu: str) -> None:
@@ -33,32 +40,38 @@ class StreamJudge:
         self._graph, self._invocations = graph, invocations
 
     def fault(self, pipeline: Pipeline, part: Graph, stream: Stream) -> str | None:
-        faults = (self._fault(pipeline, part, stream, values) for values in self._traces(pipeline))
-        return next(filter(None, faults), None)
+        for traces in (self._traces(pipeline), _traces_alone(part)):
+            faults = (self._fault(pipeline, part, stream, values) for values in traces)
+            for first in faults:
+                return first or next(filter(None, faults), None)
+        return "no input was found on which to try Vela's commands for it"
 
-    def _traces(self, pipeline: Pipeline) -> Iterator[dict[Tensor, Array]]:
+    def _traces(self, pipeline: Pipeline) -> Iterator[_Values]:
         """For each invocation, every value of the graph, and each variable's before it."""
-        model, chance = SimulatorDevice().load_runnable(self._graph), np.random.default_rng(0)
-        for inputs in self._invocations:
-            yield self._trace(pipeline, model, inputs)
-        for _ in range(_OWN_INVOCATIONS):
-            with suppress(RunError):  # not every graph has a result for noise
-                noise = {one.name: _noise(chance, one) for one in slots(self._graph.inputs)}
-                yield self._trace(pipeline, model, noise)
+        if not can_simulate(self._graph):
+            return
+        model, ports = SimulatorDevice().load_runnable(self._graph), slots(self._graph.inputs)
 
-    def _trace(self, pipeline: Pipeline, model: Model, inputs: Mapping[str, Array]) -> dict[Tensor, Array]:
-        given = (inputs[slot.name] for slot in slots(self._graph.inputs))
-        values = dict(zip(self._graph.inputs, given, strict=True))
+        def of_noise() -> Iterator[_Values]:
+            for noise in _noises(ports):
+                with suppress(RunError):
+                    yield self._trace(pipeline, model, noise)
+
+        for inputs in self._invocations:
+            yield self._trace(pipeline, model, [inputs[port.name] for port in ports])
+        yield from islice(of_noise(), _OWN_INVOCATIONS)
+
+    def _trace(self, pipeline: Pipeline, model: Model, inputs: list[Array]) -> _Values:
+        values = dict(zip(self._graph.inputs, inputs, strict=True))
         for state in pipeline.state:
             held = model.state.get(state.variable.name)
             values[state.before] = initial_value(state.variable) if held is None else held
-        for step in model.trace(inputs):
+        names = (port.name for port in slots(self._graph.inputs))
+        for step in model.trace(dict(zip(names, inputs, strict=True))):
             values.update(step.values)
         return values
 
-    def _fault(
-        self, pipeline: Pipeline, part: Graph, stream: Stream, values: dict[Tensor, Array]
-    ) -> str | None:
+    def _fault(self, pipeline: Pipeline, part: Graph, stream: Stream, values: _Values) -> str | None:
         def stored(tensor: Tensor) -> Array:
             origin = tensor if tensor in values else pipeline.tensor_origins[tensor]
             return np.frombuffer(
@@ -86,9 +99,29 @@ def initial_value(variable: Variable) -> Array:
     return np.zeros(variable.shape, variable.dtype) if variable.initial is None else variable.initial
 
 
-def _noise(chance: np.random.Generator, tensor: Tensor) -> Array:
-    """Wider integers are kept to 16 bits, so that their sums do not overflow."""
-    if tensor.element.is_float:
-        return np.asarray(chance.standard_normal(tensor.shape)).astype(tensor.dtype)
-    half = 1 << min(tensor.element.bits, 16) - 1
-    return np.asarray(chance.integers(-half, half, tensor.shape)).astype(tensor.dtype)
+def _traces_alone(part: Graph) -> Iterator[_Values]:
+    def of_noise() -> Iterator[_Values]:
+        for noise in _noises(part.inputs):
+            with suppress(RunError):
+                results = simulation.invoke(noise)
+                yield dict(zip((*part.inputs, *part.outputs), (*noise, *results), strict=True))
+
+    simulation = Simulation(part)
+    yield from islice(of_noise(), _OWN_INVOCATIONS)
+
+
+def _noises(tensors: Sequence[Tensor]) -> Iterator[list[Array]]:
+    chance = np.random.default_rng(0)
+
+    def draw(tensor: Tensor, low: int, end: int) -> Array:
+        if tensor.element.is_float:
+            values = chance.standard_normal(tensor.shape)
+            return np.asarray(values if low < 0 else np.abs(values)).astype(tensor.dtype)
+        half = 1 << tensor.element.bits - 1
+        if low >= half:
+            low = -half
+        return np.asarray(chance.integers(max(low, -half), min(end, half), tensor.shape)).astype(tensor.dtype)
+
+    for low, end in _NOISE_RANGES:
+        for _ in range(_OWN_INVOCATIONS):
+            yield [draw(one, low, end) for one in tensors]

@@ -60,9 +60,7 @@ def pack(
     description["program"] = manifest.describe_program(fitted.program, manifest.PROGRAM_FILE)
     files = {manifest.MODEL_FILE: content, manifest.PROGRAM_FILE: fitted.program.data}
     if fitted.plan:
-        description["npu"] = describe_parts(
-            fitted.plan, backend_for(target), optimize, proof, bool(judge), files
-        )
+        description["npu"] = describe_parts(fitted.plan, backend_for(target), optimize, proof, files)
     description["memory"] = fitted.memory
     if origin := source(golden.inputs):
         description["source"] = origin

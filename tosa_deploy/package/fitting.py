@@ -129,7 +129,7 @@ def _compile_as_pack_would(graph: Graph, target: Target) -> Fitted:
     try:
         return compile_for_target(graph, target, judge=judge_for(graph, target, proof_inputs(graph, target)))
     except RunError:  # random inputs do not suit it, so `pack` would be given others
-        return compile_for_target(graph, target)
+        return compile_for_target(graph, target, judge=judge_for(graph, target, []))
 
 
 def budget_findings(

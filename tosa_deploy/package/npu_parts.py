@@ -28,11 +28,10 @@ _NO_SILICON = "No Ethos-U has run these command streams, and their cycles are Ve
 _ON_MODEL = (
     " On tosa-deploy's own model of the NPU, they give exactly the simulator's results for {} invocations."
 )
-_PARTS_ONLY = (
-    " No model of the NPU has run them either. In the simulator, the parts' .tosa files together give exactly"
-    " the whole graph's results."
+_EACH_ALONE = (
+    " On tosa-deploy's own model of the NPU, each gives exactly the simulator's results for noise. Nothing"
+    " has run the whole graph, since the simulator has no function for a CUSTOM operator."
 )
-_NOTHING = " Nothing has run them, since the simulator has no function for a CUSTOM operator."
 
 
 def describe_parts(
@@ -40,7 +39,6 @@ def describe_parts(
     backend: BackendName,
     optimize: Optimize,
     invocations: Sequence[Mapping[str, Array]],
-    ran_on_model: bool,
     files: dict[str, bytes],
 ) -> Manifest:
     """The manifest's `npu`. It proves the parts on the invocations, and adds to `files`."""
@@ -48,7 +46,7 @@ def describe_parts(
     graphs = [pipeline.part(part.steps) for part in placed]
     if invocations:
         prove_equal(pipeline, graphs, invocations)
-    proof = _ON_MODEL.format(len(invocations)) if ran_on_model else _PARTS_ONLY if invocations else _NOTHING
+    proof = _ON_MODEL.format(len(invocations)) if invocations else _EACH_ALONE
 
     parts = []
     for number, (graph, part, compiled) in enumerate(zip(graphs, placed, plan.compiled, strict=True)):
@@ -69,7 +67,7 @@ def describe_parts(
         "vela_version": plan.vela.version,
         "vela_options": list(plan.vela.user_options),
         "ran_on_npu": False,
-        "ran_on_model": ran_on_model,
+        "ran_on_model": any(plan.compiled),
         "note": _NO_SILICON + proof,
         "proved_on_invocations": len(invocations),
         "estimated_cycles": sum(part.get("estimated_cycles", 0) for part in parts),

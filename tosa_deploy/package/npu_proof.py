@@ -25,8 +25,7 @@ def proof_inputs(graph: Graph, target: Target, given: Invocations = ()) -> Invoc
 
 
 def judge_for(graph: Graph, target: Target, invocations: Invocations) -> Judge | None:
-    is_possible = invocations and target.npu
-    return StreamJudge(graph, invocations, str(target.npu)).fault if is_possible else None
+    return StreamJudge(graph, invocations, target.npu).fault if target.npu else None
 
 
 def prove_equal(pipeline: Pipeline, parts: Sequence[Graph], invocations: Invocations) -> None:

@@ -57,12 +57,12 @@ def test_nan_and_infinity_go_where_the_specification_sends_them(board, kind):
         np.testing.assert_equal(*both(board, graph, inputs), err_msg=f"seed {seed}")
 
 
-def hybrid_dense(weights, **attrs):
+def hybrid_dense(weights):
     builder = Builder()
     x = builder.input("x", (1, 1, 1, weights.shape[3]), "fp32")
     restored = builder.op("CAST", builder.constant(weights), result="fp32")
     scaled = builder.op("MUL", restored, np.full((1, 1, 1, 1), 0.0123, np.float32))
-    builder.output(builder.op("CONV2D", x, scaled, np.zeros(1, np.float32), **attrs), "y")
+    builder.output(builder.op("CONV2D", x, scaled, np.zeros(1, np.float32)), "y")
     return builder.build()
 
 
@@ -80,10 +80,15 @@ def test_int8_weights_stay_int8_in_the_program():
     assert len(compile_graph(hybrid_dense(WEIGHTS)).data) < 1.1 * WEIGHTS.size
 
 
-def test_a_local_bound_keeps_small_values_beside_a_large_one(board):
-    weights, x = WEIGHTS.copy(), np.full((1, 1, 1, 300), 1e-6, np.float32)
-    weights[..., 0], x[..., 0] = 0, 1e9
-    actual, expected = both(board, hybrid_dense(weights, local_bound=True), {"x": x})
+@pytest.mark.parametrize("depth", [5, 8, 300])
+@pytest.mark.parametrize("share", [0, 0.5, 0.95])
+def test_small_values_keep_their_precision_beside_large_ones(board, depth, share):
+    """As beside a timestamp, whose weights round to 0. Each channel ignores what is above its own limit."""
+    chance = np.random.default_rng(depth)
+    x = chance.uniform(1, 2, depth) * 2.0 ** chance.integers(-24, 1, depth)
+    x[chance.random(depth) < share], x[1], x[2] = 1.7e9, 1.7e9, 1e-9
+    weights = WEIGHTS[:37, ..., :depth] * (x < 2.0 ** np.linspace(-26, 10, 37).reshape(-1, 1, 1, 1))
+    actual, expected = both(board, hybrid_dense(weights), {"x": np.float32(x).reshape(1, 1, 1, -1)})
     np.testing.assert_allclose(actual["y"], expected["y"], rtol=2e-6)
 
 

@@ -1,13 +1,15 @@
 /* A fully connected layer of fp32 data and int8 weights, multiplied as integers.
  *
  * Turning each weight into a float would cost more than its product. Instead each chunk of the data becomes
- * 30-bit fixed point, scaled for its largest value, which errs by less than TOSA allows a dot product without
- * `local_bound`. The inputs are those of a convolution, but the depth is filled up to a multiple of 8, and
- * the weights are [quad of channels][pair of values][pair of channels][value][channel]. */
+ * 30-bit fixed point, scaled for its largest value. Values that would lose their precision beside that one
+ * wait for another round, or are multiplied as floats if they are few. The inputs are those of a convolution,
+ * but the depth is filled up to a multiple of 8, and the weights are
+ * [quad of channels][pair of values][pair of channels][value][channel]. */
 #include "td_float.h"
 
 #define HYBRID_CHUNK 128
 #define HYBRID_LEAST_EXPONENT 32 /* below this, the scale could not be a float */
+#define HYBRID_OCTAVES 8         /* below the largest value, in which one keeps at least 22 bits */
 
 /* Two values, each as high * 2^15 + low. */
 typedef union {
@@ -30,22 +32,44 @@ static bool verify_hybrid_dense(const td_call *call)
            td_float_weights_fit(call, 4, 1, hybrid_depth(window->channels));
 }
 
-/* Gives the value of the last place, or 0 if the chunk cannot be held in fixed point. */
-static float to_fixed_point(const float *x, uint32_t count, hybrid_pair *pairs)
+typedef struct {
+    const float *x;
+    const int8_t *w; /* for the first quad */
+    const float *scales;
+    float *out;
+    uint32_t count, channels, pitch; /* from a quad's weights to the next one's */
+    uint32_t waiting;                /* values that are not 0, and that `out` has yet to get */
+    uint8_t places[HYBRID_CHUNK];    /* theirs */
+} hybrid_chunk;
+
+static TD_INLINE uint32_t exponent_of(float value)
 {
-    uint32_t exponent = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const uint32_t own = td_bits(x[i]) << 1 >> 24;
-        if (own > exponent) exponent = own;
+    return td_bits(value) << 1 >> 24;
+}
+
+/* Takes the largest of the waiting values. Gives the value of the last place, or 0 if it can take none. */
+static float to_fixed_point(hybrid_chunk *chunk, hybrid_pair *pairs)
+{
+    const float *x = chunk->x;
+    const uint8_t *end = chunk->places + chunk->waiting;
+    uint32_t exponent = 0, waiting = 0;
+    for (const uint8_t *place = chunk->places; place != end; place++) {
+        if (exponent_of(x[*place]) > exponent) exponent = exponent_of(x[*place]);
     }
-    if (exponent == 0xFF || (exponent && exponent < HYBRID_LEAST_EXPONENT)) return 0;
-    if (!exponent) exponent = HYBRID_LEAST_EXPONENT;
+    if (exponent == 0xFF || exponent < HYBRID_LEAST_EXPONENT) return 0;
     const float scale = td_from_bits((283 - exponent) << 23);
-    for (uint32_t i = 0; i < hybrid_depth(count); i++) {
-        const int32_t fixed = i < count ? (int32_t)(x[i] * scale) : 0;
+    td_fill_bytes((int8_t *)pairs, 0, hybrid_depth(chunk->count) / 2 * sizeof *pairs);
+    for (const uint8_t *place = chunk->places; place != end; place++) {
+        const uint32_t i = *place;
+        if (exponent_of(x[i]) < exponent - HYBRID_OCTAVES) {
+            chunk->places[waiting++] = (uint8_t)i;
+            continue;
+        }
+        const int32_t fixed = (int32_t)(x[i] * scale);
         pairs[i / 2].halves.high[i % 2] = (int16_t)(fixed >> 15);
         pairs[i / 2].halves.low[i % 2] = (int16_t)(fixed & 0x7FFF);
     }
+    chunk->waiting = waiting;
     return td_from_bits((exponent - 29) << 23);
 }
 
@@ -91,31 +115,47 @@ static void sum_fixed_point(const hybrid_pair *first, const int8_t *weights, con
 
 #endif
 
-/* Adds a chunk's share to every output. `w` is its weights for the first quad, and `pitch` leads to the next.
- */
-static void add_hybrid_chunk(const float *x, uint32_t count, const int8_t *w, uint32_t pitch,
-                             const float *scales, uint32_t channels, float *out)
+static void add_fixed_point(const hybrid_chunk *chunk, const hybrid_pair *pairs, float unit)
 {
-    hybrid_pair pairs[HYBRID_CHUNK / 2];
-    const float unit = to_fixed_point(x, count, pairs);
-    for (uint32_t first = 0; first < channels; first += 4) {
-        const int8_t *own = w + first / 4 * pitch;
-        const uint32_t lanes = td_smaller(4, channels - first);
-        if (unit != 0) {
-            int32_t sums[8];
-            sum_fixed_point(pairs, own, pairs + hybrid_depth(count) / 2, sums);
-            for (uint32_t i = 0; i < lanes; i++) {
-                out[first + i] +=
-                    ((float)sums[2 * i] * 0x1p15f + (float)sums[2 * i + 1]) * scales[first + i] * unit;
-            }
-            continue;
-        }
-        for (uint32_t i = 0; i < lanes; i++) {
-            for (uint32_t k = 0; k < count; k++) {
-                out[first + i] += x[k] * (own[k / 2 * 8 + i / 2 * 4 + k % 2 * 2 + i % 2] * scales[first + i]);
-            }
+    const hybrid_pair *end = pairs + hybrid_depth(chunk->count) / 2;
+    const float *scales = chunk->scales;
+    const int8_t *w = chunk->w;
+    float *out = chunk->out;
+    for (uint32_t left = chunk->channels, lanes; left; left -= lanes, w += chunk->pitch) {
+        int32_t sums[8];
+        sum_fixed_point(pairs, w, end, sums);
+        lanes = td_smaller(4, left);
+        for (const int32_t *sum = sums; sum != sums + 2 * lanes; sum += 2) {
+            *out++ += ((float)sum[0] * 0x1p15f + (float)sum[1]) * *scales++ * unit;
         }
     }
+}
+
+static void add_as_float(const hybrid_chunk *chunk, uint32_t place)
+{
+    const float value = chunk->x[place], *scales = chunk->scales;
+    const int8_t *w = chunk->w + place / 2 * 8 + place % 2 * 2;
+    float *out = chunk->out;
+    for (uint32_t left = chunk->channels; left; left -= td_smaller(4, left), w += chunk->pitch) {
+        TD_UNROLLED
+        for (uint32_t i = 0; i < 4; i++) {
+            if (i < left) *out++ += value * (w[i / 2 * 4 + i % 2] * *scales++);
+        }
+    }
+}
+
+static void add_hybrid_chunk(hybrid_chunk *chunk)
+{
+    hybrid_pair pairs[HYBRID_CHUNK / 2];
+    uint8_t *place = chunk->places;
+    for (uint32_t i = 0, count = chunk->count; i < count; i++) {
+        if (td_bits(chunk->x[i]) << 1) *place++ = (uint8_t)i;
+    }
+    chunk->waiting = (uint32_t)(place - chunk->places);
+    for (float unit; 8 * chunk->waiting >= chunk->count && (unit = to_fixed_point(chunk, pairs)) != 0;) {
+        add_fixed_point(chunk, pairs, unit);
+    }
+    for (uint32_t i = 0; i < chunk->waiting; i++) add_as_float(chunk, chunk->places[i]);
 }
 
 static td_status run_hybrid_dense(const td_call *call)
@@ -123,16 +163,19 @@ static td_status run_hybrid_dense(const td_call *call)
     const td_float_layer *layer = call->params;
     const uint32_t depth = layer->window.channels, channels = layer->out_channels, whole = channels & ~3u;
     td_float_ending ending = td_float_layer_ending(call, 1);
-    const float *x = td_in(call, 0), *scales = ending.scales;
+    const float *x = td_in(call, 0);
     const int8_t *w = td_in(call, 1);
     float *out = td_out(call, 0), rest[4] = {0};
+    hybrid_chunk chunk;
+    chunk.scales = ending.scales, chunk.channels = channels, chunk.pitch = 4 * hybrid_depth(depth);
     ending.scales = NULL;
     for (uint32_t left = td_out_pixels(&layer->window); left; left--, x += depth, out += channels) {
         for (uint32_t i = 0; i < channels; i++) out[i] = 0;
         for (uint32_t start = 0; start < depth; start += HYBRID_CHUNK) {
-            const uint32_t count = td_smaller(HYBRID_CHUNK, depth - start);
-            add_hybrid_chunk(x + start, count, w + 4 * start, 4 * hybrid_depth(depth), scales, channels, out);
-            if (!td_spend(call, count * channels)) return TD_STOPPED;
+            chunk.x = x + start, chunk.w = w + 4 * start, chunk.out = out;
+            chunk.count = td_smaller(HYBRID_CHUNK, depth - start);
+            add_hybrid_chunk(&chunk);
+            if (!td_spend(call, chunk.count * channels)) return TD_STOPPED;
         }
         for (uint32_t i = whole; i < channels; i++) rest[i - whole] = out[i];
         td_float_finish(&ending, out, 0, whole, (int8_t *)out);

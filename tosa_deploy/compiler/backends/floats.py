@@ -15,6 +15,8 @@ from tosa_deploy.compiler.program import encode_array, width
 from tosa_deploy.spec.elements import Array
 
 _QUAD, _BLOCK = 4, 16
+_LEAST_FIXED_DEPTH = 8
+"""With fewer terms, the specification allows a sum less error than fixed point has."""
 _POOL_KINDS = get_args(get_type_hints(ir.FloatPool)["kind"])
 _KINDS = {ir.FloatConvolution: "convolution", ir.FloatDepthwise: "depthwise", ir.FloatMatmul: "matmul"}
 
@@ -76,9 +78,9 @@ def _convolution(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call]:
 def _hybrid_dense(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call] | None:
     if layer.scales is None or not layer.window.is_pointwise or layer.window.pixels >= _QUAD:
         return None
-    if any(operator.attrs.get("local_bound") for operator in layer.operators) or not layer.operators:
-        return None
     channels, depth = layer.out_channels, layer.window.channels
+    if depth < _LEAST_FIXED_DEPTH:
+        return None
     rows = np.pad(layer.weights.reshape(channels, depth), ((0, -channels % _QUAD), (0, -depth % 8)))
     weights = rows.reshape(len(rows) // _QUAD, 2, 2, -1, 2).transpose(0, 3, 1, 4, 2)
     return [replace(_weighted(layer, weights.tobytes(), []), kernel=KERNELS["hybrid_dense"])]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.boards import boards
-from tests.support.float_networks import KINDS, FloatNetwork, float_graph, float_inputs
+from tests.support.float_networks import KINDS, FloatNetwork, float_graph, float_inputs, nan_comparisons
 from tosa_deploy import Builder
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
@@ -55,6 +55,11 @@ def test_nan_and_infinity_go_where_the_specification_sends_them(board, kind):
         odd = chance.random(inputs["x"].shape) < 0.4
         inputs["x"][odd] = chance.choice([np.nan, -np.nan, np.inf, -np.inf], odd.sum())
         np.testing.assert_equal(*both(board, graph, inputs), err_msg=f"seed {seed}")
+
+
+@pytest.mark.parametrize("element", ["fp32", "fp16"])
+def test_no_comparison_loses_a_nan(board, element):
+    np.testing.assert_equal(*both(board, *nan_comparisons(element)))
 
 
 def hybrid_dense(weights):

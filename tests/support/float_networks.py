@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.support.layers import Network
+from tosa_deploy import Builder
 
 KINDS = ("convolution", "dense", "depthwise", "pool", "matmul", "binary", "reduction", "residual")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -133,3 +134,17 @@ def float_graph(seed, kinds, element="fp32", hybrid=False):
 def float_inputs(graph, seed):
     chance = np.random.default_rng(seed)
     return {one.name: chance.integers(-3, 4, one.shape).astype(one.dtype) for one in graph.inputs}
+
+
+def nan_comparisons(element):
+    """Every loop that compares floats, and inputs with NaN at each place of a window."""
+    builder, inputs = Builder(), {}
+    for channels in (1, 5):
+        x = builder.input(f"x{channels}", (1, 6, 1, channels), element)
+        inputs[x.name] = np.repeat([1, 7, np.nan, -2, 5, -np.inf], channels).reshape(x.shape).astype(x.dtype)
+        for mode in ("PROPAGATE", "IGNORE"):
+            builder.output(builder.op("MAX_POOL2D", x, kernel=(3, 1), nan_mode=mode))
+            builder.output(builder.op("CLAMP", x, min_val=-1.0, max_val=6.0, nan_mode=mode))
+            sums = builder.op("REDUCE_SUM", x, axis=2)
+            builder.output(builder.op("CLAMP", sums, min_val=0.0, max_val=np.inf, nan_mode=mode))
+    return builder.build(), inputs

@@ -10,7 +10,7 @@ import numpy as np
 
 from tests.support.elementwise import RECIPES
 from tests.support.exact_forms import float_ends, quantizer, sigmoid, truncation
-from tests.support.float_networks import FloatNetwork, float_inputs
+from tests.support.float_networks import FloatNetwork, float_inputs, nan_comparisons
 from tests.support.layers import Network, layer_inputs, streaming_step, tuned_graph
 from tests.support.lone_operators import LONE_OPERATORS
 from tests.support.products import dense_sums, filter_sums, products_graph
@@ -62,6 +62,7 @@ def graphs_and_inputs():
         yield graph, layer_inputs(graph, 0)
     for graph in float_graphs():
         yield graph, [float_inputs(graph, 0)]
+    yield from ((graph, [inputs]) for graph, inputs in map(nan_comparisons, ("fp32", "fp16")))
     for graph in integer_graphs():
         yield graph, layer_inputs(graph, 0)
 

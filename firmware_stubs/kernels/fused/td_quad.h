@@ -118,14 +118,24 @@ static TD_INLINE void td_quad_store_some(void *to, uint32_t width, td_quad quad,
     else vstrhq_p_u32(to, td_quad_to_halves(quad), vctp32q(count));
 }
 
+/* Where it sees that a vector repeats one number, clang 19 may swap a comparison's operands, and with them
+ * its answer for NaN. */
+#define TD_HIDE_LANES(a, b)                                                                                  \
+    do {                                                                                                     \
+        __asm__("" : "+w"(a));                                                                               \
+        __asm__("" : "+w"(b));                                                                               \
+    } while (0)
+
 /* `a`, unless `b` is greater. A comparison with NaN is false. */
 static TD_INLINE td_quad td_quad_raise(td_quad a, td_quad b)
 {
+    TD_HIDE_LANES(a, b);
     return vpselq_f32(b, a, vcmpgtq_f32(b, a));
 }
 
 static TD_INLINE td_quad td_quad_lower(td_quad a, td_quad b)
 {
+    TD_HIDE_LANES(a, b);
     return vpselq_f32(b, a, vcmpgtq_f32(a, b));
 }
 

@@ -72,7 +72,7 @@ class Vela:
             raise VelaMissingError(
                 f"compiling for {self.accelerator} needs Vela: pip install 'tosa-deploy[vela]'"
             ) from None
-        self._saves_memory = optimize == "memory"
+        self._target, self._optimize = target, optimize
         self._options = ["--accelerator-config", self.accelerator]
         if target.memory_mode:
             self._options += ["--memory-mode", MEMORY_MODES[target.memory_mode]]
@@ -83,6 +83,13 @@ class Vela:
         self._options += [*options, "--output-format", "raw"]
 
     def compile(self, graph: Graph) -> Compiled:
+        has_blocks = any(one.blocks for one in graph.main.operators)
+        if has_blocks and not self.user_options and self._target.memory_mode in (None, "dedicated-sram"):
+            # Vela does not count the fast memory that a loop or a branch uses, so this part does without.
+            return Vela(replace(self._target, memory_mode="shared-sram"), self._optimize).compile(graph)
+        return self._compile_best(graph)
+
+    def _compile_best(self, graph: Graph) -> Compiled:
         """Where two spellings each have their cost, it tries both."""
         sliced, spelling = self._compile_spelled(graph, widen_kernels=False)
         if spelling.slices_columns:
@@ -92,7 +99,7 @@ class Vela:
 
     def _better(self, sliced: Compiled, widened: Compiled) -> Compiled:
         """Wide kernels keep the layouts that Vela gives a .tflite file, so slices must lose nothing."""
-        if self._saves_memory:
+        if self._optimize == "memory":
             return min(sliced, widened, key=lambda one: (one.memory_bytes, one.cycles))
         is_no_worse = sliced.cycles <= widened.cycles and sliced.memory_bytes <= widened.memory_bytes
         return sliced if is_no_worse else widened

@@ -73,6 +73,26 @@ def negated(builder, x):
     return builder.op("RESCALE", wide, [1339896475], [33], result="int16", rounding_mode="DOUBLE_ROUND")
 
 
+def sliced_unseen(builder, x):
+    """The transposed layer becomes a convolution and a SLICE."""
+
+    def narrowed(total):
+        return builder.op("RESCALE", total, [7699], [22], result="int16", scale32=False)
+
+    spread = builder.op("TRANSPOSE_CONV2D", x, noise((5, 2, 3, 4)), stride=(3, 1), out_pad=(1, 0, 0, 0))
+    same = scaled(builder, narrowed(spread), 30, "int16")
+    return narrowed(builder.op("DEPTHWISE_CONV2D", same, noise((2, 2, 5, 2)), pad=(1, 0, 0, 1)))
+
+
+def sliced(builder, x):
+    return builder.op("SLICE", x, (0, 1, 1, 0), (1, 5, 4, 4))
+
+
+def square_of_slice(builder, x):
+    rows = reshaped(builder, sliced(builder, x), 5, 4, 4)
+    return builder.op("MATMUL", rows, builder.op("TRANSPOSE", rows, perms=(0, 2, 1)), -128, 107)
+
+
 EXACT = {
     "clipped, then scaled": (U55, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 30), 32)),
     "clipped, then moved": (U85, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 31), 30, zero_point=9)),
@@ -120,7 +140,7 @@ EXACT = {
     ),
     "sums sliced, then scaled": (
         U55,
-        lambda b, x: scaled(b, b.op("SLICE", sums(b, x), (0, 1, 1, 0), (1, 5, 4, 4))),
+        lambda b, x: scaled(b, sliced(b, sums(b, x))),
     ),
     "widened, then padded": (U55, lambda b, x: padded(b, scaled(b, x, 20, "int32"))),
     "transposed, clamped and padded": (
@@ -137,6 +157,13 @@ EXACT = {
             20,
             "int32",
         ),
+    ),
+    "sliced, scaled by one, then a depth multiplier": (U55, sliced_unseen, "int16"),
+    "the least, then reshaped": (U55, lambda b, x: reshaped(b, b.op("REDUCE_MIN", x, axis=3), 1, 6, 1, 6)),
+    "sliced, then a product": (U55, square_of_slice),
+    "sliced, then a transposed layer": (
+        U85,
+        lambda b, x: b.op("TRANSPOSE_CONV2D", sliced(b, x), noise((3, 1, 1, 4)), stride=(2, 3)),
     ),
     "a mean of int16": (U85, mean, "int16"),
     "a product that wraps, by a power of two": (U55, lambda b, x: b.op("MUL", x, 8), "int32"),
@@ -189,12 +216,13 @@ def test_what_some_input_would_get_wrong_is_left_to_the_cpu(npu, make, element, 
     assert [reason in one.message for one in obstacles] == [True] * bool(reason)
 
 
-@pytest.mark.parametrize(("mode", "is_on_npu"), [("dedicated-sram", False), ("shared-sram", True)])
-def test_a_loop_does_not_use_fast_memory_that_vela_has_not_counted(mode, is_on_npu):
+@pytest.mark.parametrize("options", [(), ("--optimise=Performance",)])
+def test_a_loop_does_not_use_fast_memory_that_vela_has_not_counted(options):
+    """The user's options may name a file of memory modes, so with any, no other mode is tried."""
     graph = runnable(Plan((1, 4, 3, 19), "int8", (Move("loop"), Move("convolution")), 1).graph())
-    plan = plan_for_npu(graph, load_target(f"{U85}:{mode}"), "speed")
-    assert all(plan.compiled) == is_on_npu
-    assert any("fast memory" in one.message for one in plan.reasons) != is_on_npu
+    plan = plan_for_npu(graph, load_target(U85), "speed", options, StreamJudge(graph, [], U85).fault)
+    assert ["fast memory" in one.message for one in plan.reasons] == [True] * len(options)
+    assert options or [one.stream.fast_bytes for one in plan.compiled] == [0]
 
 
 def wrongly_placed(builder, x):

@@ -88,6 +88,11 @@ def _moves_nothing(operator: Operator) -> bool:
     if operator.name == "TRANSPOSE":
         order = [axis for axis in operator.attrs["perms"] if operator.inputs[0].shape[axis] > 1]
         return order == sorted(order)
+    if operator.name == "RESCALE":
+        is_plain = not (operator.attrs["input_unsigned"] or operator.attrs["output_unsigned"])
+        has_offset = any(scalar(one) != 0 for one in operator.inputs[3:])
+        keeps_type = operator.inputs[0].element is operator.outputs[0].element
+        return is_plain and keeps_type and not has_offset and whole_factor(operator) == 1
     return operator.name in ("RESHAPE", "IDENTITY")
 
 

@@ -9,7 +9,7 @@ from tosa_deploy.spec.elements import Element
 _WRAPPING = ("LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT")
 """Vela turns their clipping off, and with it that of whatever it has fused into them."""
 _REPLACED = ("NEGATE", "REDUCE_MIN")
-"""After fusing, Vela makes them subtractions, which lose the rounding or the scale."""
+"""After fusing, Vela makes them subtractions, which lose the rounding, the scale or the shape."""
 _NEVER_SCALED = ("CLAMP", "TABLE", "CONCAT", "PAD", "REVERSE", "SLICE", "TILE", "TRANSPOSE")
 
 
@@ -30,6 +30,8 @@ def tensors_to_keep(function: Block, is_u85: bool) -> list[Tensor]:
 def _fuse_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: bool) -> bool:
     if _is_read_wrongly(maker):
         return True
+    if operator.name == "RESHAPE":
+        return maker.name == "REDUCE_MIN" and not is_u85
     if operator.name in ("PAD", "CONCAT"):
         return _cannot_write_a_piece(maker, uses, is_u85)
     if operator.name in ("CLAMP", "TABLE"):
@@ -69,8 +71,10 @@ def _rescales_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: b
         # A U85 has 15 bits for the multiplier of a 48-bit sum.
         return is_u85 and whole_factor(maker) == 1
     if maker.name == "RESCALE":
-        return _loses_saturation(maker, operator)
-    return maker.name in (*_WRAPPING, *_REPLACED) or _clips_too_narrowly(maker, operator)
+        return _loses_saturation(maker, operator, is_u85)
+    if maker.name in _WRAPPING:
+        return whole_factor(operator) == 1  # a shift takes no other scale
+    return maker.name in _REPLACED or _clips_too_narrowly(maker, operator)
 
 
 def _widens(rescale: Operator) -> bool:
@@ -82,11 +86,13 @@ def _clips_too_narrowly(maker: Operator, rescale: Operator) -> bool:
     return _widens(rescale) and whole_factor(rescale) != 1 and maker.name not in _NEVER_SCALED
 
 
-def _loses_saturation(first: Operator, second: Operator) -> bool:
+def _loses_saturation(first: Operator, second: Operator, is_u85: bool) -> bool:
     """Vela merges two RESCALEs if either has a scale of 1, as if the first had never clipped."""
     if first.outputs[0].element is Element.INT32 or scalar(first.inputs[4]):
         return False
-    return whole_factor(first) == 1 or (whole_factor(second) == 1 and scalar(second.inputs[4]) != 0)
+    if whole_factor(second) != 1:
+        return whole_factor(first) == 1
+    return scalar(second.inputs[4]) != 0 or (whole_factor(first) == 1 and not is_u85)
 
 
 def _takes_channel_scales(maker: Operator, is_u85: bool) -> bool:

@@ -11,13 +11,16 @@ from tosa_deploy.importers.lowerings.scaling import limits
 from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, maker_of, scalar, whole_factor
 from tosa_deploy.spec.elements import Element
 
+_OPERANDS = {"CONCAT": None, "MATMUL": 2}
+"""How many are feature maps, where it is not one."""
+
 
 def keep_margins_apart(function: Block) -> Block:
     uses = Uses(function)
 
     def rule(operator: Operator, rewriter: Rewriter) -> Sequence[Operator] | None:
         copies = []
-        for index, x in enumerate(operator.inputs if operator.name == "CONCAT" else operator.inputs[:1]):
+        for index, x in enumerate(operator.inputs[: _OPERANDS.get(operator.name, 1)]):
             maker = maker_of(x, rewriter.producer)
             if (
                 maker
@@ -59,7 +62,7 @@ def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
     if maker.name == "SLICE" and operator.name == "RESCALE":
         is_product = Element.INT32 in (operator.inputs[0].element, operator.outputs[0].element)
         return is_product and not will_be_fused(operator, uses)
-    if maker.name == "SLICE" and operator.name.startswith("REDUCE"):
+    if maker.name == "SLICE" and operator.name.startswith(("REDUCE", "MATMUL")):
         return True
     return maker.name == "SLICE" and "stride" in operator.attrs and _is_split(operator)
 
@@ -83,7 +86,7 @@ def _is_split(layer: Operator) -> bool:
     down, across = attrs.get("dilation", (1, 1))[:2]
     return bool(
         x.shape[0] > 1
-        or max(attrs["stride"]) > 3
+        or max(attrs["stride"]) > (1 if layer.name == "TRANSPOSE_CONV2D" else 3)
         or max(down, across) > 2
         or height * down > TALLEST_KERNEL
         or height * down * width * across > LARGEST_KERNEL

@@ -64,6 +64,8 @@ class Tensor:
     location: Location = field(default=Location(), repr=False)
     channel_quantization: ChannelQuantization | None = field(default=None, repr=False)
     """A tensor has this or `quantization`, never both."""
+    source_type: str | None = field(default=None, repr=False)
+    """int64 or float64, where an importer narrowed an input or output. Arrays of that type are taken too."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -106,6 +108,8 @@ class Variable:
     element: Element
     initial: Array | None = field(default=None, repr=False)
     location: Location = field(default=Location(), repr=False)
+    source_type: str | None = field(default=None, repr=False)
+    """That of the input that it was made from."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -113,7 +117,9 @@ class Variable:
 
     def as_tensor(self) -> Tensor:
         """A tensor of this variable's name and type."""
-        return Tensor(self.name, self.shape, self.element, location=self.location)
+        return Tensor(
+            self.name, self.shape, self.element, location=self.location, source_type=self.source_type
+        )
 
 
 @dataclass(eq=False, slots=True)

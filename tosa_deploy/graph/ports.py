@@ -15,7 +15,7 @@ from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.model import Graph, Operator, Tensor, Variable
 from tosa_deploy.graph.rewrite import Rewriter, constant_operator
 from tosa_deploy.graph.uids import assign_uids
-from tosa_deploy.graph.values import Role, describe, fills, match_keys, slot_keys, slots
+from tosa_deploy.graph.values import Role, checked_cast, describe, fills, match_keys, slot_keys, slots
 from tosa_deploy.spec.elements import Array, Element
 
 log = logging.getLogger(__name__)
@@ -28,9 +28,7 @@ _SHIFTS = range(18, 63)
 def fixed_value(name: str, value: ArrayLike, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     """What an input is fixed to. Floats are rounded to its type; integers must fit it."""
     given, wanted = np.asarray(value), describe(dtype, tuple(shape))
-    with np.errstate(all="ignore"):
-        cast = given.astype(dtype)
-        is_lost = cast != given if dtype.kind in "biu" else np.isinf(cast) & np.isfinite(given)
+    cast, is_lost = checked_cast(given, dtype)
     if is_lost.any():
         raise UsageError(f"input '{name}' is {wanted}, so it cannot be fixed to {given[is_lost].flat[0]}")
     try:
@@ -128,7 +126,9 @@ def pair_state(graph: Graph, pairs: Sequence[StatePair]) -> Graph:
     for pair in pairs:
         taken, uid = pair.input, assign_uids([*(one.uid for one in variables), None])[-1]
         initial = pair.zero.view(taken.element.dtype)
-        variables.append(Variable(taken.name, uid, taken.shape, taken.element, initial, taken.location))
+        variables.append(
+            Variable(taken.name, uid, taken.shape, taken.element, initial, taken.location, taken.source_type)
+        )
         reads.append(Operator("VARIABLE_READ", [], [taken], {"name": taken.name}, location=taken.location))
         writes += _write(pair)
     inputs = [one for one in entry.inputs if all(one is not pair.input for pair in pairs)]

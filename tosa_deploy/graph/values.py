@@ -1,4 +1,4 @@
-"""Matches users' arrays to a graph's tensors by name, shape and type. Nothing is cast."""
+"""Matches users' arrays to a graph's tensors by name, shape and type."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_deploy.errors import InputError
-from tosa_deploy.graph.model import Tensor
+from tosa_deploy.graph.model import Tensor, Variable
 from tosa_deploy.spec.elements import Array, Element
 
 Role = Literal["input", "output", "variable"]
@@ -17,6 +17,7 @@ Role = Literal["input", "output", "variable"]
 _POSITIONAL: dict[Role, str] = {"input": "TosaInput_", "output": "TosaOutput_", "variable": "Variable_"}
 """Arm's serializer names tensors so, with their position after it."""
 _NAMES_SHOWN = 12
+_NARROWED = {("int64", Element.INT32), ("float64", Element.FP32)}
 
 
 class DistinctNames:
@@ -112,6 +113,8 @@ def coerce_value(tensor: Tensor, value: ArrayLike, role: Role) -> Array:
 def coerce_elements(tensor: Tensor, array: Array, role: Role) -> Array:
     """As `coerce_value`, for an array of any shape."""
     element = tensor.element
+    if array.dtype.name == tensor.source_type:
+        array = _narrowed(tensor, array, role)
     if not _holds(array.dtype, element):
         raise mismatch(tensor, array, role)
     if array.dtype.byteorder == ">":
@@ -121,10 +124,34 @@ def coerce_elements(tensor: Tensor, array: Array, role: Role) -> Array:
     return array
 
 
+def keep_source_type(port: Tensor | Variable, name: str | None) -> None:
+    """`name` is NumPy's for the type that the source model has."""
+    port.source_type = name if (name, port.element) in _NARROWED else None
+
+
+def _narrowed(tensor: Tensor, array: Array, role: Role) -> Array:
+    """The one cast: from the type that the source model has. Floats are rounded; integers must fit."""
+    cast, is_lost = checked_cast(array, tensor.dtype)
+    if is_lost.any():
+        index = tuple(map(int, np.unravel_index(is_lost.argmax(), array.shape)))
+        raise InputError(
+            f"{role} '{tensor.name}' holds {array[index]} at {list(index)}, but the model's"
+            f" {tensor.source_type} is {tensor.dtype.name} here, which cannot hold that"
+        )
+    return cast
+
+
+def checked_cast(array: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """Also where an integer has changed, or a float has overflowed."""
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+        return cast, cast != array if dtype.kind in "biu" else np.isinf(cast) & np.isfinite(array)
+
+
 def mismatch(tensor: Tensor, array: Array, role: Role) -> InputError:
     wanted, got = describe(tensor.dtype, tensor.shape), describe(array.dtype, array.shape)
     text = f"{role} '{tensor.name}' must be {wanted}, but is {got}"
-    if not _holds(array.dtype, tensor.element):
+    if not _holds(array.dtype, tensor.element) and array.dtype.name != tensor.source_type:
         text += "; nothing is cast"
         if tensor.quantization and array.dtype.kind == "f":
             text += ", but --quantize converts real values with the model's scale"

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from tosa_deploy.compiler.abi import KERNEL_ABI
 from tosa_deploy.compiler.program import PROGRAM_VERSION, Program, byte_size
 from tosa_deploy.graph import Graph, Quantization, Tensor, Variable
-from tosa_deploy.graph.values import slots
+from tosa_deploy.graph.values import keep_source_type, slots
 from tosa_deploy.package.container import Manifest
 from tosa_deploy.records import Record
 from tosa_deploy.spec.target import Target
@@ -40,6 +40,7 @@ def describe_tensors(tensors: Sequence[Tensor]) -> list[Manifest]:
             **_describe(tensor),
             "unsigned": tensor.unsigned,
             "quantization": tensor.quantization and asdict(tensor.quantization),
+            **_describe_source_type(tensor),
         }
         for tensor in slots(tensors)
     ]
@@ -53,6 +54,10 @@ def restore_ports(graph: Graph, manifest: Record) -> None:
             manifest.fail(f"it has {len(entries)} {side}s, and {MODEL_FILE} has {len(tensors)}")
         for tensor, entry in zip(tensors, entries, strict=True):
             _restore_tensor(tensor, entry)
+    variables = {variable.uid: variable for variable in graph.variables}
+    for entry in manifest.records("variables", "variable") if variables else ():
+        if variable := variables.get(entry.require("uid", int)):
+            keep_source_type(variable, entry.get("source_type", str))
 
 
 def _restore_tensor(tensor: Tensor, entry: Record) -> None:
@@ -60,6 +65,7 @@ def _restore_tensor(tensor: Tensor, entry: Record) -> None:
     if any(entry.content.get(key) != value for key, value in _describe(tensor).items()):
         entry.fail(f"'{tensor.name}' is {tensor.type_text} in {MODEL_FILE}")
     tensor.unsigned = entry.require("unsigned", bool) and tensor.element.is_integer
+    keep_source_type(tensor, entry.get("source_type", str))
     if (quantization := entry.get_record("quantization")).content:
         scale = quantization.require("scale", float)
         if not abs(scale) <= sys.float_info.max:
@@ -68,8 +74,17 @@ def _restore_tensor(tensor: Tensor, entry: Record) -> None:
 
 
 def describe_variable(variable: Variable) -> Manifest:
-    initialised = variable.initial is not None
-    return {**_describe(variable.as_tensor()), "uid": variable.uid, "has_initial_value": initialised}
+    tensor, initialised = variable.as_tensor(), variable.initial is not None
+    return {
+        **_describe(tensor),
+        "uid": variable.uid,
+        "has_initial_value": initialised,
+        **_describe_source_type(tensor),
+    }
+
+
+def _describe_source_type(tensor: Tensor) -> Manifest:
+    return {"source_type": tensor.source_type} if tensor.source_type else {}
 
 
 def describe_program(program: Program, file: str) -> Manifest:

@@ -12,6 +12,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.graph import Quantization, Tensor
 from tosa_deploy.graph.ports import fixed_value
+from tosa_deploy.graph.values import keep_source_type
 from tosa_deploy.importers.imported import ImportOptions
 from tosa_deploy.importers.lowerings.arrays.dtypes import (
     DType,
@@ -70,6 +71,7 @@ class Ports:
             elif value is not UNKNOWN:
                 with self._port("output", port.name):
                     self._tensors[port.name] = self._emitter.output(self._output(port.name, value), port.name)
+                    keep_source_type(self._tensors[port.name], value.dtype.name)
         for unsigned, signed in self._shifted:
             if signed.quantization:
                 zero_point = signed.quantization.zero_point + offset_of(unsigned.dtype)
@@ -93,6 +95,7 @@ class Ports:
     def _input(self, name: str, shape: Sequence[int], dtype: DType) -> Value:
         emitter, element = self._emitter, element_of(dtype)
         self._tensors[name] = tensor = emitter.input(name, shape, self._edge_type("input", name, dtype))
+        keep_source_type(tensor, dtype.name)
         if offset_of(dtype):
             zero_point = np.array([offset_of(dtype)], dtype).view(element.dtype)
             signed = emitter.op(

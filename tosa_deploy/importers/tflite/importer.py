@@ -10,7 +10,7 @@ from tosa_deploy.formats.limits import MAX_CALL_DEPTH
 from tosa_deploy.graph import DYNAMIC, Block, Graph, Quantization, Tensor
 from tosa_deploy.graph.ports import fix_inputs
 from tosa_deploy.graph.prepare import resolve_shapes
-from tosa_deploy.graph.values import DistinctNames
+from tosa_deploy.graph.values import DistinctNames, keep_source_type
 from tosa_deploy.importers.imported import Counterpart, Imported, ImportOptions
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape, element_of, offset_of
 from tosa_deploy.importers.lowerings.arrays.emitter import MAX_OPERATORS
@@ -101,6 +101,7 @@ def _port_quantization(tensor: SourceTensor) -> Quantization | None:
 
 
 def _note_type(scope: Scope, tensor: SourceTensor, port: Tensor) -> None:
+    keep_source_type(port, tensor.type)
     if port.dtype.name != tensor.type:
         note = f"'{port.name}' is {tensor.type} in the file, and {port.dtype.name} here"
         scope.translation.notes[note] = False

@@ -115,6 +115,47 @@ def test_a_layer_and_the_ports_can_stay_in_float():
     assert layers == [True, False, False, False]
 
 
+def test_every_layer_in_the_report_can_be_kept_in_float():
+    """ONNX Runtime fuses the MatMul and its bias, and the GRU is written out."""
+    net = onnx_models.Net()
+    scaled = net.Div(net.input(2, 1, 8), np.linspace(1, 2, 8, dtype=np.float32))
+    product = net.MatMul(scaled, net.normal(8, 6, scale=0.3))
+    dense = net.Relu(net.Add(product, net.normal(6)))
+    _, last = net.GRU(
+        dense, net.normal(1, 12, 6, scale=0.3), net.normal(1, 12, 4, scale=0.3), outputs=2, hidden_size=4
+    )
+    Path("model.onnx").write_bytes(net.model(last).SerializeToString())
+
+    def quantized(*names):
+        options = {"inputs": SIGNAL.reshape(-1, 2, 8), "device": "sim", "keep_float": names}
+        return td.quantize("model.onnx", "out.onnx", **options).to_dict()["layers"], td.load("out.onnx")
+
+    layers, graph = quantized()
+    assert not float_operators(graph) and max(one["error"] for one in layers) < 0.05
+    shown = {one["source"].partition(";")[0] for one in layers}
+    assert {scaled, product, net.nodes[-1].name} <= shown <= {one.name for one in net.nodes}
+    _, graph = quantized(*(f"...{name[1:]}" for name in shown))
+    products = [one for one in graph.main.walk() if one.name in ("CONV2D", "MATMUL", "MUL")]
+    assert products and all(one.outputs[0].element.is_float for one in products)
+
+
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+def test_what_a_sigmoid_would_cut_off_anyway_is_no_error(activations):
+    net = onnx_models.Net()
+    y = net.Sigmoid(net.Gemm(net.input(1, 8), net.normal(8, 6, scale=4)))
+    Path("model.onnx").write_bytes(net.model(y).SerializeToString())
+    result = td.quantize("model.onnx", "out.onnx", inputs=SIGNAL, device="sim", activations=activations)
+    assert [one["error"] < 0.05 for one in result.to_dict()["layers"]] == [True, True]
+
+
+def test_calibration_that_never_varies_is_pointed_out():
+    np.save("zeros.npy", np.zeros((2, 64), np.float32))
+    done = cli(
+        "quantize", DIGITS / "cnn.onnx", "--inputs", "zeros.npy", "-d", "sim", "-o", "out.onnx", status=0
+    )
+    assert "input 'image' is 0 in every sample" in done.err
+
+
 def test_the_command_reports_the_changes_and_keeps_a_type_in_float():
     flags = ("--inputs", DIGITS / "test.npz", "--keep-float", "gemm", "-d", "host", "--format", "json")
     data = cli("quantize", DIGITS / "cnn.onnx", *flags, "-o", "out.onnx", status=0).json

@@ -14,6 +14,7 @@ from tosa_deploy.device.simulator import SimulatorModel
 from tosa_deploy.evaluation.changes import paired
 from tosa_deploy.evaluation.feeding import Feed
 from tosa_deploy.evaluation.scores import Errors, real_values
+from tosa_deploy.findings import Location
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.rewrite import Uses
 from tosa_deploy.spec.elements import Array
@@ -23,7 +24,7 @@ _MOST_VALUES = 1024
 """Kept of each tensor in each invocation."""
 _FEWEST_VALUES = 16
 _LEAST_CORRELATION = 0.9
-_TIE = 1e-9
+_TIE = 1e-6
 _MOVES = ("RESHAPE", "TRANSPOSE", "IDENTITY", "SLICE", "TILE", "REVERSE", "PAD", "CONCAT", "VARIABLE_READ")
 
 
@@ -57,13 +58,14 @@ def layer_errors(graphs: Sequence[Graph], feeds: Sequence[Feed], stream: bool) -
         and other
         and one.size == other.size
     }
-    rows, carried = [], dict[Tensor, float]()
+    rows, carried, uses = [], dict[Tensor, float](), Uses(graphs[1].main)
     for operator in graphs[1].main.operators:
         incoming = max((carried.get(tensor, 0.0) for tensor in operator.inputs), default=0.0)
         for tensor in operator.outputs:
             carried[tensor] = incoming
             if partner := outputs.get(tensor) or partners.get(tensor):
-                error, is_fitted = _error(partner, reference[partner], tensor, values[tensor])
+                counts = _telling(tensor, values[tensor], uses)
+                error, is_fitted = _error(partner, reference[partner][counts], tensor, values[tensor][counts])
                 rows.append(LayerError(tensor, layers[tensor], error, error - incoming, is_fitted))
                 carried[tensor] = error
     return rows
@@ -105,17 +107,44 @@ def _layers(graph: Graph) -> Iterator[tuple[Tensor, tuple[Operator, ...]]]:
         pending.append(operator)
         for tensor in operator.outputs:
             is_accumulator = tensor.element.is_integer and tensor.element.bits > 16
-            if not is_accumulator and not _stays_within(tensor, operator.location.origin, uses):
+            if not is_accumulator and not _stays_within(tensor, _layer(operator.location), uses):
                 yield tensor, tuple(pending) or (operator,)
                 pending = []
+
+
+def _layer(location: Location) -> str | None:
+    """The parts of a layer that was written out, such as a GRU's gates, are named `LAYER;PART`.
+
+    Another model may compute them in another way, so only the layer's results are comparable.
+    """
+    return location.origin and location.origin.partition(";")[0]
 
 
 def _stays_within(tensor: Tensor, layer: str | None, uses: Uses) -> bool:
     """Whether that layer computes more from it."""
     return layer is not None and any(
-        one.location.origin == layer
+        _layer(one.location) == layer
+        and bool(one.outputs)
         and (one.name not in _MOVES or _stays_within(one.outputs[0], layer, uses))
         for one in uses.consumers(tensor)
+    )
+
+
+def _telling(tensor: Tensor, values: Array, uses: Uses) -> Array:
+    """Which values count. Before a sigmoid they may saturate on purpose, and any harm shows after it."""
+    if tensor.element.is_integer and _feeds_only_tables(tensor, uses):
+        limits = np.iinfo(values.dtype)
+        if np.unique(values[within := (values > limits.min) & (values < limits.max)]).size > 1:
+            return within
+    return np.ones(values.shape, bool)
+
+
+def _feeds_only_tables(tensor: Tensor, uses: Uses) -> bool:
+    consumers = uses.consumers(tensor)
+    return bool(consumers) and all(
+        one.name == "TABLE"
+        or (one.name in ("RESCALE", "RESHAPE", "TRANSPOSE") and _feeds_only_tables(one.outputs[0], uses))
+        for one in consumers
     )
 
 
@@ -130,12 +159,14 @@ def _match(wanted: dict[Tensor, Array], known: dict[Tensor, Array]) -> dict[Tens
         for tensor, row in zip(ours, likeness, strict=True):
             # The steps of a recurrent layer are much alike, so the other tensor must have no closer match.
             is_mutual = row.max() >= likeness[:, row.argmax()].max() - _TIE
-            origin = tensor.location.origin
-            is_named = np.array([origin is not None and one.location.origin == origin for one in theirs])
-            if is_mutual and row.max() >= _LEAST_CORRELATION:
-                partners[tensor] = theirs[row.argmax()]
-            elif is_named.any():
-                partners[tensor] = theirs[np.where(is_named, row, -np.inf).argmax()]
+            origin = _layer(tensor.location)
+            is_named = np.array([origin is not None and _layer(one.location) == origin for one in theirs])
+            if not (is_mutual and row.max() >= _LEAST_CORRELATION):
+                row = np.where(is_named, row, -np.inf)
+            if np.isfinite(row.max()):
+                # A tensor and any multiple of it correlate equally well.
+                tied = [theirs[index] for index in np.flatnonzero(row >= row.max() - _TIE)]
+                partners[tensor] = min(tied, key=lambda one: _error(one, known[one], tensor, wanted[tensor]))
     return partners
 
 

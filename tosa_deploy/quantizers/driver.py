@@ -1,5 +1,6 @@
 """Asks a quantizer, in a process of its own: they print, take over logging, and some crash."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 from importlib import util
@@ -15,6 +16,8 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.importers.source_link import SourceLink
 from tosa_deploy.quantizers.request import Request
 from tosa_deploy.spec.elements import Element
+
+log = logging.getLogger(__name__)
 
 _QUANTIZERS = {
     "onnx": ("ONNX Runtime's quantizer", "onnxruntime"),
@@ -52,6 +55,13 @@ def quantized_content(
         if not (finite := np.isfinite(values).reshape(len(values), -1).all(axis=1)).all():
             raise InputError(
                 f"input '{name}': sample {finite.argmin() * feed.batch} is not finite, so it has no range"
+            )
+        if values.dtype.kind == "f" and values.size > 1 and values.min() == values.max():
+            log.warning(
+                "input '%s' is %g in every sample, so calibration shows nothing of its range;"
+                " give real samples, or use --fix for a constant and --state-pair for state",
+                name,
+                values.flat[0],
             )
     calibration = [
         [values[name] for name in link.inputs] for values in _with_states(graph, link, feed, stream)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from onnxruntime.quantization import registry
 from tosa_deploy.files import scratch_folder
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.quantizers.onnx_branches import inline_fixed_branches
+from tosa_deploy.quantizers.onnx_names import Layers
 from tosa_deploy.quantizers.onnx_ports import use_integer_ports
 from tosa_deploy.quantizers.onnx_unrolling import unroll_recurrences
 from tosa_deploy.quantizers.request import Refusal, Request
@@ -43,18 +44,21 @@ def quantize(request: Request) -> bytes:
     opset = next((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), _LEAST_OPSET)
     if opset < _LEAST_OPSET:
         model = version_converter.convert_version(model, _LEAST_OPSET)
-    _refuse_unknown(model, request.keep_float)
+    layers = Layers(model.graph, request.keep_float)
     with scratch_folder() as folder:
         inline_fixed_branches(model, next(_feeds(model, request)))
         model = _folded(model, folder)
-        if groups := unroll_recurrences(model, lambda node: not _is_named(node, request.keep_float)):
+        if groups := unroll_recurrences(model, lambda node: not layers.is_kept(node)):
             model = _folded(model, folder)
+        layers.name_fused(model.graph)
+        _multiply_instead(model.graph, layers)
         inputs, outputs = ([port.name for port in side] for side in (model.graph.input, model.graph.output))
         groups += [[inputs[taken], outputs[given]] for taken, given in request.state_pairs]
         ranges = _calibrate(model, request, folder)
     _share_ranges(ranges, groups)
     _drop_saturated(model.graph, ranges, request.bits)
-    model = _insert_quantization(model, ranges, request)
+    model = _insert_quantization(model, ranges, layers, request.bits)
+    layers.name_conversions(model.graph)
     if not request.float_io:
         use_integer_ports(model.graph)
     return bytes(model.SerializeToString())
@@ -98,24 +102,20 @@ def _folded(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     opsets = [one for one in folded.opset_import if one.domain in used]
     folded.ClearField("opset_import")
     folded.opset_import.extend(opsets)
-    for node in folded.graph.node:
-        node.name = node.name or node.output[0]
     return folded
 
 
-def _is_named(node: onnx.NodeProto, names: Collection[str]) -> bool:
-    return any(name.lower() == node.op_type.lower() or name in (node.name, *node.output) for name in names)
-
-
-def _refuse_unknown(model: onnx.ModelProto, names: Collection[str]) -> None:
-    def nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-        for node in graph.node:
-            yield node
-            yield from (inner for attribute in node.attribute for inner in nodes(attribute.g))
-
-    for name in names:
-        if not any(_is_named(node, [name]) for node in nodes(model.graph)):
-            raise Refusal(f"--keep-float: the model has no operator or layer '{name}'")
+def _multiply_instead(graph: onnx.GraphProto, layers: Layers) -> None:
+    """Div has no integer form. A constant has one scale, so its reciprocals must be of like size."""
+    constants = {one.name: one for one in graph.initializer if one.data_type == onnx.TensorProto.FLOAT}
+    for node in graph.node:
+        if node.op_type == "Div" and node.input[1] in constants and not layers.is_kept(node):
+            sizes = np.abs(divisor := numpy_helper.to_array(constants[node.input[1]]))
+            if sizes.min() > np.finfo(np.float32).tiny and sizes.max() / 2 <= sizes.min():
+                node.op_type, node.input[1] = "Mul", f"{node.output[0]}/reciprocal"
+                graph.initializer.append(
+                    numpy_helper.from_array(np.asarray(np.reciprocal(divisor)), node.input[1])
+                )
 
 
 def _feeds(model: onnx.ModelProto, request: Request) -> Iterator[dict[str, Any]]:
@@ -166,9 +166,9 @@ def _drop_saturated(graph: onnx.GraphProto, ranges: Any, bits: int) -> None:
             ranges[name] = quantization.TensorData(lowest=low, highest=high)
 
 
-def _insert_quantization(model: onnx.ModelProto, ranges: Any, request: Request) -> onnx.ModelProto:
-    graph, is_wide = model.graph, request.bits == 16
-    excluded = [node for node in graph.node if _is_named(node, request.keep_float)]
+def _insert_quantization(model: onnx.ModelProto, ranges: Any, layers: Layers, bits: int) -> onnx.ModelProto:
+    graph, is_wide = model.graph, bits == 16
+    excluded = [node for node in graph.node if layers.is_kept(node)]
     # The integer softmax gives these steps, and any others would take one more operator.
     scale, zero_point = (2.0**-15, np.array(0, np.int16)) if is_wide else (2.0**-8, np.array(-128, np.int8))
     shares = {

@@ -13,7 +13,7 @@ from ai_edge_quantizer.utils import qsv_utils
 
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.graph.values import DistinctNames
-from tosa_deploy.quantizers.request import Refusal, Request
+from tosa_deploy.quantizers.request import Refusal, Request, is_called
 
 
 def quantize(request: Request) -> bytes:
@@ -161,7 +161,11 @@ def _recipe(model: Any, request: Request) -> Any:
     ]
     for given in request.keep_float:
         # The converter joins the names of the layers that it fused with semicolons.
-        names = [name for kind, name in layers if given.upper() == kind or given in (name, *name.split(";"))]
+        names = [
+            name
+            for kind, name in layers
+            if given.upper() == kind or any(is_called(one, given) for one in (name, *name.split(";")))
+        ]
         if not names:
             raise Refusal(f"--keep-float: the model has no operator or layer '{given}'")
         for name in names:

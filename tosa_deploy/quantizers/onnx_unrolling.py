@@ -187,6 +187,7 @@ class _Unrolled:
             name = self._zero if kind == "Mul" else inputs[inputs[0] == self._zero]
         else:
             name = f"{self._scope}/{kind}_{len(self.nodes)}"
-            self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
+            part = f"{self._node.name};{kind}_{len(self.nodes)}"
+            self.nodes.append(helper.make_node(kind, inputs, [name], part, **attributes))
         self._results.append(name)
         return name

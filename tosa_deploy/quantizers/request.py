@@ -24,5 +24,10 @@ class Request:
     """Operators' types, and the names of layers."""
 
 
+def is_called(name: str, given: str) -> bool:
+    """Reports cut the start off a long name."""
+    return name == given or (given.startswith("...") and given != "..." and name.endswith(given[3:]))
+
+
 class Refusal(Exception):
     """The request cannot be met, for a reason that the user can mend."""

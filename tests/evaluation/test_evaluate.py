@@ -61,6 +61,38 @@ def test_one_value_is_a_probability_a_logit_or_a_class():
     assert (void.correct, void.to_dict()["top_k"]) == (0, {"1": 0})
 
 
+@pytest.mark.parametrize("classes", [[1, 2, 3], [0, 10, 2], [2, 0, 1], ["0", "A", "7"]], ids=str)
+def test_labels_may_be_the_numbers_that_name_the_classes(classes):
+    Path("labels.csv").write_text("".join(f"{classes[one]}\n" for one in LABELS))
+    result = td.evaluate(passing(), inputs=SCORES, labels="labels.csv", classes=classes)
+    assert result.confusion.tolist() == CONFUSION
+
+
+def test_two_classes_may_be_named_by_signs_or_bytes():
+    margins = np.array([-2, 0.9, 0.4, -1])
+    assert td.evaluate(passing((1, 1)), inputs=margins, labels=[-1, 1, -1, -1], classes=[-1, 1]).correct == 3
+    assert (
+        td.evaluate(passing((1, 1)), inputs=margins, labels=np.array([b"n", b"y", b"n", b"n"])).correct == 3
+    )
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)])
+def test_each_step_may_have_a_class(axes):
+    scores, labels = np.stack([SCORES, SCORES[::-1]]).transpose(axes), np.stack([LABELS, LABELS[::-1]])
+    result = td.evaluate(passing((1, *scores.shape[1:])), inputs=scores, labels=labels)
+    assert (result.confusion == 2 * np.array(CONFUSION)).all()
+    wrong = result.document().parts[-1].parts[0].rows
+    assert [row[0] for row in wrong] == ["0", "0", "1", "1"]
+
+
+def test_stored_labels_are_the_same_real_values_for_both_models():
+    models, stored = (passing(), passing((1, 3), "int8", (0.25, 3))), (SCORES * 4 + 3).astype(np.int8)
+    result = td.evaluate(*models, inputs=SCORES, labels=stored)
+    assert result.rmse == result.other.rmse == 0
+    result = td.evaluate(*models, inputs=SCORES, labels=stored, quantize=True)
+    assert result.rmse == result.other.rmse == pytest.approx(np.sqrt(np.mean((stored - SCORES) ** 2)))
+
+
 def test_a_regression_is_scored_in_real_values():
     result = td.evaluate(passing(element="int8", quantization=(0.25, 3)), inputs=SCORES, labels=SCORES * 1.1)
     assert result.accuracy is None
@@ -118,6 +150,31 @@ def test_folders_and_archives_bring_their_labels():
     given = {"mlperf": None, "classes": None, "both.npz": None, "named.csv": "digit"}
     for inputs, labels in (given | dict.fromkeys(("floats", "counted"), "labels.txt")).items():
         assert td.evaluate(model, inputs=inputs, labels=labels).confusion.tolist() == CONFUSION, inputs
+
+
+@pytest.mark.parametrize(("header", "prefix"), [("id,label\n", ""), ("label,clip\n", "take"), ("", "take")])
+def test_labels_may_name_files_without_their_suffixes(header, prefix):
+    Path("data").mkdir()
+    rows = [(f"{prefix}{9 - index}", str(label)) for index, label in enumerate(LABELS)]
+    for (name, _), scores in zip(rows, SCORES, strict=True):
+        readings = "".join(f"2020-01-01T00:00:0{at},{one}\n" for at, one in enumerate(scores))
+        Path(f"data/{name}.csv").write_text(f"timestamp,level\n{readings}")
+    text = header + "".join(",".join(row[::-1] if "clip" in header else row) + "\n" for row in rows)
+    Path("data/labels.csv").write_text(text)
+    assert td.evaluate(passing(), inputs="data").confusion.tolist() == CONFUSION
+    Path("data/labels.csv").write_text(text.replace("7", "77"))
+    with pytest.raises(td.Error, match=f"it names '{prefix}77', but data has no such sample"):
+        td.evaluate(passing(), inputs="data")
+
+
+def test_a_layer_is_not_held_against_a_multiple_of_itself():
+    builder = td.Builder()
+    value = builder.input("x", (1, 24), "fp32")
+    for factor in (0.7, 3, 1.1):
+        value = builder.op("MUL", value, np.float32([[factor]]))
+    builder.output(value, "y")
+    graph, samples = builder.build(), np.random.default_rng(0).normal(size=(4, 24))
+    assert [one["error"] for one in td.evaluate(graph, graph, inputs=samples).to_dict()["layers"]] == [0] * 3
 
 
 @pytest.mark.parametrize(
@@ -195,6 +252,8 @@ def test_two_models_show_the_layer_that_changed():
         ("1,2,3,4", "", "title it `label`"),
         (TABLE, "--labels digit", "no column 'digit'"),
         (TABLE.replace(",2", ",3"), "", "sample 4 has the label 3, but the model's classes are 0 to 2"),
+        (TABLE.replace(",2", ",n/a\n0,0,1,2"), "", "sample 4 has the label 'n/a', and others have numbers"),
+        ("label,a,b,c\ncat,1,2,3\n,1,2,3", "", "data.csv:3: a value is missing, in column 1"),
         (TABLE, "--labels short.npy", "it has 4 labels, but there are 5 samples"),
         (TABLE, "--classes a,b", "2 different classes are named"),
         (TABLE, "--task regression", "fit no output for regression"),

@@ -16,7 +16,7 @@ from tosa_deploy.evaluation.feeding import Feed, Reading, feed_models
 from tosa_deploy.evaluation.layer_errors import LayerError, layer_errors
 from tosa_deploy.evaluation.running import by_sample, run_samples
 from tosa_deploy.evaluation.samples import Samples, read_samples
-from tosa_deploy.evaluation.scores import Classification, Errors, Truth, find_truth
+from tosa_deploy.evaluation.scores import Classification, Errors, Truth, find_truth, with_real_labels
 from tosa_deploy.formats.tensors import Source
 from tosa_deploy.model_file import ModelFile
 from tosa_deploy.spec.cores import Optimize
@@ -56,6 +56,7 @@ class DataSet:
             for graph, feed in zip(graphs, feeds, strict=True)
             if samples.labels
         ]
+        truths = with_real_labels(truths, self.reading.quantize)
         task = truths[0].task if truths else self.task
         is_separate = task == "classification" or feeds[0].frames > 1
         return Trial(

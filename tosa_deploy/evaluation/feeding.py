@@ -18,7 +18,7 @@ from tosa_deploy.spec.elements import Array
 
 log = logging.getLogger(__name__)
 
-RAW_TYPES = ("int8", "uint8", "int16", "int32", "float16", "float32", "float64")
+RAW_TYPES = ("int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,9 @@ def _decoded(given: Given, takers: Sequence[Tensor], reading: Reading) -> Array:
     """A file for each sample tells its type by its size. One file of all samples cannot."""
     tensor = next((one for one in takers if one.element.is_integer), takers[0])
     size, is_one_file = given.array.shape[-1], given.array.ndim == 1
-    is_real = reading.quantize or (not is_one_file and size == 4 * tensor.size and tensor.dtype.itemsize < 4)
+    is_real = bool(reading.quantize and tensor.quantization) or (
+        not is_one_file and size == 4 * tensor.size and tensor.dtype.itemsize < 4
+    )
     dtype = np.dtype(reading.raw_type or (np.float32 if is_real else tensor.dtype))
     unit = dtype.itemsize * (tensor.size if is_one_file else 1)
     if size % unit:

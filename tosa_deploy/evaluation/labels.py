@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tosa_deploy.errors import InputError, ReadError
-from tosa_deploy.formats.csv_tables import CSV_SUFFIXES, CsvTable, read_csv
+from tosa_deploy.formats.csv_tables import CSV_SUFFIXES, CsvTable, is_number, read_csv
 from tosa_deploy.formats.tensors import Source, read_arrays, split_argument
 from tosa_deploy.spec.elements import Array
 
@@ -27,13 +27,15 @@ class Labels:
     """The output that they are for, if the user says."""
     files: Sequence[str] = ()
     """Each sample's file, where the labels name it."""
+    ids: Sequence[str] = ()
+    """Else a first column beside the labels, which may be the files' names without their suffixes."""
 
 
 def read_labels(given: Source) -> Labels:
     output, path = split_argument(given) if isinstance(given, str | os.PathLike) else (None, "")
     if Path(path).suffix.lower() in CSV_SUFFIXES:
-        values, files = _from_table(read_csv(path, LABEL_TITLES))
-        return Labels(path, values, output, files)
+        values, files, ids = _from_table(read_csv(path, LABEL_TITLES))
+        return Labels(path, values, output, files, ids)
     arrays = read_arrays(given)
     titled = [one for one in arrays if str(one.key).lower() in LABEL_TITLES]
     if len(titled or arrays) != 1:
@@ -49,18 +51,21 @@ def label_column(table: CsvTable, column: int) -> Array:
     return np.array(table.texts(column)) if table.is_text(column) else table.numbers([column])[:, 0]
 
 
-def _from_table(table: CsvTable) -> tuple[Array, list[str]]:
-    columns, titled = list(table.columns), table.find(LABEL_TITLES)
-    names_files = [one for one in columns if one != titled and _FILE_NAME.fullmatch(table.rows[0][one])]
-    files = table.texts(names_files[0]) if names_files and len(columns) > 1 else []
-    columns = [one for one in columns if not files or one != names_files[0]]
-    if titled is not None:
-        return label_column(table, titled), files
+def _from_table(table: CsvTable) -> tuple[Array, Sequence[str], Sequence[str]]:
+    """The labels, their files and their ids."""
+    titled, first = table.find(LABEL_TITLES), table.rows[0]
+    others = [one for one in table.columns if one != titled and len(first) > 1]
+    named = next((one for one in others if _FILE_NAME.fullmatch(first[one])), None)
+    files, ids = [] if named is None else table.texts(named), table.ids
+    if named is None and others and (titled is not None or (len(table.rows) > 1 and not is_number(first[0]))):
+        named = others[0]
+        ids = ids or [row[named] for row in table.rows]
+    columns = [one for one in table.columns if one != named] if titled is None else [titled]
     if len(columns) == 1:
-        return label_column(table, columns[0]), files
+        return label_column(table, columns[0]), files, ids
     values = table.numbers(columns)
     # MLPerf Tiny's rows are a file, the number of classes, the class and, for some tasks, two more numbers.
     if files and (values[:, 0] == values[0, 0]).all() and values[0, 0] > max(values[:, 1].max(), 1):
-        return values[:, 1], files
+        return values[:, 1], files, ids
     # numpy.savetxt writes a row of labels on one line.
-    return values[0] if len(values) == 1 and not files else values, files
+    return values[0] if len(values) == 1 and named is None else values, files, ids

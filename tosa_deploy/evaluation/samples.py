@@ -100,6 +100,8 @@ def _read_folder(folder: Path, name: str | None, labels: Labels | None) -> Sampl
         for one in entries
         if _is_sample(one) and not (labels and Path(labels.source).resolve() == one.resolve())
     ]
+    if labels and not labels.files:
+        labels = _with_files(labels, files)
     if labels and labels.files:
         unlisted = {one.name for one in files} - set(labels.files)
         files = [folder / one.replace("\\", "/").replace("\0", "") for one in labels.files]
@@ -126,16 +128,31 @@ def _read_folder(folder: Path, name: str | None, labels: Labels | None) -> Sampl
     return Samples(arrays, labels, [os.path.relpath(one, folder) for one in files])
 
 
+def _with_files(labels: Labels, files: Sequence[Path]) -> Labels:
+    """Ids that differ from each other may be the files' names without their suffixes."""
+    ids, by_stem = list(labels.ids), {one.stem: one.name for one in files}
+    unknown = [one for one in ids if one not in by_stem]
+    if len(set(ids)) < len(ids) or len(unknown) == len(ids):
+        return labels
+    if not unknown:
+        return replace(labels, files=[by_stem[one] for one in ids])
+    # The rows may count from 1 and the files from 0, or the other way round.
+    if any(ids == [str(start + row) for row in range(len(files))] for start in (0, 1)):
+        return labels
+    raise InputError(f"{labels.source}: it names '{unknown[0]}', but {files[0].parent} has no such sample")
+
+
+def _counting_order(name: str) -> list[str]:
+    """As people count: 2 comes before 10."""
+    return [part.zfill(30) if is_number(part) else part for part in re.split(r"(\d+)", name)]
+
+
 def _listing(folder: Path) -> list[Path]:
-    """In the order in which people count: 2 comes before 10."""
-
-    def order(path: Path) -> list[str]:
-        return [part.zfill(30) if is_number(part) else part for part in re.split(r"(\d+)", path.name)]
-
     try:
-        return sorted((one for one in folder.iterdir() if not one.name.startswith((".", "__"))), key=order)
+        shown = [one for one in folder.iterdir() if not one.name.startswith((".", "__"))]
     except OSError as error:
         raise ReadError(f"{folder}: {error.strerror}") from error
+    return sorted(shown, key=lambda one: _counting_order(one.name))
 
 
 def _is_sample(path: Path) -> bool:

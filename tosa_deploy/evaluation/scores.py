@@ -2,8 +2,9 @@
 
 import logging
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from tosa_deploy.errors import InputError, UsageError
 from tosa_deploy.evaluation.labels import LABEL_TITLES, Labels
+from tosa_deploy.formats.csv_tables import is_number
 from tosa_deploy.formats.quantization import dequantize
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import fills, slot_keys, slots
@@ -95,12 +97,16 @@ class Truth:
     task: Task
     values: Array
     classes: Sequence[str] = ()
+    classes_first: bool = False
+    """Whether the classes come before the places or steps that are each labelled, as in PyTorch."""
 
     def score(self, stored: Array) -> Classification | Errors:
         """`stored` has the output of each sample."""
         real = real_values(self.output, stored)
         if self.task == "regression":
             return Errors.between(self.values, real.reshape(self.values.shape))
+        if self.classes_first:
+            real = real.reshape(len(real), len(self.classes), -1).swapaxes(1, 2)
         labels, scores = self.values.ravel(), real.reshape(self.values.size, -1)
         is_void = np.isnan(scores).any(axis=1)
         if scores.shape[1] == 1:
@@ -134,6 +140,8 @@ def find_truth(
     values = labels.values[None] if samples == 1 and len(labels.values) != 1 else labels.values
     if len(values) != samples:
         raise InputError(f"{labels.source}: it has {len(values):,} labels, but there are {samples:,} samples")
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
     if values.dtype.kind not in "biufU" or (values.dtype.kind == "f" and not np.isfinite(values).all()):
         raise InputError(f"{labels.source}: each label must be a finite number or a name")
     outputs, known = slots(graph.outputs), slot_keys(graph.outputs, "output")
@@ -148,6 +156,7 @@ def find_truth(
             if len(outputs) > 1:
                 log.info("the labels are held against output '%s'; --labels NAME=FILE chooses", output.name)
             return truth
+    _refuse_stray_word(labels.source, values)
     shapes = ", ".join(f"'{one.name}' {list(one.shape)}" for one in outputs) or "none"
     raise InputError(
         f"{labels.source}: labels of the shape {list(values.shape[1:])} and the type {values.dtype.name}"
@@ -162,41 +171,74 @@ def _truth(
     is_text, is_alike = values.dtype.kind == "U", fills(values.shape[1:], shape)
     is_whole = is_text or bool((values == np.rint(values.astype(np.float64))).all())
     is_binary = not is_text and bool(np.isin(values, (0, 1)).all())
-    count = None
+    count, classes_first = None, False
     if is_whole and shape[-1] > 1 and fills(values.shape[1:], shape[:-1]):
         count = shape[-1]
+    elif is_whole and len(shape) > 1 and fills(values.shape[1:], shape[1:]):
+        count, classes_first = shape[0], True
     elif is_alike and is_binary and shape[-1] > 1 and (values.reshape(-1, shape[-1]).sum(axis=1) == 1).all():
         count = shape[-1]
         values = values if task == "regression" else values.reshape(len(values), -1, count).argmax(axis=-1)
     elif is_alike and is_whole and _is_index(output):
         count = len(names) or (len(set(values.flat)) if is_text else min(int(values.max()) + 1, 1 << 20))
-    elif is_alike and (is_binary or is_text):
+    elif is_alike and (is_binary or is_text or (is_whole and len(names) == 2)):
         count = 2
     if count is not None and task != "regression":
-        return Truth(output, "classification", *_classes(source, values, max(count, 1), names))
+        return Truth(output, "classification", *_classes(source, values, max(count, 1), names), classes_first)
     if not is_alike or is_text or task == "classification":
         return None
-    is_stored = values.dtype == output.dtype
-    return Truth(
-        output, "regression", real_values(output, values) if is_stored else values.astype(np.float64)
-    )
+    return Truth(output, "regression", values)
+
+
+def with_real_labels(truths: Sequence[Truth], are_real: bool) -> list[Truth]:
+    """Integers of a quantized output's own type stand for its real values, for the other model too."""
+    stored = [
+        one.output for one in truths if one.output.quantization and one.output.dtype == one.values.dtype
+    ]
+
+    def real(values: Array) -> Array:
+        return real_values(stored[0], values) if stored and not are_real else values.astype(np.float64)
+
+    return [replace(one, values=real(one.values)) if one.task == "regression" else one for one in truths]
+
+
+def _refuse_stray_word(source: str, values: Array) -> None:
+    """For labels that do not fit: a word among numbers is the likely cause."""
+    texts = values.ravel().tolist() if values.dtype.kind == "U" else []
+    words = [index for index, text in enumerate(texts) if not is_number(text)]
+    if 0 < len(words) < len(texts):
+        raise InputError(
+            f"{source}: sample {words[0] * len(values) // len(texts)} has the label {texts[words[0]][:40]!r},"
+            " and others have numbers; if all are names, give them in the model's order with --classes"
+        )
+
+
+def _are_named(values: Array, names: Sequence[str]) -> bool:
+    """Whether the classes are named by the numbers that the labels have, as where those count from 1."""
+    are_numbers = all(re.fullmatch(r"-?[0-9]{1,15}", name) for name in names)
+    return bool(names) and are_numbers and bool(np.isin(values, [*map(int, names)]).all())
 
 
 def _classes(source: str, values: Array, count: int, names: Sequence[str]) -> tuple[Array, Sequence[str]]:
     """Each label's number, and each number's name."""
     if names and len(set(names)) != count:
         raise UsageError(f"{len(set(names)):,} different classes are named, but the model has {count:,}")
-    if values.dtype.kind != "U":
+    if values.dtype.kind != "U" and not _are_named(values, names):
         if (outside := (values < 0) | (values >= count)).any():
             raise InputError(
                 f"{source}: sample {np.argwhere(outside)[0][0]} has the label {values[outside][0]:g},"
-                f" but the model's classes are 0 to {count - 1}"
+                f" but the model's classes are 0 to {count - 1}; if they are numbered in another way,"
+                " give the numbers in the model's order with --classes"
             )
         return values.astype(np.int64), names or [*map(str, range(count))]
     found, places = np.unique(values, return_inverse=True)
+    if values.dtype.kind != "U":
+        numbered = {int(name): number for number, name in enumerate(names)}
+        return np.array([numbered[int(one)] for one in found])[places].reshape(values.shape), names
     if not names:
         names = found.tolist()
         if len(names) != count:
+            _refuse_stray_word(source, values)
             raise InputError(
                 f"{source}: it names {len(names):,} classes ({', '.join(names[:12])}), but the model has"
                 f" {count:,}; give them in the model's order with --classes"

@@ -33,6 +33,8 @@ class CsvTable:
     rows: Sequence[Sequence[str]]
     lines: Sequence[int]
     """Where each row is in the file."""
+    ids: Sequence[str] = ()
+    """A first column titled `id`, which is left out of the rows."""
 
     @property
     def columns(self) -> range:
@@ -44,10 +46,13 @@ class CsvTable:
         return found[-1] if found else None
 
     def texts(self, column: int) -> list[str]:
+        for line, row in zip(self.lines, self.rows, strict=True):
+            if not row[column]:
+                raise ReadError(f"{self.source}:{line}: a value is missing, in column {column + 1}")
         return [row[column] for row in self.rows]
 
     def is_text(self, column: int) -> bool:
-        return not any(map(is_number, self.texts(column)))
+        return not all(map(is_number, self.texts(column)))
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """A row of float64 for each row."""
@@ -85,9 +90,13 @@ def read_csv(path: PathLike, titles: Collection[str] = ()) -> CsvTable:
     if len(header) > width and header[-1].lower() in titles:
         raise ReadError(f"{path}:{body[0][0]}: a value is missing, in the column '{header[-1]}'")
     header = header if len(header) == width else []
-    # pandas and spreadsheets number the rows in the first column.
-    first = int(len(header) > 1 and header[0].lower() in _ROW_NUMBERS and is_number(body[0][1][0] or "0"))
-    return CsvTable(str(path), header[first:], [row[first:] for _, row in body], [line for line, _ in body])
+    # pandas and spreadsheets number the rows in the first column, and loggers put the time there.
+    title = header[0].lower() if len(header) > 1 else None
+    first = int(title == "timestamp" or (title in _ROW_NUMBERS and is_number(body[0][1][0] or "0")))
+    ids = [row[0] for _, row in body] if first and title == "id" else []
+    return CsvTable(
+        str(path), header[first:], [row[first:] for _, row in body], [line for line, _ in body], ids
+    )
 
 
 def _split_rows(text: str, source: str) -> list[tuple[int, list[str]]]:

@@ -44,8 +44,9 @@ def evaluation_document(
     if any(one.file.runnable.variables for one in models):
         facts.append(("state", "kept from sample to sample" if trial.stream else "reset before each sample"))
     parts: list[Part] = [Facts(facts), _score_table(models, names, top_k)]
+    sample_names = trial.samples.files or range(trial.feeds[0].samples)
     for name, scored in zip(names, models, strict=True):
-        parts += _class_parts(name, scored.score, trial.samples.files, is_shown=scored is models[-1])
+        parts += _class_parts(name, scored.score, sample_names, is_shown=scored is models[-1])
     parts += (
         change_parts(assessment, names) if len(models) > 1 else () if trial.truths else _ranges(models[0])
     )
@@ -133,7 +134,7 @@ def _score_table(models: Sequence[Scored], names: Sequence[str], top_k: int | No
     return Table(columns, [[row.get(title, "") for title in columns] for row in rows])
 
 
-def _class_parts(name: str, score: object, files: Sequence[str], is_shown: bool) -> Iterator[Part]:
+def _class_parts(name: str, score: object, samples: Sequence[object], is_shown: bool) -> Iterator[Part]:
     if not isinstance(score, Classification) or score.confusion is None:
         return
     if len(score.classes) <= _MOST_COLUMNS:
@@ -141,9 +142,9 @@ def _class_parts(name: str, score: object, files: Sequence[str], is_shown: bool)
     else:
         title, table = f"Commonest mistakes of {name}", _mistake_table(score)
     yield from (Heading(title), table) if is_shown else (Details(title, [table]),)
-    per_sample, rows = score.labels.size // len(files) if files else 1, []
+    per_sample, rows = score.labels.size // len(samples), []
     for index in np.flatnonzero(score.ranks)[: _MOST_ROWS * 10].tolist():
-        guess, sample = int(score.predictions[index]), files[index // per_sample] if files else str(index)
+        guess, sample = int(score.predictions[index]), str(samples[index // per_sample])
         guessed = score.classes[guess] if 0 <= guess < len(score.classes) else "none"
         rows.append([sample, score.classes[score.labels[index]], guessed])
     if rows:

@@ -148,6 +148,31 @@ def test_what_a_sigmoid_would_cut_off_anyway_is_no_error(activations):
     assert [one["error"] < 0.05 for one in result.to_dict()["layers"]] == [True, True]
 
 
+def masked(net, x):
+    hidden = np.float32([0, 0, 0, -np.inf]), np.float32([0, -1e4, 0, 0])
+    return net.Concat(*(net.Softmax(net.Add(net.Gemm(x, net.normal(8, 4)), one)) for one in hidden), axis=1)
+
+
+def dead(net, x):
+    nothing = net.Relu(net.Gemm(x, net.normal(8, 4), np.float32([-99] * 4)))
+    return net.Gemm(nothing, net.normal(4, 4), net.normal(4))
+
+
+def halved(net, x):
+    doubled = net.Cast(net.Gemm(x, net.normal(8, 4).astype(np.float16)), to=TensorProto.DOUBLE)
+    return net.Gemm(doubled, net.normal(4, 4).astype(np.float64))
+
+
+@pytest.mark.parametrize(("make", "dtype"), [(masked, "float32"), (dead, "float32"), (halved, "float16")])
+def test_masks_dead_layers_and_other_floats_survive(make, dtype):
+    net = onnx_models.Net()
+    y = make(net, net.input(values=np.zeros((1, 8), dtype)))
+    Path("model.onnx").write_bytes(net.model(y).SerializeToString())
+    result, graph = td.quantize("model.onnx", "out.onnx", inputs=SIGNAL, device="sim"), td.load("out.onnx")
+    assert result.to_dict()["agreement"][0]["snr_db"] > 30
+    assert not any(one.outputs[0].element.is_float for one in graph.main.walk() if one.name == "CONV2D")
+
+
 def test_calibration_that_never_varies_is_pointed_out():
     np.save("zeros.npy", np.zeros((2, 64), np.float32))
     done = cli(

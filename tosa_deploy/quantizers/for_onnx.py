@@ -1,8 +1,6 @@
 """Quantizes an ONNX model with ONNX Runtime, into the QDQ form."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +14,10 @@ from onnxruntime.quantization import registry
 from tosa_deploy.files import scratch_folder
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.quantizers.onnx_branches import inline_fixed_branches
+from tosa_deploy.quantizers.onnx_floats import use_float32
 from tosa_deploy.quantizers.onnx_names import Layers
 from tosa_deploy.quantizers.onnx_ports import use_integer_ports
+from tosa_deploy.quantizers.onnx_ranges import drop_saturated, share_ranges, unbounded, widen_empty
 from tosa_deploy.quantizers.onnx_unrolling import unroll_recurrences
 from tosa_deploy.quantizers.request import Refusal, Request
 
@@ -40,6 +40,7 @@ def quantize(request: Request) -> bytes:
     model = onnx.load_model_from_string(request.content)
     if any(node.op_type.startswith(("QuantizeLinear", "QLinear")) for node in model.graph.node):
         raise Refusal("it is already quantized; give the float model that it was made from")
+    use_float32(model.graph)
     _make_static(model, request)
     opset = next((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), _LEAST_OPSET)
     if opset < _LEAST_OPSET:
@@ -55,8 +56,9 @@ def quantize(request: Request) -> bytes:
         inputs, outputs = ([port.name for port in side] for side in (model.graph.input, model.graph.output))
         groups += [[inputs[taken], outputs[given]] for taken, given in request.state_pairs]
         ranges = _calibrate(model, request, folder)
-    _share_ranges(ranges, groups)
-    _drop_saturated(model.graph, ranges, request.bits)
+    share_ranges(ranges, groups)
+    drop_saturated(model.graph, ranges, request.bits)
+    widen_empty(ranges)
     model = _insert_quantization(model, ranges, layers, request.bits)
     layers.name_conversions(model.graph)
     if not request.float_io:
@@ -140,35 +142,10 @@ def _calibrate(model: onnx.ModelProto, request: Request, folder: Path) -> Any:
     return calibrator.compute_data()
 
 
-def _share_ranges(ranges: Any, groups: Sequence[Sequence[str]]) -> None:
-    """Tensors with one scale need no conversion between them, and share their layers' constants."""
-    joined: list[set[str]] = []
-    for group in groups:
-        names = {name for name in group if name in ranges}
-        joined = [
-            *(one for one in joined if not one & names),
-            names.union(*(one for one in joined if one & names)),
-        ]
-    for names in filter(None, joined):
-        lows, highs = zip(*(ranges[name].range_value for name in names), strict=True)
-        for name in names:
-            ranges[name] = quantization.TensorData(lowest=min(lows), highest=max(highs))
-
-
-def _drop_saturated(graph: onnx.GraphProto, ranges: Any, bits: int) -> None:
-    """Past these limits the result changes by less than half a step, so the steps are better spent within."""
-    limits = {"Sigmoid": (bits + 1) * math.log(2), "Tanh": (bits + 1) * math.log(2) / 2}
-    uses = Counter(name for node in graph.node for name in node.input)
-    uses.update(port.name for port in (*graph.input, *graph.output))
-    for node in graph.node:
-        if (limit := limits.get(node.op_type)) and uses[name := node.input[0]] == 1 and name in ranges:
-            low, high = (np.clip(one, -limit, limit).astype(np.float32) for one in ranges[name].range_value)
-            ranges[name] = quantization.TensorData(lowest=low, highest=high)
-
-
 def _insert_quantization(model: onnx.ModelProto, ranges: Any, layers: Layers, bits: int) -> onnx.ModelProto:
     graph, is_wide = model.graph, bits == 16
-    excluded = [node for node in graph.node if layers.is_kept(node)]
+    too_wide = unbounded(graph, ranges)
+    excluded = [node for node in graph.node if layers.is_kept(node) or too_wide & {*node.input, *node.output}]
     # The integer softmax gives these steps, and any others would take one more operator.
     scale, zero_point = (2.0**-15, np.array(0, np.int16)) if is_wide else (2.0**-8, np.array(-128, np.int8))
     shares = {

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tosa_deploy as td
 from tests.support.boards import (
     SMALL_BOARD,
     accumulator,
@@ -11,8 +12,10 @@ from tests.support.boards import (
     ints,
     look_up,
     mishap_graph,
+    needs_board,
     table_graph,
 )
+from tests.support.layers import Network
 from tests.support.proxy import damage
 from tests.support.shared import MODELS, needs_shared
 from tosa_deploy.compiler import compile_graph
@@ -54,6 +57,18 @@ def test_an_arena_of_exactly_the_size_needed(board):
     [finding] = caught.value.report.findings
     assert (finding.code, finding.value, finding.limit) == ("device-arena", needed, needed - 1)
     assert f"needs {needed:,} bytes, and the device has {needed - 1:,}" in finding.message
+
+
+@needs_board("qemu:cortex-m4")
+def test_scratch_is_given_up_to_fit_a_budget_or_a_device(tmp_path):
+    graph = Network(0, (1, 12, 12, 1)).convolution(8, (5, 5), (1, 1), "usual").graph()
+    budget = compile_graph(graph, "dsp").arena_bytes - 1
+    td.pack(graph, tmp_path / "tight.tdpkg", td.Target(core="cortex-m4", arena_bytes=budget), random=2)
+    with open_device("qemu:cortex-m4", firmware=BuildOptions(arena_bytes=budget)) as device:
+        assert td.compare(graph, device, random=2).proven
+        assert td.compare(tmp_path / "tight.tdpkg", device).proven
+    assert "CONV2D" in str(td.profile(tmp_path / "tight.tdpkg", "qemu:cortex-m4"))
+    assert compile_graph(graph, "dsp", arena_budget=100).arena_bytes == budget + 1
 
 
 def test_an_arena_larger_than_the_ram():

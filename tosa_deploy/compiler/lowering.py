@@ -23,11 +23,16 @@ from tosa_deploy.spec.elements import Element
 _TRUE = Tensor("true", (1,), Element.BOOL, np.ones(1, np.bool_))
 
 
-def lower(entry: ir.Body, variables: Sequence[Variable], kernels: KernelSet, optimize: Optimize) -> Listing:
-    """Raises CheckError if some operator has no kernel."""
+def lower(
+    entry: ir.Body, variables: Sequence[Variable], kernels: KernelSet, optimize: Optimize, share: float = 1
+) -> Listing:
+    """Raises CheckError if some operator has no kernel.
+
+    Scratch memory may raise the peak by `share` of what the mode allows.
+    """
     shifts = {node.variable: node for node in entry.nodes if isinstance(node, ir.Shift)}
     listing = Listing(entry.inputs, {one.name: _storage(one, shifts.get(one)) for one in variables})
-    lowerer = _Lowerer(listing, kernels, optimize)
+    lowerer = _Lowerer(listing, kernels, optimize, share)
     lowerer.add_entry(entry)
     if lowerer.findings:
         raise CheckError(Report(lowerer.findings))
@@ -46,11 +51,12 @@ def _temporary(like: Tensor) -> Tensor:
 
 
 class _Lowerer:
-    def __init__(self, listing: Listing, kernels: KernelSet, optimize: Optimize) -> None:
+    def __init__(self, listing: Listing, kernels: KernelSet, optimize: Optimize, share: float) -> None:
         self.listing = listing
         self.calls = listing.calls
         self.kernels = kernels
         self.optimize = optimize
+        self.share = share
         self.findings: list[Finding] = []
 
     def add_entry(self, body: ir.Body) -> None:
@@ -93,7 +99,8 @@ class _Lowerer:
             return {}
         footprint = Footprint(Timeline(body))
         peak = max(footprint.peaks, default=0)
-        room = peak * 5 // 4 + self.kernels.free_scratch if self.optimize == "speed" else peak * 13 // 12
+        allowed = peak // 4 + self.kernels.free_scratch if self.optimize == "speed" else peak // 12
+        room = peak + int(allowed * self.share)
         return {
             node: room - need for node, need in zip(footprint.timeline.nodes, footprint.peaks, strict=True)
         }

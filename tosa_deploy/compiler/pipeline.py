@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tosa_deploy.compiler.abi import Kernel
-from tosa_deploy.compiler.backends import KERNEL_SETS
+from tosa_deploy.compiler.backends import KERNEL_SETS, KernelSet
 from tosa_deploy.compiler.backends.portable import needed_kernel
+from tosa_deploy.compiler.calls import Listing
 from tosa_deploy.compiler.emit.listing_text import listing_text
 from tosa_deploy.compiler.emit.notes import describe
 from tosa_deploy.compiler.emit.serialize import serialize
@@ -16,7 +19,7 @@ from tosa_deploy.compiler.ir.text import ir_text
 from tosa_deploy.compiler.ir.verify import find_faults
 from tosa_deploy.compiler.limits import MAX_BYTES, too_large
 from tosa_deploy.compiler.lowering import lower
-from tosa_deploy.compiler.memory.arena import lay_out
+from tosa_deploy.compiler.memory.arena import Arena, lay_out
 from tosa_deploy.compiler.memory.pinning import pin_operands
 from tosa_deploy.compiler.memory.proof import UnsoundError, prove
 from tosa_deploy.compiler.memory.relocation import relocate
@@ -69,6 +72,8 @@ PASSES: dict[str, Pass] = {
 }
 """`--optimize none` runs none of them."""
 
+_SCRATCH_SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
+
 Watcher = Callable[[str, Callable[[], str]], None]
 """Is given the name of each stage that has run, and a function that prints the result."""
 
@@ -83,24 +88,25 @@ def compile_graph(
     optimize: Optimize = "speed",
     missing: Collection[Kernel] = (),
     watch: Watcher = ignore_stage,
+    arena_budget: int | None = None,
 ) -> Program:
     """The graph must be legal TOSA with static shapes. Raises CheckError if no firmware can run it.
 
-    The program does without the `missing` kernels where it can.
+    The program does without the `missing` kernels where it can. It gives up scratch memory, and so some
+    speed, if that brings its arena within the budget.
     """
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
     entry = run_passes(graph, Options(optimize, lambda node: needed_kernel(node) not in missing), watch)
     kernels = KERNEL_SETS[backend].without(missing)
-    listing = lower(entry, graph.variables, kernels.plain() if optimize == "none" else kernels, optimize)
-    listing = pin_operands(listing)
+    plan = partial(_plan, entry, graph, kernels.plain() if optimize == "none" else kernels, optimize)
+    listing, arena = plan(1, watch)
+    if arena_budget is not None and arena.size > arena_budget >= (least := plan(0)).arena.size:
+        tighter = map(plan, _SCRATCH_SHARES)
+        listing, arena = next((one for one in tighter if one.arena.size <= arena_budget), least)
+        watch("fit-budget", lambda: listing_text(listing, arena))
     if listing.pins and all("portable" in kernel.backends for kernel in listing.kernels):
         backend = "portable"  # so that the very bytes that ship also run on the model of the NPU
-    arena = lay_out(listing)
-    watch("lower", lambda: listing_text(listing, arena))
-    if optimize != "none":
-        listing, arena = relocate(listing, arena, optimize)
-        watch("relocate", lambda: listing_text(listing, arena))
     if arena.size > MAX_BYTES:
         raise CheckError(Report([too_large("the arena", arena.size, Location(graph.source))]))
     try:
@@ -108,6 +114,28 @@ def compile_graph(
     except UnsoundError as error:
         raise _internal_error(graph, str(error)) from error
     return describe(serialize(listing, arena, backend), backend, graph, listing, arena)
+
+
+class _Plan(NamedTuple):
+    listing: Listing
+    arena: Arena
+
+
+def _plan(
+    entry: Body,
+    graph: Graph,
+    kernels: KernelSet,
+    optimize: Optimize,
+    scratch_share: float,
+    watch: Watcher = ignore_stage,
+) -> _Plan:
+    listing = pin_operands(lower(entry, graph.variables, kernels, optimize, scratch_share))
+    arena = lay_out(listing)
+    watch("lower", lambda: listing_text(listing, arena))
+    if optimize != "none":
+        listing, arena = relocate(listing, arena, optimize)
+        watch("relocate", lambda: listing_text(listing, arena))
+    return _Plan(listing, arena)
 
 
 def dump_to(folder: PathLike | None) -> Watcher:
@@ -119,7 +147,7 @@ def dump_to(folder: PathLike | None) -> Watcher:
             return
         if not names:
             for path in Path(folder).glob("[0-9][0-9]-*.txt"):
-                if path.stem[3:] in ("build", *PASSES, "lower", "relocate"):
+                if path.stem[3:] in ("build", *PASSES, "lower", "relocate", "fit-budget"):
                     with suppress(OSError):  # writing will say what is wrong with the folder
                         path.unlink()
         write_file(Path(folder, f"{len(names):02}-{name}.txt"), text())

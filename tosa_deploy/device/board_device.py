@@ -79,13 +79,16 @@ class BoardDevice(Device):
         deployment: Deployment | None = None,
     ) -> Model:
         """Load a prepared graph's stored program, which is rebuilt, with a note, if it does not match."""
-        payload = make_payload(graph, self.backend, optimize, program, deployment)
+        payload = make_payload(
+            graph, self.backend, optimize, program, deployment, fit.arena_room(self.description)
+        )
         model = BoardModel(graph, payload, self._with_model, self._cycle_tracer(payload))
         self._with_model(model, lambda client: None)
         return model
 
     def dump_passes(self, folder: PathLike, graph: Graph, optimize: Optimize) -> None:
-        compile_for(graph, self.backend, optimize, folder, deploy_for(graph, self.backend, optimize))
+        deployment = deploy_for(graph, self.backend, optimize)
+        compile_for(graph, self.backend, optimize, folder, deployment, fit.arena_room(self.description))
 
     def close(self) -> None:
         self._resident = None  # its next use should say that the device is closed

@@ -73,11 +73,12 @@ def compile_for(
     optimize: Optimize,
     dump: PathLike | None = None,
     deployment: Deployment | None = None,
+    arena_budget: int | None = None,
 ) -> Program:
     missing = {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
     if deployment:
         return deployment.compile(backend.kernel_core, optimize, missing, dump_to(dump))
-    return compile_graph(graph, backend.kernel_core, optimize, missing, dump_to(dump))
+    return compile_graph(graph, backend.kernel_core, optimize, missing, dump_to(dump), arena_budget)
 
 
 def make_payload(
@@ -86,19 +87,19 @@ def make_payload(
     optimize: Optimize,
     stored: bytes | None = None,
     deployment: Deployment | None = None,
+    arena_room: int | None = None,
 ) -> Payload:
     """Raises CheckError if the back end cannot run the graph."""
     require_features(graph, backend)
     if backend.payload == "tosa":
         return Payload(backend, tosa_bytes(graph))
-    program = compile_for(graph, backend, optimize, deployment=deployment)
+    stored_arena = None if stored is None else _arena_if_usable(stored, backend)
+    # A program that was packed to a budget comes out the same again, and so its steps are known.
+    program = compile_for(graph, backend, optimize, None, deployment, stored_arena or arena_room)
     require_npu(deployment.graph if deployment else graph, backend)
     uses_npu = KERNELS["npu"] in program.kernels
-    if stored is not None and stored != program.data:
-        try:
-            return Payload(backend, stored, _stored_arena_bytes(stored, backend), uses_npu=uses_npu)
-        except _MismatchError as mismatch:
-            logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
+    if stored is not None and stored_arena is not None and stored != program.data:
+        return Payload(backend, stored, stored_arena, uses_npu=uses_npu)
     require_kernels(program, backend)
     return Payload(backend, program.data, program.arena_bytes, program, uses_npu)
 
@@ -118,6 +119,14 @@ def kernel_ids(program: bytes) -> frozenset[int]:
     field = table.Offset(4 + 2 * _CALLS_FIELD)
     calls = table.Vector(field)
     return frozenset(program[calls : calls + _CALL_BYTES * table.VectorLen(field) : _CALL_BYTES])
+
+
+def _arena_if_usable(stored: bytes, backend: Backend) -> int | None:
+    try:
+        return _stored_arena_bytes(stored, backend)
+    except _MismatchError as mismatch:
+        logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
+        return None
 
 
 def _stored_arena_bytes(data: bytes, backend: Backend) -> int:

@@ -98,7 +98,7 @@ def interface_changes(first: Graph, second: Graph) -> Iterator[InterfaceChange]:
 def footprint(file: ModelFile, target: Target, optimize: Optimize) -> dict[str, int]:
     """As it would be packed. Empty if no firmware can run it."""
     try:
-        program = compile_graph(file.runnable, backend_for(target), optimize)
+        program = compile_graph(file.runnable, backend_for(target), optimize, arena_budget=target.arena_bytes)
     except CheckError as error:
         log.info("%s has no size on a device: %s", file.path, error.report.findings[0].message)
         return {}

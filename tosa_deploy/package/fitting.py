@@ -70,7 +70,7 @@ def compile_for_target(
                 program = plan.deployment.compile(backend, optimize, watch=dump_to(dump_passes))
         streams = [one.stream for one in plan.compiled if one]
     else:
-        program = compile_graph(graph, backend, optimize, watch=watch)
+        program = compile_graph(graph, backend, optimize, watch=watch, arena_budget=target.arena_bytes)
         streams = list(map(stream_of, compiled))
         for stream in streams:
             _require_npu(stream, target, Location(graph.source))

@@ -7,6 +7,7 @@ import tosa_deploy as td
 from tests.support.plans import Move, Plan
 from tosa_deploy.device.base import runnable
 from tosa_deploy.device.stream_judge import StreamJudge
+from tosa_deploy.graph import Quantization
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.npu import model
 from tosa_deploy.npu.placement import known_obstacles, plan_for_npu
@@ -254,3 +255,22 @@ def test_streams_are_tried_beside_an_operator_that_cannot_be_simulated(make):
     npu = td.pack(graph_of(with_custom), target=U55).manifest["npu"]
     assert npu["ran_on_model"]
     assert any("simulator's results" in one for one in npu["obstacles"]) == (make is wrongly_placed)
+
+
+def test_outputs_that_loud_noise_saturates_hide_no_small_error():
+    """The stream is for a bias of 1, where the graph has 0. Only a sum near 0 shows that."""
+
+    def classifier(bias):
+        builder = Builder()
+        x = builder.input("x", (1, 6, 6, 4), "int8")
+        x.quantization = Quantization(0.1, 83)
+        total = builder.op("CONV2D", x, np.ones((1, 6, 6, 4), np.int8), [bias], input_zp=83)
+        builder.output(scaled(builder, total, 30), "y")
+        return runnable(builder.build())
+
+    target, graph = load_target(U55), classifier(0)
+    (other,) = plan_for_npu(classifier(1), target, "speed").compiled
+    pipeline = plan_for_npu(graph, target, "speed").deployment.pipeline
+    assert StreamJudge(graph, [], U55).fault(
+        pipeline, pipeline.part(range(len(pipeline.steps))), other.stream
+    )

@@ -10,7 +10,7 @@ from tosa_deploy.compiler.program import byte_size, encode_array
 from tosa_deploy.device.base import Model
 from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.errors import RunError
-from tosa_deploy.graph import Graph, Tensor, Variable
+from tosa_deploy.graph import Graph, Quantization, Tensor, Variable
 from tosa_deploy.graph.npu_operator import Stream
 from tosa_deploy.graph.values import slots
 from tosa_deploy.npu import model as npu_model
@@ -23,7 +23,8 @@ Invocations = Sequence[Mapping[str, Array]]
 _Values = dict[Tensor, Array]
 
 _UNWRITTEN = 0xA5
-_OWN_INVOCATIONS = 2
+_GAINS = (1, 1 / 8, 1 / 64)
+"""Loud noise saturates a classifier's outputs, which hides small errors in its layers."""
 _NOISE_RANGES = ((-(1 << 15), 1 << 15), (-128, 128), (1, 8), (0, 2), (0, 1))
 """Wide integers overflow sums and are no indices, so narrower ones are tried in turn."""
 
@@ -59,7 +60,7 @@ class StreamJudge:
 
         for inputs in self._invocations:
             yield self._trace(pipeline, model, [inputs[port.name] for port in ports])
-        yield from islice(of_noise(), _OWN_INVOCATIONS)
+        yield from islice(of_noise(), len(_GAINS))
 
     def _trace(self, pipeline: Pipeline, model: Model, inputs: list[Array]) -> _Values:
         values = dict(zip(self._graph.inputs, inputs, strict=True))
@@ -107,21 +108,22 @@ def _traces_alone(part: Graph) -> Iterator[_Values]:
                 yield dict(zip((*part.inputs, *part.outputs), (*noise, *results), strict=True))
 
     simulation = Simulation(part)
-    yield from islice(of_noise(), _OWN_INVOCATIONS)
+    yield from islice(of_noise(), len(_GAINS))
 
 
 def _noises(tensors: Sequence[Tensor]) -> Iterator[list[Array]]:
     chance = np.random.default_rng(0)
 
-    def draw(tensor: Tensor, low: int, end: int) -> Array:
+    def draw(tensor: Tensor, low: int, end: int, gain: float) -> Array:
         if tensor.element.is_float:
-            values = chance.standard_normal(tensor.shape)
-            return np.asarray(values if low < 0 else np.abs(values)).astype(tensor.dtype)
+            reals = gain * chance.standard_normal(tensor.shape)
+            return np.asarray(reals if low < 0 else np.abs(reals)).astype(tensor.dtype)
         half = 1 << tensor.element.bits - 1
-        if low >= half:
-            low = -half
-        return np.asarray(chance.integers(max(low, -half), min(end, half), tensor.shape)).astype(tensor.dtype)
+        values = chance.integers(max(low, -half) if low < half else -half, min(end, half), tensor.shape)
+        if gain < 1 and isinstance(tensor.quantization, Quantization):
+            values = np.clip(np.rint(gain * values) + tensor.quantization.zero_point, -half, half - 1)
+        return np.asarray(values).astype(tensor.dtype)
 
     for low, end in _NOISE_RANGES:
-        for _ in range(_OWN_INVOCATIONS):
-            yield [draw(one, low, end) for one in tensors]
+        for gain in _GAINS:
+            yield [draw(one, low, end, gain) for one in tensors]

@@ -274,3 +274,21 @@ def test_outputs_that_loud_noise_saturates_hide_no_small_error():
     assert StreamJudge(graph, [], U55).fault(
         pipeline, pipeline.part(range(len(pipeline.steps))), other.stream
     )
+
+
+def test_noise_does_not_ask_a_loop_for_thousands_of_turns(monkeypatch):
+    builder, counts = Builder(), []
+    x, count = builder.input("x", (1, 6, 6, 4), "int8"), builder.input("count", (1,), "int32")
+    limit = builder.op("ABS", count)
+    _, y = builder.while_loop(
+        [np.zeros(1, np.int32), scaled(builder, sums(builder, x))],
+        lambda turn, _: builder.op("GREATER", limit, turn),
+        lambda turn, y: [builder.op("ADD", turn, 1), builder.op("REVERSE", y, axis=1)],
+    )
+    builder.output(y, "y")
+    graph = runnable(builder.build())
+    monkeypatch.setattr(
+        StreamJudge, "_fault", lambda *given: counts.append(given[-1][graph.inputs[1]].item())
+    )
+    plan_for_npu(graph, load_target(U55), "speed", judge=StreamJudge(graph, [], U55).fault)
+    assert 0 < max(map(abs, counts)) <= 8

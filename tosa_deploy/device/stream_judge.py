@@ -25,6 +25,8 @@ _Values = dict[Tensor, Array]
 _UNWRITTEN = 0xA5
 _GAINS = (1, 1 / 8, 1 / 64)
 """Loud noise saturates a classifier's outputs, which hides small errors in its layers."""
+_MOST_TURNS = 8
+"""For a single number, which may count the turns of a loop."""
 _NOISE_RANGES = ((-(1 << 15), 1 << 15), (-128, 128), (1, 8), (0, 2), (0, 1))
 """Wide integers overflow sums and are no indices, so narrower ones are tried in turn."""
 
@@ -54,7 +56,7 @@ class StreamJudge:
         model, ports = SimulatorDevice().load_runnable(self._graph), slots(self._graph.inputs)
 
         def of_noise() -> Iterator[_Values]:
-            for noise in _noises(ports):
+            for noise in _noises(self._graph):
                 with suppress(RunError):
                     yield self._trace(pipeline, model, noise)
 
@@ -102,7 +104,7 @@ def initial_value(variable: Variable) -> Array:
 
 def _traces_alone(part: Graph) -> Iterator[_Values]:
     def of_noise() -> Iterator[_Values]:
-        for noise in _noises(part.inputs):
+        for noise in _noises(part):
             with suppress(RunError):
                 results = simulation.invoke(noise)
                 yield dict(zip((*part.inputs, *part.outputs), (*noise, *results), strict=True))
@@ -111,14 +113,17 @@ def _traces_alone(part: Graph) -> Iterator[_Values]:
     yield from islice(of_noise(), len(_GAINS))
 
 
-def _noises(tensors: Sequence[Tensor]) -> Iterator[list[Array]]:
+def _noises(graph: Graph) -> Iterator[list[Array]]:
     chance = np.random.default_rng(0)
+    has_loop = any(operator.name == "WHILE_LOOP" for operator in graph.main.walk())
 
     def draw(tensor: Tensor, low: int, end: int, gain: float) -> Array:
         if tensor.element.is_float:
             reals = gain * chance.standard_normal(tensor.shape)
             return np.asarray(reals if low < 0 else np.abs(reals)).astype(tensor.dtype)
         half = 1 << tensor.element.bits - 1
+        if has_loop and tensor.size == 1:
+            half = min(half, _MOST_TURNS)
         values = chance.integers(max(low, -half) if low < half else -half, min(end, half), tensor.shape)
         if gain < 1 and isinstance(tensor.quantization, Quantization):
             values = np.clip(np.rint(gain * values) + tensor.quantization.zero_point, -half, half - 1)
@@ -126,4 +131,4 @@ def _noises(tensors: Sequence[Tensor]) -> Iterator[list[Array]]:
 
     for low, end in _NOISE_RANGES:
         for gain in _GAINS:
-            yield [draw(one, low, end, gain) for one in tensors]
+            yield [draw(one, low, end, gain) for one in graph.inputs]

@@ -26,6 +26,7 @@ class InThisProcess(nullcontext):
 
 # For each section: its options and settings for a small job, and the start of a row that it must measure.
 SMALL_JOBS = {
+    "audit": (["hello_world_int8", "hello_world_fp32"], {}, "| cortex-m0plus | 2 | "),
     "cycles": (["tum_catdog"], {"TARGETS": {"ad01_int8": (1, 1)}}, "| tum_catdog | int8 | "),
     "device": (["--board", device.M55], {"model_index": dict}, "| Instructions, Cortex-M55 | "),
     "formats": (["--repeats", "0"], {}, "| tosa-deploy convert | "),

@@ -31,6 +31,26 @@ class Headroom:
 
 
 @dataclass(frozen=True)
+class Demands:
+    """What one invocation of the compiled program takes. The sizes are None if it does not compile."""
+
+    arena_bytes: int | None = None
+    program_bytes: int | None = None
+    fast_bytes: int = 0
+    estimated_cycles: int | None = None
+    clock_hz: float | None = None
+    is_partial: bool = False
+    """Whether the cycles leave out what the CPU does beside an NPU."""
+    note: str = ""
+    """Where the cycles are from, or why a figure is missing."""
+
+    @property
+    def estimated_ms(self) -> float | None:
+        cycles = self.estimated_cycles
+        return None if cycles is None or self.clock_hz is None else round(cycles * 1000 / self.clock_hz, 6)
+
+
+@dataclass(frozen=True)
 class Audit:
     target: Target
     report: Report
@@ -39,6 +59,7 @@ class Audit:
     headroom: tuple[Headroom, ...]
     left_to_cpu: tuple[Finding, ...] = ()
     """What the target's NPU cannot run, where the CPU beside it will."""
+    demands: Demands | None = None
 
 
 def check(graph: Graph, target: Target | None = None) -> Report:

@@ -11,12 +11,14 @@ from tosa_deploy.jobs.model_files import audit_models, require_graph_suffix
 # Reports are imported where they are used: `convert` has none, and build systems call it often.
 def check(options: Namespace) -> int:
     from tosa_deploy.cli.output import Output
+    from tosa_deploy.device.estimates import Conditions
     from tosa_deploy.report.audit import audit_document
 
     output, read = Output(options), partial(model_from, options)
     keep_going = len(options.model) > 1 or options.format != "text" or bool(options.report)
-    rows = audit_models(options.model, read, options.target or [None], target_flags(options), keep_going)
-    output.show(audit_document(rows))
+    targets, clock_hz = options.target or [None], Conditions.of(options.clock).clock_hz
+    rows = audit_models(options.model, read, targets, target_flags(options), keep_going, clock_hz)
+    output.show(audit_document(rows, options.details))
     return max(row.exit_status for row in rows)
 
 

@@ -74,6 +74,10 @@ def _add_model_commands(commands: Commands) -> None:
     )
     options.add_model(check, many=True)
     options.add_target(check, many=True)
+    check.add_argument(
+        "--details", action="store_true", help="list every finding, and every limit's headroom"
+    )
+    check.add_argument("--clock", metavar="FREQUENCY", help="for the estimated times, as in 80MHz")
     options.add_report(check, "junit", "sarif", "html")
 
     convert = _command(

@@ -60,6 +60,10 @@ class Call:
     """Where a jump goes: always, or with an input only if that is false."""
     places: Sequence[int] = ()
     """For an NPU: where in the scratch memory each tensor among the inputs, and each output, must lie."""
+    node: Node | None = None
+    """What it was lowered from, for reports."""
+    cycles: float | None = None
+    """On a Cortex-M4, where the back end has worked them out."""
 
     @property
     def reads(self) -> list[Tensor]:

@@ -129,7 +129,9 @@ class _Lowerer:
     def _add_kernels(self, node: ir.Node, spare_bytes: int) -> None:
         try:
             for each in node.nodes if isinstance(node, ir.Group) else [node]:
-                self._emit(*self.kernels.lower(each, spare_bytes))
+                for call in self.kernels.lower(each, spare_bytes):
+                    call.node = each
+                    self._emit(call)
         except UnsupportedError as error:
             self.findings.append(unsupported(node.operators[0].name, str(error), node.operators[0].location))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.spec.cores import BackendName
 from tosa_deploy.spec.elements import Array
 
@@ -26,6 +27,46 @@ class Placed:
         return byte_size(self.tensor)
 
 
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What the time of one call of a kernel depends on."""
+
+    kernel: Kernel
+    operators: tuple[Operator, ...]
+    products: int
+    """Multiply-accumulates after pruning, or the taps of a pool."""
+    elements: int
+    """Written, or for a copy its bytes."""
+    runs: int
+    """A layer's pixels, the stretches of a copy, or else the elements read."""
+    scratch: int
+    cycles: float | None
+    """On a Cortex-M4, where the back end has worked them out."""
+    has_wide_weights: bool
+    """Whether the weights, less their zero point, do not fit int8."""
+
+
+@dataclass(frozen=True, slots=True)
+class LayerNote:
+    """Operators that run as one, as a report shows them."""
+
+    kernel: str
+    operators: tuple[Operator, ...]
+    inputs: tuple[Tensor, ...]
+    """Without the constants."""
+    outputs: tuple[Tensor, ...]
+    weight_bytes: int
+    """The constants as the program stores them, with biases and scales."""
+    filter_macs: int = 0
+    """Of filters that the graph spells as products and sums, which no one operator accounts for."""
+    share: float | None = None
+    """In strips, roughly its part of the step's cost, where that can be worked out."""
+
+    @property
+    def macs(self) -> int:
+        return sum(map(operator_macs, self.operators)) + self.filter_macs
+
+
 @dataclass(frozen=True)
 class ProgramStep:
     """What one `td_step` does. A loop or a branch is one step."""
@@ -37,6 +78,11 @@ class ProgramStep:
     """The graph's tensors that can be read from the arena straight after this step."""
     npu_part: int | None = None
     """The number of the part, if an NPU runs it."""
+    npu_cycles: int | None = None
+    """Vela's estimate for that part."""
+    layers: tuple[LayerNote, ...] = ()
+    """One, or those that take turns in strips."""
+    work: tuple[Work, ...] = ()
 
 
 @dataclass(frozen=True)

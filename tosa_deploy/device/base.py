@@ -20,7 +20,7 @@ from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
-    from tosa_deploy.compiler.program import Buffer
+    from tosa_deploy.compiler.program import Buffer, LayerNote
 
 _SHALLOW = 32
 _DEFAULT_FRAMES = 1000
@@ -58,6 +58,15 @@ class TraceStep:
 
 
 @dataclass(frozen=True)
+class Slowdown:
+    cause: str
+    """A key of `report.slow_steps.ADVICE`."""
+    detail: str = ""
+    share: float = 1
+    """Of the step's cost. For a step of several calls it is worked out, not measured."""
+
+
+@dataclass(frozen=True)
 class StepCost:
     kernel: str
     operators: tuple[Operator, ...]
@@ -65,6 +74,18 @@ class StepCost:
     macs: int
     estimated_cycles: int | None = None
     estimated_ms: float | None = None
+    layers: tuple["LayerNote", ...] = field(default=(), repr=False)
+    slowdowns: tuple[Slowdown, ...] = ()
+    is_pruned: bool = False
+    """Whether it leaves out a good part of its MACs, which cannot change its result."""
+    on_npu: bool = False
+    npu_cycles: int | None = None
+    """Vela's estimate."""
+
+    @property
+    def cost(self) -> int:
+        """The estimated cycles, where there are any, and otherwise the device's count."""
+        return self.count if self.estimated_cycles is None else self.estimated_cycles
 
 
 @dataclass(frozen=True)
@@ -82,6 +103,13 @@ class Profile:
     conditions: Conditions = field(default_factory=Conditions)
     estimated_cycles: int | None = None
     estimated_ms: float | None = None
+    npu_is_modelled: bool = False
+    """Then the counts are this machine's time for running the model of the NPU."""
+
+    @property
+    def cost(self) -> int:
+        """As a step's."""
+        return self.total if self.estimated_cycles is None else self.estimated_cycles
 
     def under(self, conditions: Conditions) -> Self:
         """With the estimates for that clock and flash. Where cycles were measured, the times are of those."""

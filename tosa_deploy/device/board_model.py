@@ -10,8 +10,10 @@ from tosa_deploy.device.base import Model, Profile, StepCost, TraceStep
 from tosa_deploy.device.estimates import CycleTrace
 from tosa_deploy.device.nested_macs import nested_macs
 from tosa_deploy.device.payload import Payload
+from tosa_deploy.device.slowdowns import find_slowdowns
 from tosa_deploy.errors import DeviceError, RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.link.client import Client, Invoked, Loaded
 from tosa_deploy.link.protocol import Region, Span, Status, VariableAction, status_text
 from tosa_deploy.spec.elements import Array
@@ -29,6 +31,8 @@ _FAILURES: dict[int, tuple[type[RunError], str]] = {
     Status.CUSTOM_FAILED: (RunError, "a CUSTOM kernel or the back end failed"),
     Status.NPU_FAILED: (RunError, "the NPU reported an error"),
 }
+_MOST_PRUNED = 0.9
+"""The share of its MACs that a step may still do, and count as pruned."""
 
 
 class StoppedCounterError(DeviceError):
@@ -140,17 +144,29 @@ class BoardModel(Model):
                 buffers=program.buffers if program else (),
                 core=device.core,
                 compiler=device.compiler,
+                npu_is_modelled=self.payload.uses_npu and device.board == "host",
             )
 
         state = self._use(self._state_on, changes_state=False) if self._tracer else {}
         measured = self._use(profile, changes_state=True)
         if measured.unit == "cycles" and measured.steps and not measured.total:
             raise StoppedCounterError(measured)
+        measured = self._with_slowdowns(measured)
         try:
             return replace(measured, trace=self._tracer(self, state, inputs) if self._tracer else None)
         except DeviceError as error:
             logger.warning("cycles were not estimated: %s", error)
             return measured
+
+    def _with_slowdowns(self, profile: Profile) -> Profile:
+        payload, counts = self.payload, [step.count for step in profile.steps]
+        if payload.program is None:
+            return profile
+        found = find_slowdowns(
+            self.graph, payload.program, payload.backend, payload.optimize, profile.core, counts
+        )
+        steps = (replace(step, slowdowns=own) for step, own in zip(profile.steps, found, strict=True))
+        return replace(profile, steps=tuple(steps))
 
     def _state_on(self, client: Client) -> dict[Variable, Array]:
         values = {variable: _get_variable(client, variable) for variable in self.graph.variables}
@@ -161,7 +177,11 @@ class BoardModel(Model):
             return StepCost(f"{self.payload.backend.name} step {index}", (), ticks, 0)
         step = self.payload.program.steps[index]
         macs = step.macs + sum(nested.get(operator, 0) for operator in step.operators)
-        return StepCost(step.kernel, step.operators, ticks, macs)
+        on_npu = any(work.kernel.name == "npu" for work in step.work)
+        done = sum(work.products for work in step.work if any(map(operator_macs, work.operators)))
+        is_pruned = not (on_npu or step.operators[0].blocks) and 0 < done < _MOST_PRUNED * macs
+        cost = StepCost(step.kernel, step.operators, ticks, macs, layers=step.layers)
+        return replace(cost, is_pruned=is_pruned, on_npu=on_npu, npu_cycles=step.npu_cycles)
 
     def _program(self, verb: str) -> Program:
         if self.payload.program is None:

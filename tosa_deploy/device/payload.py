@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from flatbuffers.table import Table
 
 from tosa_deploy.compiler import Program, compile_graph, dump_to
-from tosa_deploy.compiler.abi import KERNELS
+from tosa_deploy.compiler.abi import KERNELS, Kernel
 from tosa_deploy.device.fit import require_features, require_kernels, require_npu
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.files import PathLike
@@ -35,6 +35,7 @@ class Payload:
     program: Program | None = None
     """Where `data` is a program whose steps are known."""
     uses_npu: bool = False
+    optimize: Optimize = "speed"
 
 
 def choose_backend(description: Description, name: str | None) -> Backend:
@@ -67,6 +68,10 @@ def deploy_for(graph: Graph, backend: Backend, optimize: Optimize) -> Deployment
     return plan.deployment if any(plan.compiled) else None
 
 
+def missing_kernels(backend: Backend) -> set[Kernel]:
+    return {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
+
+
 def compile_for(
     graph: Graph,
     backend: Backend,
@@ -75,7 +80,7 @@ def compile_for(
     deployment: Deployment | None = None,
     arena_budget: int | None = None,
 ) -> Program:
-    missing = {kernel for kernel in KERNELS.values() if not backend.has_kernel(kernel.id)}
+    missing = missing_kernels(backend)
     if deployment:
         return deployment.compile(backend.kernel_core, optimize, missing, dump_to(dump))
     return compile_graph(graph, backend.kernel_core, optimize, missing, dump_to(dump), arena_budget)
@@ -101,7 +106,7 @@ def make_payload(
     if stored is not None and stored_arena is not None and stored != program.data:
         return Payload(backend, stored, stored_arena, uses_npu=uses_npu)
     require_kernels(program, backend)
-    return Payload(backend, program.data, program.arena_bytes, program, uses_npu)
+    return Payload(backend, program.data, program.arena_bytes, program, uses_npu, optimize)
 
 
 def _payload_text(backend: Backend) -> str:

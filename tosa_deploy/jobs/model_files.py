@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosa_deploy import api
-from tosa_deploy.checker import resolve_target
+from tosa_deploy.checker import Audit, resolve_target
 from tosa_deploy.errors import CheckError, Error, UsageError
 from tosa_deploy.graph import Block, Graph
 from tosa_deploy.model_file import ModelFile
+from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
     from tosa_deploy.report.audit import ModelAudit
@@ -23,6 +25,7 @@ def audit_models(
     targets: Sequence[str | None],
     flags: Mapping[str, Any],
     keep_going: bool,
+    clock_hz: float | None = None,
 ) -> "list[ModelAudit]":
     """Each model against each target. With `keep_going`, one that cannot be read is a row, not an error."""
     from tosa_deploy.report.audit import ModelAudit
@@ -34,7 +37,7 @@ def audit_models(
         try:
             file = _read_for_audit(read, path)
             rows.append(
-                ModelAudit(path, [api.audit(file.graph, file.target(one, **flags)) for one in targets])
+                ModelAudit(path, [_audit(file, file.target(one, **flags), clock_hz) for one in targets])
             )
         except Error as error:
             if not keep_going:
@@ -42,6 +45,18 @@ def audit_models(
             log.error("%s", error)
             rows.append(ModelAudit(path, unreadable=str(error)))
     return rows
+
+
+def _audit(file: ModelFile, target: Target, clock_hz: float | None) -> Audit:
+    """Only a target that names a core, an NPU or a budget pays for compiling."""
+    audit = api.audit(file.graph, target)
+    if target.core and audit.report.ok and audit.demands is None:
+        from tosa_deploy.package.demands import demands_on_core
+
+        audit = replace(audit, demands=demands_on_core(file.graph, target, file.optimize(None)))
+    if clock_hz and audit.demands:
+        return replace(audit, demands=replace(audit.demands, clock_hz=clock_hz))
+    return audit
 
 
 def _read_for_audit(read: Callable[[str], ModelFile], path: str) -> ModelFile:

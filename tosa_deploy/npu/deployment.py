@@ -21,6 +21,8 @@ class Part:
     """Of the pipeline."""
     stream: Stream | None
     """None for a CPU part."""
+    cycles: int | None = None
+    """Vela's estimate."""
 
 
 class Deployment:
@@ -88,6 +90,22 @@ class Deployment:
     def _step(self, step: ProgramStep) -> ProgramStep:
         operators, number = self._original(step.operators), self._numbers.get(step.operators[0])
         kernel = step.kernel if number is None else step.kernel.replace("npu", f"npu part {number}")
-        return ProgramStep(
-            kernel, operators, sum(map(operator_macs, operators)), self._restored(step.results), number
+        layers = (
+            replace(
+                one, kernel=one.kernel if number is None else kernel, operators=self._original(one.operators)
+            )
+            for one in step.layers
+        )
+        work = (replace(one, operators=self._original(one.operators)) for one in step.work)
+        macs = sum(map(operator_macs, operators)) + sum(one.filter_macs for one in step.layers)
+        return replace(
+            step,
+            kernel=kernel,
+            operators=operators,
+            macs=macs,
+            results=self._restored(step.results),
+            npu_part=number,
+            npu_cycles=None if number is None else self.parts[number].cycles,
+            layers=tuple(layers),
+            work=tuple(work),
         )

@@ -56,7 +56,7 @@ def plan_for_npu(
     vela, pipeline = Vela(target, optimize, vela_options), Pipeline(graph)
     placer = _Placer(pipeline, target, vela, judge)
     placed = placer.place()
-    parts = [Part(steps, compiled.stream if compiled else None) for steps, compiled in placed]
+    parts = [Part(steps, one.stream, one.cycles) if one else Part(steps, None) for steps, one in placed]
     obstacles = [finding for unit in placer.units for finding in unit.obstacles]
     reasons = [unit.obstacles[0] for unit in placer.units if unit.obstacles]
     return Plan(Deployment(pipeline, parts), [compiled for _, compiled in placed], obstacles, reasons, vela)

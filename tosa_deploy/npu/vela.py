@@ -46,6 +46,8 @@ class Compiled:
     memory_mode: str
     cycles: int
     """Vela's estimate."""
+    clock_hz: float
+    """Of Vela's system configuration."""
 
     @property
     def memory_bytes(self) -> int:
@@ -128,7 +130,9 @@ class Vela:
                 stream = _stream(whole, raw)
         stream = replace(stream, output_offsets=stream.output_offsets[: len(graph.outputs)])
         cycles = round(float(summary["cycles_total"]))
-        return Compiled(stream, summary["system_config"], summary["memory_mode"], cycles)
+        return Compiled(
+            stream, summary["system_config"], summary["memory_mode"], cycles, float(summary["core_clock"])
+        )
 
     def _with_tensors_kept(self, graph: Graph) -> Graph:
         main = graph.main

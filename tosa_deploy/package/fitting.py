@@ -14,6 +14,7 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.graph.npu_operator import Stream, is_npu_operator, stream_of
 from tosa_deploy.npu.placement import Judge, Plan, known_obstacles, plan_for_npu
 from tosa_deploy.npu.vela import VelaMissingError
+from tosa_deploy.package.demands import demands_of
 from tosa_deploy.package.npu_proof import judge_for, proof_inputs
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.npus import ALIGNMENT, npu_of_payload
@@ -112,7 +113,8 @@ def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
         log.warning("%s. Until then, its limits on shapes and the memory budgets go unchecked", error)
         obstacles, has_rest = known_obstacles(runnable(graph), target)
         if has_rest and target.cpu_fallback:
-            return replace(result, report=Report([]), left_to_cpu=tuple(obstacles))
+            demands = checker.Demands(note="Vela is not installed")
+            return replace(result, report=Report([]), left_to_cpu=tuple(obstacles), demands=demands)
         return replace(result, report=Report(obstacles))
     room = [
         checker.Headroom(f"{what}_bytes", *use, None) for what, use in _uses(target, **fitted.memory).items()
@@ -122,6 +124,7 @@ def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
         report=Report([*findings, *budget_findings(target, Location(graph.source), **fitted.memory)]),
         headroom=(*result.headroom, *reversed(room)),
         left_to_cpu=tuple(fitted.plan.reasons) if fitted.plan else (),
+        demands=demands_of(fitted.program, target, fitted.plan, fitted.memory.get("fast_bytes", 0)),
     )
 
 

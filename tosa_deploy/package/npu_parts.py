@@ -88,7 +88,8 @@ def read_deployment(graph: Graph, npu: Manifest, files: Mapping[str, bytes]) -> 
         if any(run["first"] + run["count"] > len(pipeline.steps) for run in runs):
             raise damage
         steps = [index for run in runs for index in range(run["first"], run["first"] + run["count"])]
-        parts.append(Part(steps, _read_stream(entry, files) if entry["unit"] == "npu" else None))
+        stream = _read_stream(entry, files) if entry["unit"] == "npu" else None
+        parts.append(Part(steps, stream, entry["estimated_cycles"] if stream else None))
     if sorted(index for part in parts for index in part.steps) != list(range(len(pipeline.steps))):
         raise damage
     known = {*pipeline.inputs, *(state.before for state in pipeline.state)}

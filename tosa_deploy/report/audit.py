@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import takewhile
+from pathlib import PurePath
 
 from tosa_deploy.checker import Audit, Headroom
 from tosa_deploy.errors import ReadError
+from tosa_deploy.report.causes import cause_parts, short_location
+from tosa_deploy.report.demands import LEGEND, demand_facts, demand_lines, demands_data
 from tosa_deploy.report.document import (
     Bar,
     Case,
@@ -12,17 +16,23 @@ from tosa_deploy.report.document import (
     Details,
     Document,
     Facts,
-    Heading,
     Json,
+    Link,
     Mark,
     Note,
+    PageOnly,
     Part,
+    Section,
     Table,
     counted,
     verdict_mark,
 )
 from tosa_deploy.report.sarif import sarif_log
 from tosa_deploy.spec.target import Target
+
+_NEAR = 0.8
+"""The share of a limit from which its headroom is shown unasked."""
+_FINDINGS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,8 @@ class ModelAudit:
         return ReadError.exit_status if self.unreadable else int(not self.ok)
 
 
-def audit_document(rows: Sequence[ModelAudit]) -> Document:
+def audit_document(rows: Sequence[ModelAudit], details: bool = False) -> Document:
+    """With `details`, the text too lists every finding and every limit."""
     pairs = [(row.model, audit) for row in rows for audit in row.audits]
     findings = [(model, audit.target, finding) for model, audit in pairs for finding in audit.report.findings]
     unreadable = {row.model: row.unreadable for row in rows if row.unreadable}
@@ -60,10 +71,10 @@ def audit_document(rows: Sequence[ModelAudit]) -> Document:
     cases += [Case("check", model, "error", reason) for model, reason in unreadable.items()]
     if len(rows) == len(pairs) == 1:
         model, audit = pairs[0]
-        parts = [*_finding_notes(audit), *_needs(audit)]
+        parts = [_facts([audit]), *_news(model, audit, None if details else _FINDINGS_SHOWN)]
         summary = f"{model} conforms" if ok else f"{model} has {counted(len(findings), 'finding')}"
     else:
-        parts = list(_many(rows))
+        parts = list(_many(rows, details))
         summary = f"{sum(row.ok for row in rows)} of {counted(len(rows), 'model')} conform to every target"
     sarif = sarif_log([(model, _label(target), finding) for model, target, finding in findings], unreadable)
     return Document("TOSA audit", parts, data, Note(summary, verdict_mark(ok)), cases, sarif)
@@ -96,6 +107,7 @@ def _result_data(model: str, audit: Audit) -> Json:
             for room in audit.headroom
         },
         "left_to_cpu": list(map(asdict, audit.left_to_cpu)),
+        "demands": demands_data(audit.demands),
     }
 
 
@@ -104,50 +116,95 @@ def _case(model: str, audit: Audit) -> Case:
     return Case(_label(audit.target), model, "passed" if audit.report.ok else "failure", message)
 
 
-def _finding_notes(audit: Audit) -> list[Part]:
-    on_cpu = (f"On the CPU: {one.location}: {one.message}" for one in audit.left_to_cpu)
-    return [*map(Note, map(str, audit.report.findings)), *map(Note, on_cpu)]
+def _facts(audits: Sequence[Audit]) -> Facts:
+    """Of audits that differ only in their targets."""
+    smallest = str(audits[0].smallest_target or "none holds it")
+    targets = (("target", str(audit.target)) for audit in audits)
+    return Facts([*targets, ("smallest target", smallest), *demand_facts(audits[0].demands)])
 
 
-def _needs(audit: Audit) -> list[Part]:
-    smallest = str(audit.smallest_target or "none holds it")
-    return [
-        Facts([("target", str(audit.target)), ("smallest target", smallest)]),
-        Table(
-            ("limit", "used", "allowed", "headroom", "peak at"),
-            [_headroom_row(room) for room in audit.headroom],
-        ),
-    ]
+def _news(model: str, audit: Audit, shown: int | None) -> Iterator[Part]:
+    """`shown` is how many findings of each cause are listed. None lists all, and every limit."""
+    yield from cause_parts(model, audit.target, audit.report.findings, shown)
+    yield from cause_parts(model, audit.target, audit.left_to_cpu, shown and 1, on_cpu=True)
+    if shown is None:
+        yield _headroom_table(audit.headroom)
+    else:
+        yield _headroom_table(_near_limits(audit))
+        yield Details("Headroom on every limit", [_headroom_table(audit.headroom)])
+
+
+def _near_limits(audit: Audit) -> list[Headroom]:
+    return [room for room in audit.headroom if room.value and room.value >= _NEAR * room.limit]
+
+
+def _headroom_table(rooms: Sequence[Headroom]) -> Table:
+    return Table(("limit", "used", "allowed", "headroom", "peak at"), list(map(_headroom_row, rooms)))
 
 
 def _headroom_row(room: Headroom) -> list[Cell]:
     name = f"{room.name} (bytes)" if room.name == "max_log2_size" else room.name
     used = Bar(f"{room.value:,}", min(room.value, room.limit) / max(room.limit, 1))
     spare = room.spare if room.spare >= 0 else Mark(f"{room.spare:,}", "bad")
-    return [name, used, room.limit, spare, str(room.location or "")]
+    return [name, used, room.limit, spare, short_location(room.location) if room.location else ""]
 
 
-def _many(rows: Sequence[ModelAudit]) -> Iterator[Part]:
-    yield _matrix(rows)
-    for row in rows:
-        for audit in row.audits:
-            title = f"{row.model} against {_label(audit.target)}"
-            if not audit.report.ok or audit.left_to_cpu:
-                yield Heading(title)
-                yield from _finding_notes(audit)
-            yield Details(f"Headroom of {title}", _needs(audit))
+def _many(rows: Sequence[ModelAudit], details: bool) -> Iterator[Part]:
+    names = _short_paths([row.model for row in rows])
+    yield _matrix(rows, names)
+    if any(audit.demands for row in rows for audit in row.audits):
+        yield Note(LEGEND)
+    sections = (one for at, row in enumerate(rows) for one in _sections(row, at, names[at], details))
+    yield from sorted(sections, key=lambda section: section.is_quiet)
 
 
-def _matrix(rows: Sequence[ModelAudit]) -> Table:
+def _sections(row: ModelAudit, number: int, name: str, details: bool) -> Iterator[Section]:
+    if row.unreadable:
+        yield Section(name, _anchor(number, 0), [Note(row.unreadable)])
+    homes = _homes(row.audits)
+    for column in dict.fromkeys(homes):
+        audit, twins = (
+            row.audits[column],
+            [one for one, home in zip(row.audits, homes, strict=True) if home == column],
+        )
+        news = _news(row.model, audit, None if details else 1)
+        parts = [_facts(twins), *news] if details else [PageOnly(_facts(twins)), *news]
+        has_news = details or not audit.report.ok or audit.left_to_cpu or _near_limits(audit)
+        title = f"{name} against {', '.join(_label(one.target) for one in twins)}"
+        yield Section(title, _anchor(number, column), parts, is_quiet=not has_news)
+
+
+def _homes(audits: Sequence[Audit]) -> list[int]:
+    """The column whose section shows each audit. Targets that fail in the same way share one."""
+    keys = [at if one.report.ok else (one.report, one.headroom, one.demands) for at, one in enumerate(audits)]
+    return list(map(keys.index, keys))
+
+
+def _short_paths(paths: Sequence[str]) -> list[str]:
+    """Without the folder that they all share."""
+    levels = zip(*(PurePath(path).parent.parts for path in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return [str(PurePath(*PurePath(path).parts[shared:])) if shared else path for path in paths]
+
+
+def _anchor(row: int, column: int) -> str:
+    return f"model-{row + 1}-target-{column + 1}"
+
+
+def _matrix(rows: Sequence[ModelAudit], names: Sequence[str]) -> Table:
     audits = next((row.audits for row in rows if row.audits), ())
     # With no target given, each module may name its own.
     columns = [audit.target.name or "verdict" for audit in audits] or ["verdict"]
+    has_needs = not any(audit.demands for row in rows for audit in row.audits)
     cells: list[list[Cell]] = []
-    for row in rows:
-        verdicts = [_verdict(audit) for audit in row.audits]
+    for number, (row, name) in enumerate(zip(rows, names, strict=True)):
+        verdicts = [
+            Link(_verdict(audit), demand_lines(audit.demands), _anchor(number, column))
+            for column, audit in zip(_homes(row.audits), row.audits, strict=True)
+        ] or [Link(Mark("unreadable", "bad"), (), _anchor(number, 0))] * len(columns)
         smallest = next((str(audit.smallest_target) for audit in row.audits if audit.smallest_target), "")
-        cells.append([row.model, *(verdicts or [Mark("unreadable", "bad")] * len(columns)), smallest])
-    return Table(("model", *columns, "smallest target"), cells)
+        cells.append([name, *verdicts, *[smallest] * has_needs])
+    return Table(("model", *columns, *["smallest target"] * has_needs), cells)
 
 
 def _verdict(audit: Audit) -> Mark:

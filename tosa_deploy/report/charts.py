@@ -1,4 +1,4 @@
-"""Inline SVG pictures, with the steps of a graph along the bottom."""
+"""Inline SVG pictures. Widths are percentages, so that text keeps its size on a narrow screen."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,13 @@ from xml.etree.ElementTree import Element
 
 from tosa_deploy.report.markup import node
 
-_WIDTH, _HEIGHT = 1000, 260
-_LEFT, _TOP, _BOTTOM = 80, 10, 24
+_TOP, _BOTTOM = 28, 40
 _THINNEST = 1.5
+_LINE = 14
+_LETTER = 7
+_SHORTEST_NAME = 10
+_NARROW, _WIDE = 280, 900
+"""The pixels across a chart on a phone, and from the width at which page.css shows the class `roomy`."""
 
 
 @dataclass(frozen=True)
@@ -23,44 +27,103 @@ class Box:
     label: str
     bad: bool = False
     hue: int | None = None
+    lines: Sequence[str] = ()
+    """Written in it, as far as they fit."""
 
 
-def chart(title: str, boxes: Sequence[Box], steps: int) -> Element:
-    top = max((box.high for box in boxes), default=0) or 1
-    step_width = (_WIDTH - _LEFT) / max(steps, 1)
+@dataclass(frozen=True)
+class Peak:
+    step: int
+    value: float
+    label: str
+
+
+def chart(
+    title: str, boxes: Sequence[Box], steps: int, unit: str, across: str = "step", peak: Peak | None = None
+) -> Element:
+    """`unit` names the values, and `across` what is counted along the bottom."""
+    top = max([*(box.high for box in boxes), peak.value if peak else 0]) or 1
+    steps, floor = max(steps, 1), _TOP + (320 if peak else 180)
+
+    def x(step: float) -> str:
+        return f"{100 * step / steps:.3f}%"
 
     def y(value: float) -> float:
-        return round(_TOP + (_HEIGHT - _TOP - _BOTTOM) * (1 - value / top), 1)
+        return round(floor - (floor - _TOP) * value / top, 1)
 
-    shapes = []
+    shapes = [
+        node("text", unit, x=-64, y=12),
+        node("text", across, x="50%", y=floor + 34, text_anchor="middle"),
+    ]
     for value in _ticks(top):
-        label = f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
-        shapes.append(node("line", x1=_LEFT, x2=_WIDTH, y1=y(value), y2=y(value)))
-        shapes.append(node("text", label, x=_LEFT - 8, y=y(value) + 4, text_anchor="end"))
-    for step in range(0, steps, math.ceil(_tick_spacing(max(steps, 1), 20))):
-        shapes.append(
-            node(
-                "text",
-                str(step),
-                x=round(_LEFT + (step + 0.5) * step_width),
-                y=_HEIGHT - 6,
-                text_anchor="middle",
-            )
-        )
+        shapes.append(node("line", x1=0, x2="100%", y1=y(value), y2=y(value)))
+        shapes.append(node("text", _tick_text(value), x=-8, y=y(value) + 4, text_anchor="end"))
+    for step in range(0, steps, math.ceil(_tick_spacing(steps, 14 if steps <= 100 else 6))):
+        shapes.append(node("text", str(step), x=x(step + 0.5), y=floor + 16, text_anchor="middle"))
+    labels: list[Element] = []
+    written: list[tuple[Box, int]] = []
     for box in boxes:
-        height = max(y(box.low) - y(box.high), _THINNEST)
+        height, span = max(y(box.low) - y(box.high), _THINNEST), box.last - box.first + 1
         rectangle = node(
             "rect",
             node("title", box.label),
-            x=f"{_LEFT + box.first * step_width:.2f}",
+            x=x(box.first),
             y=f"{y(box.low) - height:.1f}",
-            width=f"{(box.last - box.first + 1) * step_width:.2f}",
+            width=x(span),
             height=f"{height:.1f}",
-            class_="bad" if box.bad else None,
-            style=None if box.hue is None else f"fill:hsl({box.hue} 55% 58% / 70%)",
+            class_="bad" if box.bad else "thin" if span * _NARROW < 4 * steps else None,
+            style=None if box.hue is None else f"fill:hsl({box.hue} 55% 58% / 55%)",
         )
         shapes.append(rectangle)
-    return node("svg", shapes, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=title)
+        if box.lines and height >= _LINE and span * _WIDE >= 3 * _LETTER * steps:
+            # Boxes may overlap, but their labels must not.
+            used = [line for other, line in written if other.first <= box.last and box.first <= other.last]
+            lines = range(round(y(box.high)), round(y(box.low)) - _LINE + 1, _LINE)
+            free = [line for line in lines if all(abs(line - other) >= _LINE - 2 for other in used)]
+            for line, label in _labels(box, x(box.first), free, span / steps):
+                written.append((box, line))
+                labels.append(label)
+    if peak:
+        level, is_left = y(peak.value), peak.step < steps / 2
+        labels += [
+            node("line", x1=0, x2="100%", y1=level, y2=level, class_="peak"),
+            node("rect", x=x(peak.step), y=level - 6, width=x(1), height=floor - level + 6, class_="peak"),
+            node(
+                "text",
+                peak.label,
+                x=x(peak.step + (not is_left)),
+                y=level - 12,
+                text_anchor="start" if is_left else "end",
+                class_="peak",
+            ),
+        ]
+    return node("svg", shapes, labels, height=floor + _BOTTOM, role="img", aria_label=title)
+
+
+def _labels(box: Box, left: str, tops: Sequence[int], share: float) -> Iterator[tuple[int, Element]]:
+    """At the left, on the lines that are free. A long name keeps its end."""
+    room, words = int((share * _WIDE - 4) // _LETTER), list(box.lines)
+    for top in tops:
+        line: list[str] = []
+        while words and len(" ".join([*line, words[0]])) <= room:
+            line.append(words.pop(0))
+        space = room - len(" ".join([*line, ""]))
+        if len(words) == 1 and space >= _SHORTEST_NAME and (top == tops[-1] or not line):
+            line.append(f"…{words.pop()[1 - space :]}")
+        if not line:
+            return
+        spans = []
+        for count, word in enumerate(line, 1):
+            fits_phone = len(" ".join(line[:count])) * _LETTER <= share * _NARROW
+            spans.append(node("tspan", f"{word} ", class_=None if fits_phone else "roomy"))
+        yield top, node("text", spans, x=left, dx=3, y=top + _LINE - 2, class_="label")
+
+
+def _tick_text(value: float) -> str:
+    for size, letter in ((1e9, "G"), (1e6, "M")):
+        if size <= value < 1e12:
+            return f"{value / size:g}{letter}"
+    return f"{value:,.0f}" if 1000 <= value < 1e6 else f"{value:.3g}"
 
 
 def _tick_spacing(top: float, most: int) -> float:

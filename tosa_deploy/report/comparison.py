@@ -10,7 +10,6 @@ from tosa_deploy.comparator.layers import Layer
 from tosa_deploy.comparator.verdict import Difference, Verdict
 from tosa_deploy.graph import Operator
 from tosa_deploy.regression.failures import Explanation
-from tosa_deploy.report.charts import Box, chart
 from tosa_deploy.report.document import (
     Case,
     Cell,
@@ -22,12 +21,12 @@ from tosa_deploy.report.document import (
     Mark,
     Note,
     Part,
-    Picture,
     Table,
     counted,
     verdict_mark,
 )
-from tosa_deploy.report.profile import operator_names, short_place
+from tosa_deploy.report.error_charts import drift_picture, mismatch_pictures
+from tosa_deploy.report.steps import operator_names, short_place
 
 _REFERENCES_SHOWN = 4
 
@@ -109,8 +108,10 @@ def comparison_parts(comparison: Comparison, explanation: Explanation) -> Iterat
         ("", "tensor", "", "against", "rule", "max error"), [_check_row(check) for check in comparison.checks]
     )
     yield from mismatch_parts(comparison, explanation)
+    yield from mismatch_pictures(comparison)
     if explanation.layers and (layers := explanation.layers.layers):
-        yield _error_picture(layers)
+        if picture := drift_picture(layers):
+            yield picture
         columns = ("step", "operators", "", "rule", "wrong", "max error", "drift", "source")
         yield Details("Error by layer", [Table(columns, [_layer_row(layer) for layer in layers])])
 
@@ -192,24 +193,6 @@ def _layer_row(layer: Layer) -> list[Cell]:
         *errors,
         short_place(layer.operators),
     ]
-
-
-def _error_picture(layers: Sequence[Layer]) -> Picture:
-    boxes = [
-        Box(
-            layer.step,
-            layer.step,
-            0,
-            layer.drift,
-            f"step {layer.step}, {operator_names(layer.operators)}: {layer.drift:.3g}",
-            bad=not layer.verdict.passed,
-        )
-        for layer in layers
-    ]
-    caption = (
-        "Drift: each step's largest difference from the simulator. A red step is wrong on its own operands."
-    )
-    return Picture(caption, chart("Error of each step", boxes, max(layer.step for layer in layers) + 1))
 
 
 def _layer_data(layer: Layer, operators: Sequence[Operator]) -> Json:

@@ -12,7 +12,7 @@ from tosa_deploy.evaluation.layer_errors import LayerError
 from tosa_deploy.evaluation.scores import Classification, Errors
 from tosa_deploy.report.charts import Box, chart
 from tosa_deploy.report.document import Cell, Details, Heading, Json, Note, Part, Picture, Table, counted
-from tosa_deploy.report.profile import operator_names, short_place
+from tosa_deploy.report.steps import operator_names, short_place
 
 _COST_TITLES = {
     "arena_bytes": "RAM (arena bytes)",
@@ -141,5 +141,5 @@ def _layer_parts(layers: Sequence[LayerError]) -> Iterator[Part]:
         for index, one in enumerate(layers)
     ]
     caption = "The error after each layer, in percent. The red layers add most."
-    yield Picture(caption, chart("Error of each layer", boxes, len(layers)))
+    yield Picture(caption, chart("Error of each layer", boxes, len(layers), "error, %", "layer"))
     yield Details("Every matched layer", [Table(columns, list(cells.values()), right_from=3)])

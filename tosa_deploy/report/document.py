@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 from xml.etree.ElementTree import Element
 
-Tone = Literal["good", "bad", "muted"]
+Tone = Literal["good", "bad", "warning", "muted"]
 Json = dict[str, object]
+_LONGEST_NAME = 40
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,24 @@ class Bar:
     share: float
 
 
-Cell = str | int | Mark | Bar
+class Number(str):
+    """Text that is aligned as numbers are."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """A verdict with more lines under it, which on a page leads to a section."""
+
+    mark: Mark
+    lines: Sequence[str]
+    anchor: str
+
+    @property
+    def text(self) -> str:
+        return self.mark.text
+
+
+Cell = str | int | Mark | Bar | Link
 
 
 @dataclass(frozen=True)
@@ -56,7 +74,7 @@ class Table:
     def is_numeric(self, column: int) -> bool:
         if self.right_from is not None and column >= self.right_from:
             return True
-        return any(isinstance(row[column], int | Bar) for row in self.rows)
+        return any(isinstance(row[column], int | Bar | Number) for row in self.rows)
 
 
 @dataclass(frozen=True)
@@ -74,7 +92,26 @@ class Details:
     unfolded: bool = False
 
 
-Part = Heading | Note | Facts | Table | Picture | Details
+@dataclass(frozen=True)
+class Section:
+    title: str
+    anchor: str
+    parts: Sequence["Part"]
+    is_quiet: bool = False
+    """Whether it has no news, so that a terminal leaves it out and a page folds it."""
+
+
+@dataclass(frozen=True)
+class PageOnly:
+    part: "Part"
+
+
+@dataclass(frozen=True)
+class TextOnly:
+    part: "Part"
+
+
+Part = PageOnly | TextOnly | Heading | Note | Facts | Table | Picture | Details | Section
 
 
 @dataclass(frozen=True)
@@ -103,6 +140,12 @@ def cell_text(cell: Cell) -> str:
     if isinstance(cell, int):
         return f"{cell:,}"
     return cell if isinstance(cell, str) else cell.text
+
+
+def short_name(name: str) -> str:
+    """A layer's or a tensor's. TFLite joins the names of the layers that it fused with semicolons."""
+    text = name.partition(";")[0]
+    return text if len(text) <= _LONGEST_NAME else f"...{text[3 - _LONGEST_NAME :]}"
 
 
 def verdict_mark(passed: bool, proven: bool = True) -> Mark:

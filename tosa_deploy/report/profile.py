@@ -1,22 +1,33 @@
 """What one invocation costs on a device."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 
-from tosa_deploy.device.base import Profile, StepCost
-from tosa_deploy.graph import Operator
+from tosa_deploy.compiler.program import LayerNote
+from tosa_deploy.device.base import Profile
+from tosa_deploy.report.arena import arena_parts, peak_step
 from tosa_deploy.report.charts import Box, chart
-from tosa_deploy.report.document import Bar, Cell, Details, Document, Facts, Json, Part, Picture, Table
+from tosa_deploy.report.document import (
+    Cell,
+    Details,
+    Document,
+    Facts,
+    Heading,
+    Json,
+    Note,
+    PageOnly,
+    Part,
+    Picture,
+)
+from tosa_deploy.report.slow_steps import slow_parts, slowdown_data, steps_text
+from tosa_deploy.report.steps import cost_per_mac, kernel_table, operator_names, step_table
 
 _UNITS = {
     "instructions": "instructions under emulation, not cycles",
     "cycles": "cycles",
     "nanoseconds": "nanoseconds by the device's clock",
 }
-_GOLDEN_ANGLE = 137
-_NAMES_SHOWN = 4
-_LONGEST_PLACE = 48
+_MODELLED = "nanoseconds of this machine's time, which says nothing of the NPU's speed"
 
 
 def profile_document(model: str, device: str, profile: Profile) -> Document:
@@ -34,7 +45,11 @@ def profile_data(profile: Profile) -> Json:
             profile.unit: step.count,
             "estimated_cycles": step.estimated_cycles,
             "estimated_ms": step.estimated_ms,
+            "npu_cycles": step.npu_cycles,
             "macs": step.macs,
+            "cost_per_mac": cost_per_mac(step),
+            "layers": list(map(_layer_data, step.layers)),
+            "slow": list(map(slowdown_data, step.slowdowns)),
         }
         for step in profile.steps
     ]
@@ -43,10 +58,12 @@ def profile_data(profile: Profile) -> Json:
         **{unit: profile.total if unit == profile.unit else None for unit in _UNITS},
         "estimated_cycles": profile.estimated_cycles,
         "estimated_ms": profile.estimated_ms,
+        "npu_cycles": _npu_cycles(profile),
         **asdict(profile.conditions),
         "calibration": profile.trace and profile.trace.calibration,
         "macs": sum(step.macs for step in profile.steps),
         "arena_bytes": profile.arena_bytes,
+        "peak_step": peak_step(profile),
         "program_bytes": profile.program_bytes,
         "stack_bytes": profile.stack_bytes,
         "core": profile.core,
@@ -57,22 +74,27 @@ def profile_data(profile: Profile) -> Json:
 
 
 def profile_parts(profile: Profile) -> list[Part]:
+    peak = peak_step(profile)
+    unit = _MODELLED if profile.npu_is_modelled else _UNITS[profile.unit]
     facts: list[tuple[str, Cell]] = [
-        ("cost", f"{profile.total:,} {_UNITS[profile.unit]}"),
+        ("cost", f"{profile.total:,} {unit}"),
+        *_npu_facts(profile),
         *_estimates(profile),
         ("MACs", sum(step.macs for step in profile.steps)),
-        ("arena bytes", profile.arena_bytes),
+        ("arena bytes", f"{profile.arena_bytes:,}" + ("" if peak is None else f", fullest in step {peak}")),
         ("program bytes", profile.program_bytes),
         ("stack bytes", "not measured" if profile.stack_bytes is None else profile.stack_bytes),
         ("firmware", f"{profile.core}, built with {profile.compiler}"),
     ]
-    rows = [_row(index, step, profile) for index, step in enumerate(profile.steps)]
     return [
         Facts(facts),
+        *slow_parts(profile),
+        PageOnly(Heading("Cost")),
         _cost_picture(profile),
-        _arena_picture(profile),
-        Table(("step", "operators", "kernel", *_cost_columns(profile), "MACs", "source"), rows),
-        Details("Cost by kernel", [_kernel_table(profile)]),
+        step_table(profile),
+        *_table_notes(profile),
+        Details("Cost by kernel", [kernel_table(profile)]),
+        *([PageOnly(Heading("Memory")), *arena_parts(profile, peak)] if peak is not None else ()),
     ]
 
 
@@ -89,81 +111,42 @@ def _estimates(profile: Profile) -> Iterator[tuple[str, Cell]]:
         yield "estimate", f"from the core's manual, not measured: {profile.trace.calibration}"
 
 
-def _cost_columns(profile: Profile) -> list[str]:
-    return [profile.unit, *["estimated cycles"] * bool(profile.trace), "share"]
+def _table_notes(profile: Profile) -> Iterator[Note]:
+    if any(layer.share for step in profile.steps for layer in step.layers):
+        yield Note("Layers in strips are timed as one step, so a figure after ~ is worked out.")
+    if pruned := [index for index, step in enumerate(profile.steps) if step.is_pruned]:
+        yield Note(f"MACs that change nothing are left out, so a MAC looks cheap in {steps_text(pruned)}.")
 
 
-def _cost_cells(steps: Sequence[StepCost], profile: Profile) -> list[Cell]:
-    """The share is of the estimated cycles, where there are any."""
-    count = sum(step.count for step in steps)
-    if profile.estimated_cycles is None:
-        return [count, _share(count, profile.total)]
-    cycles = sum(step.estimated_cycles or 0 for step in steps)
-    return [count, cycles, _share(cycles, profile.estimated_cycles)]
+def _npu_facts(profile: Profile) -> Iterator[tuple[str, Cell]]:
+    if (cycles := _npu_cycles(profile)) is not None:
+        yield "NPU cycles", f"{cycles:,}, by Vela's estimate, without the CPU's steps"
 
 
-def operator_names(operators: Sequence[Operator]) -> str:
-    names = [operator.name for operator in operators]
-    if len(names) > _NAMES_SHOWN:
-        return f"{names[0]} and {len(names) - 1} more"
-    return " + ".join(names)
+def _npu_cycles(profile: Profile) -> int | None:
+    parts = [step.npu_cycles for step in profile.steps if step.npu_cycles is not None]
+    return sum(parts) if parts else None
 
 
-def short_place(operators: Sequence[Operator]) -> str:
-    """The layer's name in the source model, or else where the operator stands."""
-    if not operators:
-        return ""
-    location = operators[0].location
-    # TFLite joins the names of the layers that it fused with semicolons.
-    text = (location.origin or "").partition(";")[0] or (
-        f"line {location.line}" if location.line else location.item or ""
-    )
-    return text if len(text) <= _LONGEST_PLACE else f"...{text[3 - _LONGEST_PLACE :]}"
-
-
-def _share(count: int, total: int) -> Bar:
-    share = count / max(total, 1)
-    return Bar(f"{share:.1%}", share)
-
-
-def _row(index: int, step: StepCost, profile: Profile) -> list[Cell]:
-    names, place = operator_names(step.operators), short_place(step.operators)
-    return [index, names, step.kernel, *_cost_cells([step], profile), step.macs or "", place]
-
-
-def _kernel_table(profile: Profile) -> Table:
-    by_kernel: dict[str, list[StepCost]] = defaultdict(list)
-    for step in profile.steps:
-        by_kernel[step.kernel].append(step)
-    ranked = sorted(
-        by_kernel.items(), key=lambda item: -sum(one.estimated_cycles or one.count for one in item[1])
-    )
-    rows: list[list[Cell]] = [[kernel, *_cost_cells(steps, profile)] for kernel, steps in ranked]
-    return Table(("kernel", *_cost_columns(profile)), rows)
+def _layer_data(layer: LayerNote) -> Json:
+    return {
+        "kernel": layer.kernel,
+        "operators": [operator.name for operator in layer.operators],
+        "input_shapes": [list(tensor.shape) for tensor in layer.inputs],
+        "output_shapes": [list(tensor.shape) for tensor in layer.outputs],
+        "weight_bytes": layer.weight_bytes,
+        "macs": layer.macs,
+        "share_of_step": layer.share and round(layer.share, 3),
+    }
 
 
 def _cost_picture(profile: Profile) -> Picture:
+    unit: str = "estimated cycles" if profile.trace else profile.unit
+    costs = [step.cost for step in profile.steps]
+    if profile.npu_is_modelled and _npu_cycles(profile):
+        unit, costs = "NPU cycles", [step.npu_cycles or 0 for step in profile.steps]
     boxes = [
-        Box(index, index, 0, step.count, f"step {index}, {operator_names(step.operators)}: {step.count:,}")
-        for index, step in enumerate(profile.steps)
+        Box(index, index, 0, cost, f"step {index}, {operator_names(step.operators)}: {cost:,}")
+        for index, (step, cost) in enumerate(zip(profile.steps, costs, strict=True))
     ]
-    return Picture(f"Cost of each step, in {profile.unit}.", chart("Cost of each step", boxes, len(boxes)))
-
-
-def _arena_picture(profile: Profile) -> Picture:
-    last = max(len(profile.steps) - 1, 0)
-    boxes = [
-        Box(
-            min(max(buffer.first_step, 0), last),
-            min(max(buffer.last_step, 0), last),
-            buffer.offset,
-            buffer.offset + buffer.size,
-            f"{buffer.name}: {buffer.size:,} bytes at offset {buffer.offset:,}",
-            hue=index * _GOLDEN_ANGLE % 360,
-        )
-        for index, buffer in enumerate(profile.buffers)
-    ]
-    caption = (
-        "The arena, in bytes, step by step. Where boxes overlap, an output overwrites input already used."
-    )
-    return Picture(caption, chart("The arena over time", boxes, len(profile.steps)))
+    return Picture(f"Cost of each step, in {unit}.", chart("Cost of each step", boxes, len(boxes), unit))

@@ -1,17 +1,31 @@
 """A document as plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from tosa_deploy.files import printable
-from tosa_deploy.report.document import Cell, Document, Facts, Heading, Mark, Note, Part, Table, cell_text
+from tosa_deploy.report.document import (
+    Cell,
+    Document,
+    Facts,
+    Heading,
+    Link,
+    Mark,
+    Note,
+    Part,
+    Section,
+    Table,
+    TextOnly,
+    cell_text,
+)
 
-_COLORS = {"good": "32", "bad": "1;31", "muted": "2"}
+_COLORS = {"good": "32", "bad": "1;31", "warning": "33", "muted": "2"}
 
 
 def render_text(document: Document, color: bool = False) -> str:
     lines: list[str] = []
     previous: Part | None = None
-    for part in (*document.parts, document.verdict):
+    for part in (*_flattened(document.parts), document.verdict):
         if part and (shown := list(_lines(part, color))):
             both_notes = (
                 isinstance(previous, Note) and isinstance(part, Note) and part is not document.verdict
@@ -20,6 +34,16 @@ def render_text(document: Document, color: bool = False) -> str:
             lines += shown if previous is None or follows_closely else ["", *shown]
             previous = part
     return "".join(f"{line.rstrip()}\n" for line in lines)
+
+
+def _flattened(parts: Iterable[Part]) -> Iterator[Part]:
+    for part in parts:
+        if isinstance(part, TextOnly):
+            yield part.part
+        elif not isinstance(part, Section):
+            yield part
+        elif not part.is_quiet:
+            yield from (Heading(part.title), *_flattened(part.parts))
 
 
 def _lines(part: Part, color: bool) -> Iterator[str]:
@@ -36,13 +60,23 @@ def _lines(part: Part, color: bool) -> Iterator[str]:
 
 
 def _table(table: Table, color: bool) -> Iterator[str]:
-    rows = [[Mark(name, "muted") for name in table.columns], *table.rows]
+    rows = [
+        [Mark(name, "muted") for name in table.columns],
+        *(line for row in table.rows for line in _unstacked(row)),
+    ]
     widths = [
         max(len(printable(cell_text(row[column]))) for row in rows) * (-1 if table.is_numeric(column) else 1)
         for column in range(len(table.columns))
     ]
     for row in rows:
         yield "  " + "  ".join(_cell(cell, width, color) for cell, width in zip(row, widths, strict=True))
+
+
+def _unstacked(row: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
+    stacks: list[list[Cell]] = [
+        [cell.mark, *cell.lines] if isinstance(cell, Link) else [cell] for cell in row
+    ]
+    return zip_longest(*stacks, fillvalue="")
 
 
 def _cell(cell: Cell, width: int, color: bool) -> str:

@@ -59,6 +59,11 @@ _CORES = (
 CORES = {core.name: core for core in _CORES}
 
 
+def lacks_fpu(name: str) -> bool:
+    """`name` is as a firmware gives it. A core that we do not know may have one."""
+    return name == "rv32imac" or (name in CORES and _SOFT in CORES[name].flags)
+
+
 def optimize_mode(name: str) -> Optimize:
     modes: tuple[Optimize, ...] = get_args(Optimize)
     for mode in modes:

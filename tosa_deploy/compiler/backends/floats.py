@@ -78,6 +78,8 @@ def _convolution(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call]:
 def _hybrid_dense(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call] | None:
     if layer.scales is None or not layer.window.is_pointwise or layer.window.pixels >= _QUAD:
         return None
+    if isinstance(layer.output, ir.Part):  # a strip may overwrite its input, which this kernel cannot
+        return None
     channels, depth = layer.out_channels, layer.window.channels
     if depth < _LEAST_FIXED_DEPTH:
         return None

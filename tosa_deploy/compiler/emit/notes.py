@@ -1,10 +1,17 @@
 """What the host needs to know about a program: where its tensors are, and what each step stands for."""
 
-from tosa_deploy.compiler.calls import Listing, Step
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tosa_deploy.compiler.calls import Call, Listing, Step
+from tosa_deploy.compiler.emit.timing import has_rate, shares
+from tosa_deploy.compiler.emit.work import work_of
+from tosa_deploy.compiler.ir import Node, Products
 from tosa_deploy.compiler.ir.nodes import whole
 from tosa_deploy.compiler.memory.arena import Arena
-from tosa_deploy.compiler.program import Buffer, Placed, Program, ProgramStep, byte_size
-from tosa_deploy.graph import Graph, Tensor
+from tosa_deploy.compiler.program import Buffer, LayerNote, Placed, Program, ProgramStep, Work, byte_size
+from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.spec.cores import BackendName
 
@@ -37,9 +44,61 @@ def _step(step: Step, listing: Listing, arena: Arena) -> ProgramStep:
         home = arena.homes[listing.root(tensor)] if listing.root(tensor) in written else None
         if home and (home.last > end or home.first == end):  # or else its bytes may be used again by now
             results.append(Placed(tensor, home.offset))
-    names = dict.fromkeys(listing.calls[index].kernel.name for index in step.calls)
-    kernel = operators[0].name.lower() if operators[0].blocks else "+".join(names)
-    return ProgramStep(kernel, tuple(operators), sum(map(operator_macs, operators)), tuple(results))
+    calls = listing.calls[step.calls.start : step.calls.stop]
+    work = tuple(map(work_of, calls))
+    layers = [_layer(*layer, listing) for layer in _calls_by_layer(tuple(operators), calls).items()]
+    return ProgramStep(
+        _kernel_names(operators, calls),
+        tuple(operators),
+        sum(map(operator_macs, operators)) + sum(layer.filter_macs for layer in layers),
+        tuple(results),
+        layers=_with_shares(layers, work),
+        work=work,
+    )
+
+
+def _with_shares(layers: Sequence[LayerNote], work: Sequence[Work]) -> tuple[LayerNote, ...]:
+    if len(layers) == 1 or not all(map(has_rate, work)):
+        return tuple(layers)
+    parts: dict[tuple[Operator, ...], float] = defaultdict(float)
+    for call, share in zip(work, shares(work), strict=True):
+        parts[call.operators] += share
+    return tuple(replace(layer, share=parts[layer.operators]) for layer in layers)
+
+
+def _kernel_names(operators: Sequence[Operator], calls: Sequence[Call]) -> str:
+    names = dict.fromkeys(call.kernel.name for call in calls)
+    return operators[0].name.lower() if operators[0].blocks else "+".join(names)
+
+
+def _calls_by_layer(
+    operators: tuple[Operator, ...], calls: list[Call]
+) -> dict[tuple[Operator, ...], list[Call]]:
+    layers: dict[tuple[Operator, ...], list[Call]] = {}
+    for call in () if operators[0].blocks else calls:
+        if call.node and call.node.operators:
+            layers.setdefault(call.node.operators, []).append(call)
+    return layers if len(layers) > 1 else {operators: calls}
+
+
+def _layer(operators: tuple[Operator, ...], calls: Sequence[Call], listing: Listing) -> LayerNote:
+    read = dict.fromkeys(tensor for operator in operators for tensor in operator.inputs)
+    made = dict.fromkeys(tensor for operator in operators for tensor in operator.outputs)
+    stored = {
+        item for call in calls for item in call.inputs if isinstance(item, bytes) or item.data is not None
+    }
+    return LayerNote(
+        _kernel_names(operators, calls),
+        operators,
+        tuple(tensor for tensor in read if tensor not in made and listing.root(tensor).data is None),
+        tuple(tensor for tensor in made if tensor not in read),
+        sum(len(item) if isinstance(item, bytes) else byte_size(item) for item in stored),
+        0 if operators[0].blocks else sum(_filter_macs(call.node) for call in calls),
+    )
+
+
+def _filter_macs(node: Node | None) -> int:
+    return node.rows * node.weights.size if isinstance(node, Products) and node.own_inputs else 0
 
 
 def _buffers(listing: Listing, arena: Arena) -> tuple[Buffer, ...]:

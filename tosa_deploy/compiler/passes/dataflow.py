@@ -20,6 +20,8 @@ class Dataflow:
     def __init__(self, body: Body) -> None:
         self._slots: list[Node | None] = list(body.nodes)
         self._results = set(body.outputs)
+        self.refusals: dict[Operator, str] = {}
+        """Why a pattern gave up on an operator, for `profile` to say."""
         self._free: dict[Operator, int] = {}
         self._producers: dict[Tensor, Operator] = {}
         self._folded: dict[Tensor, Constant] = {}

@@ -170,11 +170,9 @@ class Division:
         node = stage.node
         if isinstance(node, Windowed):
             window = replace(node.window, rows=_strip(stage.rows, piece))
-            yield replace(
-                node, input=parts[node.input], output=parts[node.output], window=window, operators=()
-            )
+            yield replace(node, input=parts[node.input], output=parts[node.output], window=window)
         else:
-            yield replace(node.on_parts(parts), operators=())
+            yield node.on_parts(parts)
 
     def _rows(self, content: Tensor, height: int, rows: range, held: Mapping[Tensor, range]) -> Part:
         host, row_bytes = self._hosts.get(content, content), byte_size(content) // height

@@ -4,6 +4,7 @@ Each kernel that can run a layer makes an offer, with the cycles that it would t
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -41,7 +42,7 @@ def offers(layer: Weighted, spare_bytes: int) -> Iterator[Offer]:
 
 def _ranked(rank: int, layer: Weighted, spare_bytes: int) -> list[Call] | None:
     ranking = sorted(offers(layer, spare_bytes), key=lambda offer: offer.cycles)
-    return [ranking[rank].call()] if rank < len(ranking) else None
+    return [replace(offer.call(), cycles=offer.cycles) for offer in ranking[rank : rank + 1]] or None
 
 
 def _table(rank: int) -> Lowerings:

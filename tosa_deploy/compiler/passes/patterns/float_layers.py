@@ -126,7 +126,7 @@ def _layer(match: Match, window: Window, rows: Array, bias: Array, is_depthwise:
     """`rows` has the weights of each output channel."""
     channels = len(rows)
     if not np.isfinite(rows).all():
-        raise MismatchError  # the kernels skip padding, where zero times infinity would be NaN
+        raise MismatchError("a weight is not finite")  # the kernels skip padding, and 0 times that is NaN
     bias = np.broadcast_to(bias.ravel(), channels).astype(np.float32)
     if not bias.any():
         bias = match.take_bias(channels, np.float32)
@@ -151,7 +151,7 @@ def _depthwise(match: Match) -> Node:
     weights, bias = map(match.constant, match.operator.inputs[1:3])
     channels, multiplier = weights.shape[2:]
     if channels > 1 and (channels < _QUAD or multiplier > 1):
-        raise MismatchError
+        raise MismatchError("a float depthwise layer needs four channels, and a multiplier of 1")
     window = match.take_margins(window_of(match.operator, weights.shape[:2]), 0)
     return _layer(match, window, weights.reshape(window.taps, -1).T, bias, is_depthwise=channels > 1)
 
@@ -159,12 +159,12 @@ def _depthwise(match: Match) -> Node:
 def _matmul(match: Match) -> Node:
     left, right = match.operator.inputs[:2]
     if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
-        raise MismatchError  # TOSA 1.1 allows other ranks, and broadcasts the batch
+        raise MismatchError("it broadcasts its batch, or its rank is not 3")
     (batch, rows, depth), columns = left.shape, right.shape[2]
     if batch == 1 and (matrix := match.flow.constant(right)) is not None:
         return _layer(match, Window(1, Axis(1, 1), Axis(rows, rows), depth), matrix[0].T, np.zeros(1))
     if columns < _QUAD:
-        raise MismatchError
+        raise MismatchError("its result has fewer than four columns")
     epilogue = _take_clamps(match)
     return FloatMatmul(left, right, match.output, epilogue, batch, rows, depth, columns)
 

@@ -40,7 +40,8 @@ def match_layer(flow: Dataflow, operator: Operator) -> Node | None:
 def complete(match: "Match", matcher: Callable[["Match"], Node]) -> Node | None:
     try:
         node = matcher(match)
-    except MismatchError:
+    except MismatchError as error:
+        match.flow.refusals[match.operator] = str(error) or "no fused kernel takes this form"
         return None
     layer = node.nodes[0] if isinstance(node, Group) else node
     if isinstance(layer, Windowed) and not _is_within_reach(layer.window):
@@ -71,7 +72,7 @@ class Match:
     def constant(self, tensor: Tensor) -> Array:
         values = self.flow.constant(tensor)
         if values is None:
-            raise MismatchError
+            raise MismatchError("its weights, bias, scales or zero points are not constants")
         return values
 
     def scalar(self, tensor: Tensor) -> int:
@@ -89,7 +90,7 @@ class Match:
 
     def take(self, path: list[Operator]) -> Operator:
         if not path:
-            raise MismatchError
+            raise MismatchError("its sums do not go to one RESCALE alone")
         self.operators += path
         self.output = path[-1].outputs[0]
         return path[-1]
@@ -118,14 +119,18 @@ class Match:
             raise MismatchError
         rescale = self.take(self.peek("RESCALE"))
         multipliers, shifts = (self.constant(tensor).astype(np.int64) for tensor in rescale.inputs[1:3])
+        if self.output.element is not self.input.element or rescale.attrs["output_unsigned"]:
+            raise MismatchError(
+                f"its sums are rescaled to another type than its input's {self.input.element}"
+            )
         if (
-            self.output.element is not self.input.element
-            or rescale.attrs["output_unsigned"]
-            or (multipliers.size > 1 and not _is_per_channel(multipliers, self.output, channels))
+            (multipliers.size > 1 and not _is_per_channel(multipliers, self.output, channels))
             or multipliers.min() < 0
             or not 2 <= shifts.min() <= shifts.max() <= 62
         ):
-            raise MismatchError
+            raise MismatchError(
+                "its RESCALE has scales along another axis than the channels, or out of range"
+            )
         scale32 = bool(rescale.attrs["scale32"])
         if not scale32 and self.output.element is Element.INT8:
             # The same scale with a wider multiplier: kernels are quickest at shifts of 32 and more.
@@ -204,7 +209,7 @@ def _weighted(match: Match) -> Node:
     operator = match.operator
     _, weight, bias, input_zp, weight_zp = operator.inputs
     if weight.element not in (Element.INT8, Element.INT4):
-        raise MismatchError
+        raise MismatchError(f"its weights are {weight.element}")
     weights = match.constant(weight).astype(np.int16) - match.scalar(weight_zp)
     zero_point, channels = match.scalar(input_zp), match.output.shape[3]
     is_depthwise = operator.name == "DEPTHWISE_CONV2D"
@@ -218,16 +223,16 @@ def _weighted(match: Match) -> Node:
     if operator.name == "TRANSPOSE_CONV2D":
         return as_phases(layer, operator.attrs["out_pad"][::2])
     if is_depthwise and product_range(layer).magnitude >= 1 << 31:
-        raise MismatchError  # hundreds of int16 taps could overflow the kernels' 32-bit sums
+        raise MismatchError("its many int16 taps could overflow a 32-bit sum")
     return layer
 
 
 def _matmul(match: Match) -> Node:
     left, right, left_zp, right_zp = match.operator.inputs
     if left.element is not Element.INT8 or right.element is not Element.INT8:
-        raise MismatchError
+        raise MismatchError(f"it is a MATMUL of {left.element}")
     if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
-        raise MismatchError  # TOSA 1.1 allows other ranks, and broadcasts the batch
+        raise MismatchError("it broadcasts its batch, or its rank is not 3")
     (batch, rows, depth), columns = left.shape, right.shape[2]
     left_zero, right_zero = match.scalar(left_zp), match.scalar(right_zp)
     matrix = match.flow.constant(right)

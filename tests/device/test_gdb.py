@@ -51,7 +51,8 @@ def test_the_agent_undoes_what_a_program_left_on_if_there_is_no_reset(core):
         td.open_device(f"{served.url}?reset=no", target=core, ram=RAM[core]) as device,
     ):
         assert device.description.core == core
-        assert device.load(builder.build()).run({"x": values})["y"].tobytes() == (values * factors).tobytes()
+        model = device.load(builder.build(), optimize="none")  # Helium's vectors always flush to zero
+        assert model.run({"x": values})["y"].tobytes() == (values * factors).tobytes()
 
 
 def test_the_chip_says_which_core_it_has(m4):

@@ -158,19 +158,38 @@ def dead(net, x):
     return net.Gemm(nothing, net.normal(4, 4), net.normal(4))
 
 
+def grouped(net, x):
+    return net.ConvTranspose(net.Reshape(x, [1, 4, 1, 2]), net.normal(4, 3, 1, 3), net.normal(6), group=2)
+
+
 def halved(net, x):
     doubled = net.Cast(net.Gemm(x, net.normal(8, 4).astype(np.float16)), to=TensorProto.DOUBLE)
     return net.Gemm(doubled, net.normal(4, 4).astype(np.float64))
 
 
-@pytest.mark.parametrize(("make", "dtype"), [(masked, "float32"), (dead, "float32"), (halved, "float16")])
-def test_masks_dead_layers_and_other_floats_survive(make, dtype):
+@pytest.mark.parametrize(
+    ("make", "dtype"), [(masked, "float32"), (dead, "float32"), (grouped, "float32"), (halved, "float16")]
+)
+def test_layers_that_the_quantizer_mishandles_survive(make, dtype):
     net = onnx_models.Net()
     y = make(net, net.input(values=np.zeros((1, 8), dtype)))
     Path("model.onnx").write_bytes(net.model(y).SerializeToString())
     result, graph = td.quantize("model.onnx", "out.onnx", inputs=SIGNAL, device="sim"), td.load("out.onnx")
     assert result.to_dict()["agreement"][0]["snr_db"] > 30
     assert not any(one.outputs[0].element.is_float for one in graph.main.walk() if one.name == "CONV2D")
+
+
+@pytest.mark.parametrize("kept", ["Add", "Tanh"])
+def test_state_stays_in_float_if_either_end_does(kept):
+    net = onnx_models.Net()
+    x, state = net.input(1, 8), net.input(1, 8)
+    following = net.Tanh(net.Add(x, state))
+    Path("model.onnx").write_bytes(
+        net.model(net.Gemm(following, net.normal(8, 4)), following).SerializeToString()
+    )
+    options = {"state_pairs": {state: following}, "keep_float": [kept], "device": "sim"}
+    result = td.quantize("model.onnx", "out.onnx", inputs=SIGNAL, **options)
+    assert result.to_dict()["agreement"][0]["snr_db"] > 25
 
 
 def test_calibration_that_never_varies_is_pointed_out():

@@ -62,7 +62,7 @@ def quantize(request: Request) -> bytes:
     model = _insert_quantization(model, ranges, layers, request.bits)
     layers.name_conversions(model.graph)
     if not request.float_io:
-        use_integer_ports(model.graph)
+        use_integer_ports(model.graph, request.state_pairs)
     return bytes(model.SerializeToString())
 
 
@@ -153,6 +153,13 @@ def _insert_quantization(model: onnx.ModelProto, ranges: Any, layers: Layers, bi
         for node in graph.node
         if node.op_type == "Softmax" and node not in excluded and node.output[0] in ranges
     }
+    # In groups, no axis of these weights has an index for each output channel.
+    one_scale = {
+        node.input[1]: [{"symmetric": True}]
+        for node in graph.node
+        if node.op_type == "ConvTranspose"
+        and any(one.name == "group" and one.i > 1 for one in node.attribute)
+    }
     kinds = {*registry.QLinearOpsRegistry, *registry.QDQRegistry, *_ALSO_INTEGER} - {*_LEFT_ALONE}
     quantizer = quantization.QDQQuantizer(
         model,
@@ -168,7 +175,7 @@ def _insert_quantization(model: onnx.ModelProto, ranges: Any, layers: Layers, bi
         extra_options={
             "ActivationSymmetric": is_wide,
             "WeightSymmetric": True,
-            "TensorQuantOverrides": shares,
+            "TensorQuantOverrides": {**shares, **one_scale},
         },
     )
     exempt = {name for node in excluded for name in (*node.input, *node.output)}

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tosa_deploy.checker.tensors import extremes, holds
+from tosa_deploy.checker.tensors import holds
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.site import RuleError, Site
-from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.elements import Element, extremes
 
 Faults = Iterator[RuleError]
 
@@ -29,7 +29,7 @@ def strict_faults(site: Site) -> Faults:
     """REQUIREs on constants that Arm's tools leave to run time, as every target but a strict one does."""
     if site.spec.name == "RESCALE" and site.mistyped.isdisjoint(("multiplier", "shift")):
         multiplier = site.tensor("multiplier")
-        yield from _within(multiplier, "multiplier", 0, (1 << (multiplier.element.bits - 1)) - 1)
+        yield from _within(multiplier, "multiplier", 0, multiplier.element.limits()[1])
         yield from _within(site.tensor("shift"), "shift", 2, 62)
 
 
@@ -60,13 +60,13 @@ def _within(tensor: Tensor, name: str, least: int, most: int, when: str = "") ->
 
 def _clamp(site: Site) -> Faults:
     element, bounds = site.tensor("input").element, []
+    low, high = element.limits()
     for name in ("min_val", "max_val"):
-        value, limit = site.attribute(name), 1 << max(element.bits - 1, 0)
-        if value is None:
+        if (value := site.attribute(name)) is None:
             continue
         if isinstance(value, float) and math.isnan(value):
             yield RuleError("value-range", f"{name} is NaN")
-        elif element.is_integer and not (-limit <= value < limit and value == int(value)):
+        elif element.is_integer and not (low <= value <= high and value == int(value)):
             yield RuleError("value-range", f"{name} is {value}, which is not a value of {element}")
         else:
             bounds.append(value)

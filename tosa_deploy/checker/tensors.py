@@ -5,7 +5,7 @@ from math import prod
 from tosa_deploy.checker.ledger import Ledger
 from tosa_deploy.graph import DYNAMIC, BlockScaling, Tensor
 from tosa_deploy.graph.site import type_name
-from tosa_deploy.spec.elements import Array, Element
+from tosa_deploy.spec.elements import Array, Element, extremes
 from tosa_deploy.spec.features import VERSIONS, Need
 from tosa_deploy.spec.operators.types import SCALED_PREFIX, TYPE_NAMES, type_extensions
 
@@ -71,12 +71,6 @@ def check_type_exists(ledger: Ledger, tensor: Tensor, label: str) -> None:
 
 def holds(values: Array | None, tensor: Tensor) -> bool:
     return values is not None and values.shape == tensor.shape and values.dtype == tensor.element.dtype
-
-
-def extremes(values: Array) -> tuple[int, int]:
-    """The least and greatest integer, without visiting the repeats of a splat."""
-    distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]
-    return int(distinct.min()), int(distinct.max())
 
 
 def check_constant(ledger: Ledger, tensor: Tensor) -> None:

@@ -19,8 +19,8 @@ def quantize(tensor: Tensor, real: Array) -> Array:
     with np.errstate(over="ignore"):
         scaled = real.astype(np.float32) / np.float32(quantization.scale)
     steps = np.trunc(scaled.astype(np.float64) + np.copysign(0.5, scaled)) + quantization.zero_point
-    low = 0 if tensor.unsigned else -(1 << tensor.element.bits - 1)
-    high = np.nextafter(float(low + (1 << tensor.element.bits)), 0)
+    low, most = tensor.element.limits(tensor.unsigned)
+    high = np.nextafter(float(most + 1), 0)  # as a float, int64's largest would round up
     if clipped := np.count_nonzero((steps < low) | (steps > high)):
         _log.warning(
             "%d of %d values of '%s' are outside its range, and saturate", clipped, real.size, tensor.name

@@ -69,8 +69,8 @@ def as_array(
         array = source.astype(found.dtype)
     if not found.is_float and source.size:
         same_bits = source.dtype.kind == "u" and source.dtype.itemsize * 8 == found.bits
-        bound = 1 << (found.bits - 1)
-        fits = np.array_equal(array, source) and -bound <= int(array.min()) and int(array.max()) < bound
+        low, high = found.limits()
+        fits = np.array_equal(array, source) and low <= int(array.min()) and int(array.max()) <= high
         if not (same_bits or fits):
             raise UsageError(f"the values {np.array2string(source, threshold=8)} do not fit {found}")
     if shape is not None and array.ndim and array.shape != shape:

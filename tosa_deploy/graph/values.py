@@ -182,7 +182,7 @@ def _check_range(tensor: Tensor, array: Array, role: Role) -> None:
     elif element.bits == 8 * element.dtype.itemsize:
         return
     elif element.is_integer:
-        values, low, high = array, -(1 << element.bits - 1), (1 << element.bits - 1) - 1
+        values, low, high = array, *element.limits()
     else:
         values, low, high = array.view(np.uint8), 0, (1 << element.bits) - 1
     outside = (values < low) | (values > high)

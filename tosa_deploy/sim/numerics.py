@@ -6,7 +6,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from tosa_deploy.spec.elements import Array, Element
+from tosa_deploy.spec.elements import Array, Element, extremes
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -44,8 +44,7 @@ class FloatFormat(NamedTuple):
 
 @cache
 def integer_range(element: Element, unsigned: bool = False) -> Range:
-    count = 1 << element.bits
-    return Range(0, count - 1) if unsigned else Range(-count // 2, count // 2 - 1)
+    return Range(*element.limits(unsigned))
 
 
 @cache
@@ -57,8 +56,7 @@ def float_format(element: Element) -> FloatFormat:
 
 
 def range_of(values: Array) -> Range:
-    stored = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]  # Splats.
-    return Range(int(stored.min()), int(stored.max()))
+    return Range(*extremes(values))
 
 
 def as_unsigned(values: Array) -> Array:

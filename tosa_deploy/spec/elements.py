@@ -45,5 +45,16 @@ class Element(Enum):
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and these are looked up for every operand
 
+    def limits(self, unsigned: bool = False) -> tuple[int, int]:
+        """The least and the greatest integer of this width."""
+        count = 1 << self.bits
+        return (0, count - 1) if unsigned else (-count // 2, count // 2 - 1)
+
     def __str__(self) -> str:
         return self.name.lower()
+
+
+def extremes(values: Array) -> tuple[int, int]:
+    """The least and greatest integer, without visiting the repeats of a splat."""
+    distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]
+    return int(distinct.min()), int(distinct.max())

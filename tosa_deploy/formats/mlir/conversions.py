@@ -133,5 +133,5 @@ def nearest_value(number: int | float, element: Element, unsigned: bool = False)
     if element.is_float:
         with np.errstate(all="ignore"):
             return float(np.array(float(number)).astype(element.dtype))
-    lowest = 0 if unsigned else -(1 << element.bits - 1)
-    return min(max(number, lowest), lowest + (1 << element.bits) - 1)
+    low, high = element.limits(unsigned)
+    return min(max(number, low), high)

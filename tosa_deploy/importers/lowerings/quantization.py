@@ -7,7 +7,7 @@ import numpy as np
 from tosa_deploy.errors import UsageError
 from tosa_deploy.graph import Quantization, Tensor
 from tosa_deploy.graph.builder import Builder
-from tosa_deploy.importers.lowerings.scaling import ONE, Scale, clamp, limits, rescale
+from tosa_deploy.importers.lowerings.scaling import ONE, Scale, clamp, rescale
 from tosa_deploy.spec.elements import Array, Element
 
 Ties = Literal["away", "even"]
@@ -30,7 +30,7 @@ def quantize(builder: Builder, x: Tensor, to: Quantization, result: Element, tie
     product only picks two neighbouring results, and a table has the least input that gives the upper one.
     The compiler replaces all this, and the table, with one kernel.
     """
-    least, most = limits(result)
+    least, most = result.limits()
     steps = builder.op("MUL", x, _reciprocal(to))
     steps = builder.op("ADD", steps, to.zero_point - least - 0.5)
     steps = builder.op("CLAMP", steps, min_val=0, max_val=most - least - 1, nan_mode="IGNORE")
@@ -53,7 +53,7 @@ def _thresholds(steps: Array, scale: np.float32, ties: Ties) -> Array:
 
 def quantize_roughly(builder: Builder, x: Tensor, to: Quantization, result: Element) -> Tensor:
     """With no table. An input on or next to a half can give a result that is off by 1."""
-    least, most = (end - to.zero_point for end in limits(result))
+    least, most = (end - to.zero_point for end in result.limits())
     steps = builder.op("MUL", x, _reciprocal(to))
     steps = builder.op("CLAMP", steps, min_val=least, max_val=most, nan_mode="IGNORE")
     whole = builder.op("ADD", builder.op("CAST", steps, result=Element.INT32), to.zero_point)

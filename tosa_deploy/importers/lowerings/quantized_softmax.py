@@ -8,7 +8,7 @@ from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.importers.lowerings import fixed_point
 from tosa_deploy.importers.lowerings.quantization import round_away
-from tosa_deploy.importers.lowerings.scaling import Scale, limits, narrow, rescale, widen
+from tosa_deploy.importers.lowerings.scaling import Scale, narrow, rescale, widen
 from tosa_deploy.importers.lowerings.tables import EVERY_INT8, interpolate, look_up_words
 from tosa_deploy.importers.lowerings.words import Words
 from tosa_deploy.spec.elements import Array, Element
@@ -69,7 +69,7 @@ def softmax(builder: Builder, x: Tensor, step: float, result: Element = Element.
     shift = 31 + _SUM_BITS - result.bits
     if x.shape[-1] >= _LONG_ROW:
         shares, shift = shares >> _EARLY_SHIFT, shift - _EARLY_SHIFT
-    return narrow(shares.rounded(shift - zeros), result, limits(result)[0])
+    return narrow(shares.rounded(shift - zeros), result, result.limits()[0])
 
 
 def log_softmax(builder: Builder, x: Tensor, step: float) -> Tensor:
@@ -107,7 +107,7 @@ def _fitted_table(function: Callable[[Array], Array], span: float, zero_point: i
         return np.asarray(function(points.astype(np.float64) if function is np.exp else points), np.float32)
 
     unit, out_unit = np.float32(span) / np.float32(65535), np.float32(2) / np.float32(65535)
-    first, last = (unit * np.float32(end - zero_point) for end in limits(Element.INT16))
+    first, last = (unit * np.float32(end - zero_point) for end in Element.INT16.limits())
     gain = np.float32(65536) / (out_unit * np.float32(32767) - out_unit * np.float32(-32768))
     stride = (last - first) / np.float32(512)
     points = first + np.arange(513, dtype=np.float32) * stride

@@ -49,10 +49,6 @@ class Scale(NamedTuple):
 ONE = Scale.of(1)
 
 
-def limits(element: Element) -> tuple[int, int]:
-    return -(1 << element.bits - 1), (1 << element.bits - 1) - 1
-
-
 def rescale(
     builder: Builder,
     x: Tensor,
@@ -106,7 +102,7 @@ def narrow(x: Words, result: Element, zero_point: int = 0) -> Tensor:
 
 def clamp(builder: Builder, x: Tensor, low: int, high: int) -> Tensor:
     """Adds nothing for a bound that the type already has."""
-    least, most = limits(x.element)
+    least, most = x.element.limits()
     if x.element is Element.INT32:
         words = Words(x, builder).at_least(low) if low > least else Words(x, builder)
         return (words.at_most(high) if high < most else words).tensor

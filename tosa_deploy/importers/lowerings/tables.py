@@ -7,7 +7,7 @@ import numpy as np
 from tosa_deploy.graph import Quantization, Tensor
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.importers.lowerings.quantization import round_away
-from tosa_deploy.importers.lowerings.scaling import Scale, limits, rescale, widen
+from tosa_deploy.importers.lowerings.scaling import Scale, rescale, widen
 from tosa_deploy.importers.lowerings.words import Words
 from tosa_deploy.spec.elements import Array, Element
 
@@ -44,7 +44,7 @@ def tabulate(
     with np.errstate(all="ignore"):
         real = function(np.float32(source.scale) * (inputs - source.zero_point).astype(np.float32))
         steps = round_away(real.astype(np.float32) * (np.float32(1) / np.float32(to.scale)))
-    values = np.clip(np.nan_to_num(steps) + to.zero_point, *limits(x.element))
+    values = np.clip(np.nan_to_num(steps) + to.zero_point, *x.element.limits())
     if x.element is Element.INT8:
         return look_up(builder, x, values)
     return rescale(builder, interpolate(builder, x, values).tensor, Scale.of(1 / 128), x.element, 0, 0, False)

@@ -7,7 +7,6 @@ from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.rewrite import Rewriter, Uses, rewrite
 from tosa_deploy.importers.lowerings.quantized_arithmetic import SUM_HEADROOM
-from tosa_deploy.importers.lowerings.scaling import limits
 from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, maker_of, scalar, whole_factor
 from tosa_deploy.spec.elements import Element
 
@@ -41,7 +40,7 @@ def _copy(x: Tensor, result: Tensor, location: Location) -> list[Operator]:
     copy = Operator("IDENTITY", [x], [result], location=location)
     if x.element is Element.INT32:
         return expand(copy, lambda builder: builder.op("ADD", x, 0))
-    low, high = limits(x.element)
+    low, high = x.element.limits()
     return expand(copy, lambda builder: builder.op("CLAMP", x, min_val=low, max_val=high))
 
 

@@ -10,7 +10,7 @@ from tosa_deploy.compiler.passes.patterns.chains import find_chain
 from tosa_deploy.compiler.passes.patterns.rescales import find_widening
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.graph.builder import Builder
-from tosa_deploy.importers.lowerings.scaling import clamp, limits
+from tosa_deploy.importers.lowerings.scaling import clamp
 from tosa_deploy.importers.lowerings.tables import EVERY_INT16
 from tosa_deploy.npu.spelling.choices import select
 from tosa_deploy.npu.spelling.context import UNIT, Context, Fill, rescaled, reshaped
@@ -73,7 +73,7 @@ def leaky(operator: Operator, context: Context) -> Fill | None:
         fixed = [context.flow.uniform(one) for one in link.inputs[1:3]] if link.name == "RESCALE" else [None]
         if link.attrs.get("scale32") and fixed[0] and fixed[1] and fixed[1] >= Element.INT16.bits:
             scales.append(Scale(fixed[0], fixed[1], link.attrs["rounding_mode"] == "DOUBLE_ROUND"))
-    lines = {scale: scale.apply(EVERY_INT16).clip(*limits(Element.INT16)) for scale in scales}
+    lines = {scale: scale.apply(EVERY_INT16).clip(*Element.INT16.limits()) for scale in scales}
     for scale, line in lines.items():
         can_patch = (
             not context.is_u85 and operator not in context.unpatched and scale.multiplier >= LEAST_MARK

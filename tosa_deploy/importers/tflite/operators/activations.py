@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tosa_deploy.graph import Tensor
-from tosa_deploy.importers.lowerings import fixed_point, scaling, tables
+from tosa_deploy.importers.lowerings import fixed_point, tables
 from tosa_deploy.importers.lowerings.arrays import activations, arithmetic
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported
 from tosa_deploy.importers.lowerings.arrays.value import Value, aligned
@@ -160,7 +160,7 @@ def _elu(site: Site) -> Value:
 def _inverse_root(site: Site) -> Value:
     if _is_float(site):
         return site.input().apply("RSQRT")
-    source, most = site.quantization(), scaling.limits(site.element)[1]
+    source, most = site.quantization(), site.element.limits()[1]
     multiplier, exponent = Scale.of(1 / (math.sqrt(source.scale) * site.to.scale))
     scale = Scale(multiplier, exponent - _ROOT_BITS)
 
@@ -187,7 +187,7 @@ def _hard_swish(site: Site) -> Value:
 
     def integers(steps: Array) -> Array:
         """In 16-bit fixed point."""
-        wide, bounds = Words(steps << 7), scaling.limits(Element.INT16)
+        wide, bounds = Words(steps << 7), Element.INT16.limits()
         gate = Words((wide.array << min(max(inner.exponent - 1, 0), 16)).clip(*bounds))
         gate = gate.times(inner.short_multiplier, 15)
         gate = gate * 2 if inner.exponent > 0 else fixed_point.divide_by_power(gate, -inner.exponent)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosa_deploy.graph import Quantization
-from tosa_deploy.importers.lowerings import scaling
 from tosa_deploy.importers.lowerings.arrays.arithmetic import clamp
 from tosa_deploy.importers.lowerings.arrays.convolution import Window
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, offset_of
@@ -34,7 +33,7 @@ def activated(site: Site, x: Value, activation: str | None = None) -> Value:
 
 def clamped(x: Value, activation: str, to: Quantization) -> Value:
     steps = round_away(np.array(_BOUNDS[activation], np.float32) / np.float32(to.scale)) + to.zero_point
-    least, most = (end + offset_of(x.dtype) for end in scaling.limits(x.tensor(x.order).element))
+    least, most = (end + offset_of(x.dtype) for end in x.tensor(x.order).element.limits())
     return clamp(x, *(steps + offset_of(x.dtype)).clip(least, most))
 
 

@@ -9,21 +9,20 @@ from numpy.typing import ArrayLike, DTypeLike
 from tosa_deploy.errors import UsageError
 from tosa_deploy.graph.model import DYNAMIC, BlockScaling, ChannelQuantization, Quantization, Tensor
 from tosa_deploy.graph.site import RuleError, Shape, type_name
-from tosa_deploy.spec.elements import Array, Element
+from tosa_deploy.spec.elements import BY_CODE, Array, Element
 from tosa_deploy.spec.operators import AttrKind, Operand, OperatorSpec
 from tosa_deploy.spec.operators.types import SCALED_PREFIX
 
 ElementLike = Element | DTypeLike
 
-_TOSA_ELEMENTS = [element for element in Element if element.code]
 _BY_DTYPE = {
-    **{element.dtype: element for element in _TOSA_ELEMENTS},
+    **{element.dtype: element for element in BY_CODE.values()},
     np.dtype(np.int8): Element.INT8,
     np.dtype(np.int64): Element.INT64,
 }
 _BY_NAME = {
     **{dtype.name: element for dtype, element in _BY_DTYPE.items()},
-    **{name.lower(): element for element in _TOSA_ELEMENTS for name in (element.name, element.mlir)},
+    **{name.lower(): element for element in BY_CODE.values() for name in (element.name, element.mlir)},
 }
 _PYTHON_ELEMENTS = {"b": Element.BOOL, "i": Element.INT32, "f": Element.FP32}
 _UNSIGNED = {"uint8": "int8", "uint16": "int16", "ui8": "int8", "ui16": "int16"}
@@ -43,7 +42,7 @@ def as_element(element: ElementLike) -> Element:
     found = _BY_NAME.get(_UNSIGNED.get(name, name))
     if found is None:
         raise UsageError(
-            f"{name} is not a TOSA element type; choose from {', '.join(map(str, _TOSA_ELEMENTS))}"
+            f"{name} is not a TOSA element type; choose from {', '.join(map(str, BY_CODE.values()))}"
         )
     return found
 

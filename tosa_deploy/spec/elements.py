@@ -54,6 +54,10 @@ class Element(Enum):
         return self.name.lower()
 
 
+BY_CODE = {element.code: element for element in Element if element.code}
+"""The types that TOSA has."""
+
+
 def extremes(values: Array) -> tuple[int, int]:
     """The least and greatest integer, without visiting the repeats of a splat."""
     distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]

@@ -8,7 +8,7 @@ from typing import Any
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.spec.cores import CORES, BackendName, Core
-from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.elements import BY_CODE
 from tosa_deploy.spec.features import EXTENSIONS, LEVELS, LIMITS, MX_EXTENSIONS, PROFILES, VERSIONS, Need
 from tosa_deploy.spec.npus import MEMORY_MODES, NPUS
 from tosa_deploy.spec.operators import OPERATORS
@@ -186,7 +186,7 @@ def _several(what: str, names: Collection[str], valid: Collection[str]) -> tuple
 
 
 def _operator_names(names: Collection[str]) -> tuple[str, ...]:
-    types = [str(element) for element in Element if element.code]
+    types = [str(element) for element in BY_CODE.values()]
     dropped = set()
     for text in _listed(names):
         name, colon, element = text.partition(":")

@@ -26,7 +26,7 @@ from tosa_deploy.formats.limits import MAX_DIMENSIONS
 from tosa_deploy.formats.value_bytes import packed_size
 from tosa_deploy.graph import BlockScaling, Operator, Tensor
 from tosa_deploy.graph.site import RuleError, Site
-from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.elements import BY_CODE, Element
 from tosa_deploy.spec.operators import OPERATORS
 
 _SHARED_STAMPS = ("1.0.0-draft", "1.1.0-draft")
@@ -66,7 +66,7 @@ def _numbered(names: str) -> dict[int, str]:
 
 _RELEASED = _Numbering(
     {spec.opcode: name for name, spec in OPERATORS.items()},
-    {element.code: element for element in Element if element.code},
+    BY_CODE,
     lambda opcode, tag: tag in (0, opcode),
 )
 _OLD_ELEMENTS = {code: Element[name] for code, name in _numbered(_OLD_TYPES).items()}

@@ -13,9 +13,8 @@ from tosa_deploy.formats.limits import MAX_DIMENSIONS
 from tosa_deploy.formats.value_bytes import decode_values, packed_size
 from tosa_deploy.graph import BlockScaling, Tensor, Variable
 from tosa_deploy.graph.uids import assign_uids
-from tosa_deploy.spec.elements import Array, Element
+from tosa_deploy.spec.elements import BY_CODE, Array, Element
 
-_ELEMENTS = {element.code: element for element in Element if element.code}
 _MAX_ARRAY_SIZE = 1 << 59
 
 
@@ -79,9 +78,9 @@ class Declaration:
 
 
 def read_element(code: int) -> Element:
-    if code and code not in _ELEMENTS:
+    if code and code not in BY_CODE:
         raise Malformed(f"element type {code} is unknown; the file is corrupt or from a newer TOSA")
-    return _ELEMENTS.get(code, Element.FOREIGN)
+    return BY_CODE.get(code, Element.FOREIGN)
 
 
 def read_tensor(table: Table, source: str) -> Declaration:

@@ -36,11 +36,15 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     return data
 
 
+def text_encoding(head: bytes) -> str:
+    """UTF-8 or, with a byte order mark, UTF-16."""
+    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def decode_text(data: bytes, source: PathLike) -> str:
-    """Text as editors save it: UTF-8 or, with a byte order mark, UTF-16; any line ending."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """Text as editors save it, with any line ending."""
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        text = data.decode(text_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ReadError(f"{source}:{line}: byte {error.start} is not {error.encoding} text") from error

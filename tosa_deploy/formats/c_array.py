@@ -5,6 +5,7 @@ import re
 from pathlib import PurePath
 
 from tosa_deploy.errors import ReadError
+from tosa_deploy.files import text_encoding
 from tosa_deploy.formats.limits import MAX_ARRAY_TEXT_BYTES
 
 _HEAD_BYTES = 1 << 16
@@ -22,7 +23,7 @@ _BYTES = {
 
 def _code(content: bytes) -> str:
     """The text without its comments, whose encoding therefore does not matter."""
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    encoding = text_encoding(content)
     text = content.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
     return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
 

@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from tosa_deploy.errors import ReadError
-from tosa_deploy.files import PathLike, decode_text, read_bytes
+from tosa_deploy.files import PathLike, decode_text, read_bytes, text_encoding
 from tosa_deploy.formats.flatbuffer import read_tosa
 from tosa_deploy.formats.limits import MAX_PIPED_BYTES, MAX_TEXT_BYTES
 from tosa_deploy.graph import Graph
@@ -66,8 +66,7 @@ def kind_of(content: bytes | mmap.mmap) -> FileKind:
     for kind, signatures in _SIGNATURES.items():
         if head.startswith(signatures):
             return kind
-    utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = head.decode("utf-16" if utf16 else "utf-8-sig", errors="replace").lstrip()
+    text = head.decode(text_encoding(head), errors="replace").lstrip()
     if not text and len(content) <= _HEAD_BYTES:
         return FileKind.EMPTY
     if "\0" in text:

@@ -6,6 +6,7 @@ from mmap import mmap
 from pathlib import Path
 
 from tosa_deploy.errors import ReadError
+from tosa_deploy.files import text_encoding
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def require_raw(content: bytes | mmap, path: str) -> None:
 
 def _is_text(head: bytes) -> bool:
     """Printable bytes alone prove nothing: a dim image is all printable. Text has lines, or lists numbers."""
-    text = head.decode("utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+    text = head.decode(text_encoding(head), "replace")
     if _NOT_TEXT.search(text) or text.count("\ufffd") > _MOST_STRAY_BYTES * len(text):
         return False
     if len(head) == _HEAD_BYTES:

@@ -4,7 +4,8 @@ import pytest
 
 from tosa_deploy.errors import InputError
 from tosa_deploy.graph import BlockScaling, Quantization, Tensor
-from tosa_deploy.graph.values import DistinctNames, bind_values, coerce_value, name_values, slots
+from tosa_deploy.graph.names import DistinctNames
+from tosa_deploy.graph.values import bind_values, coerce_value, name_values, slots
 from tosa_deploy.spec.elements import Element
 
 A, B = Tensor("a", (2,), Element.INT8), Tensor("b", (), Element.FP32)

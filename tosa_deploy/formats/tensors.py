@@ -18,8 +18,8 @@ from tosa_deploy.formats.flatbuffer.names import variable_tensor_name
 from tosa_deploy.formats.limits import MAX_INVOCATIONS
 from tosa_deploy.formats.raw import RAW_SUFFIXES, require_raw
 from tosa_deploy.graph import Tensor, Variable
+from tosa_deploy.graph.names import Role
 from tosa_deploy.graph.values import (
-    Role,
     coerce_elements,
     describe,
     match_keys,

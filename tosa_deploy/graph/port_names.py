@@ -10,6 +10,7 @@ import numpy as np
 
 from tosa_deploy.errors import UsageError
 from tosa_deploy.graph.model import Graph, Operator, Quantization, Tensor
+from tosa_deploy.graph.names import positional_name
 from tosa_deploy.graph.rewrite import Rewriter
 
 Scale = float | Sequence[float]
@@ -18,8 +19,8 @@ Scale = float | Sequence[float]
 
 def port_names(graph: Graph) -> dict[str, Tensor]:
     """By name, and by position as Arm's serializer names them."""
-    ports = {f"TosaInput_{index}": tensor for index, tensor in enumerate(graph.inputs)}
-    ports |= {f"TosaOutput_{index}": tensor for index, tensor in enumerate(graph.outputs)}
+    ports = {positional_name("input", index): tensor for index, tensor in enumerate(graph.inputs)}
+    ports |= {positional_name("output", index): tensor for index, tensor in enumerate(graph.outputs)}
     return ports | {tensor.name: tensor for tensor in (*graph.inputs, *graph.outputs)}
 
 

@@ -13,9 +13,10 @@ from tosa_deploy.errors import InputError, UsageError
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.model import Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.names import Role
 from tosa_deploy.graph.rewrite import Rewriter, constant_operator
 from tosa_deploy.graph.uids import assign_uids
-from tosa_deploy.graph.values import Role, checked_cast, describe, fills, match_keys, slot_keys, slots
+from tosa_deploy.graph.values import checked_cast, describe, fills, match_keys, slot_keys, slots
 from tosa_deploy.spec.elements import Array, Element
 
 log = logging.getLogger(__name__)

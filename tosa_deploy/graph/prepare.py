@@ -14,6 +14,7 @@ from tosa_deploy.findings import Location
 from tosa_deploy.graph.captures import pass_captures
 from tosa_deploy.graph.inference import Inference, shape_constant
 from tosa_deploy.graph.model import DYNAMIC, Block, Graph, Operator, Tensor
+from tosa_deploy.graph.names import positional_name
 from tosa_deploy.graph.rewrite import Rewriter, Uses, constant_operator, rewrite, without_dead_code
 from tosa_deploy.graph.shapes import infer_shapes
 from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text, shapes_differ, type_name
@@ -97,7 +98,7 @@ def _is_resolved(operator: Operator) -> bool:
 
 def _input_shapes(function: Block, given: Mapping[str, Sequence[int]]) -> dict[Tensor, Shape]:
     """A static shape for each input that lacks one."""
-    inputs = {f"TosaInput_{index}": tensor for index, tensor in enumerate(function.inputs)}
+    inputs = {positional_name("input", index): tensor for index, tensor in enumerate(function.inputs)}
     inputs |= {tensor.name: tensor for tensor in function.inputs}
     if not isinstance(given, Mapping):
         raise UsageError(f"`shapes` must be a dict of shapes by input name, not {type(given).__name__}")

@@ -3,36 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_deploy.errors import InputError
 from tosa_deploy.graph.model import Tensor, Variable
+from tosa_deploy.graph.names import DistinctNames, Role, positional_name
 from tosa_deploy.spec.elements import Array, Element
 
-Role = Literal["input", "output", "variable"]
-
-_POSITIONAL: dict[Role, str] = {"input": "TosaInput_", "output": "TosaOutput_", "variable": "Variable_"}
-"""Arm's serializer names tensors so, with their position after it."""
 _NAMES_SHOWN = 12
 _NARROWED = {("int64", Element.INT32), ("float64", Element.FP32)}
-
-
-class DistinctNames:
-    """Hands out each name once; after that it gets a number."""
-
-    def __init__(self) -> None:
-        self._repeats: dict[str, int] = {}
-
-    def take(self, wanted: str) -> str:
-        name = wanted
-        while name in self._repeats:
-            self._repeats[wanted] += 1
-            name = f"{wanted}_{self._repeats[wanted]}"
-        self._repeats[name] = 0
-        return name
 
 
 def slots(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -54,7 +36,7 @@ def slots(tensors: Sequence[Tensor]) -> list[Tensor]:
 def slot_keys(tensors: Sequence[Tensor], role: Role) -> dict[str, int]:
     """The slot that each key stands for. A name that the graph itself uses means that tensor."""
     positional = [
-        f"{_POSITIONAL[role]}{position}{suffix}"
+        positional_name(role, position) + suffix
         for position, tensor in enumerate(tensors)
         for suffix in (("", "_scale") if tensor.scaling else ("",))
     ]

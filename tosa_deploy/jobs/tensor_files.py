@@ -5,7 +5,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats import tensors
 from tosa_deploy.graph import Graph
-from tosa_deploy.graph.values import Role
+from tosa_deploy.graph.names import Role
 from tosa_deploy.jobs.arguments import ModelLike, Tensors, as_model, sources
 
 

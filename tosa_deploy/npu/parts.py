@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.names import DistinctNames
 from tosa_deploy.graph.rewrite import Cloner, accessed_variables, extract, live_operators, outer_values
-from tosa_deploy.graph.values import DistinctNames
 
 _ACCESSES = ("VARIABLE_READ", "VARIABLE_WRITE")
 

@@ -10,7 +10,7 @@ from tosa_deploy.formats.flatbuffer import read_tosa
 from tosa_deploy.formats.limits import MAX_INVOCATIONS
 from tosa_deploy.formats.tensors import parse_tensors
 from tosa_deploy.graph import Graph, Tensor
-from tosa_deploy.graph.values import Role
+from tosa_deploy.graph.names import Role
 from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.package.container import Manifest, unseal
 from tosa_deploy.package.manifest import (

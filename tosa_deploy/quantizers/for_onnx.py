@@ -12,6 +12,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import registry
 
 from tosa_deploy.files import scratch_folder
+from tosa_deploy.graph.names import positional_name
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.quantizers.onnx_branches import inline_fixed_branches
 from tosa_deploy.quantizers.onnx_floats import use_float32
@@ -70,7 +71,7 @@ def _make_static(model: onnx.ModelProto, request: Request) -> None:
     """The inputs get the calibration data's shapes, and the fixed ones become constants."""
     graph, defaults = model.graph, {one.name for one in model.graph.initializer}
     free, kept = [port for port in graph.input if port.name not in defaults], list[Any]()
-    fixed = {f"TosaInput_{index}": port.name for index, port in enumerate(free)}
+    fixed = {positional_name("input", index): port.name for index, port in enumerate(free)}
     values = {fixed.get(key, key): value for key, value in request.fixed.items()}
     for port in graph.input:
         kind = port.type.tensor_type

@@ -11,8 +11,8 @@ from ai_edge_quantizer import calibrator, quantizer, recipe_manager
 from ai_edge_quantizer.qtyping import TFLOperationName
 from ai_edge_quantizer.utils import qsv_utils
 
+from tosa_deploy.graph.names import DistinctNames, positional_name
 from tosa_deploy.graph.ports import fixed_value
-from tosa_deploy.graph.values import DistinctNames
 from tosa_deploy.quantizers.request import Refusal, Request, is_called
 
 
@@ -92,7 +92,7 @@ def _fix_inputs(model: Any, request: Request) -> None:
     for position, index in enumerate(main.inputs):
         tensor = main.tensors[index]
         name = tensor.name.decode()
-        if (value := request.fixed.get(name, request.fixed.get(f"TosaInput_{position}"))) is None:
+        if (value := request.fixed.get(name, request.fixed.get(positional_name("input", position)))) is None:
             kept.append(index)
             continue
         data = fixed_value(name, value, tuple(tensor.shape), _dtype(tensor)).tobytes()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 import onnx
 
-from tosa_deploy.graph.values import DistinctNames
+from tosa_deploy.graph.names import DistinctNames
 from tosa_deploy.quantizers.request import Refusal, is_called
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")

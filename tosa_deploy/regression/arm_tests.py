@@ -12,7 +12,7 @@ from tosa_deploy.findings import Report
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.tensors import read_state, read_tensors
 from tosa_deploy.graph import Graph, Tensor
-from tosa_deploy.graph.values import Role
+from tosa_deploy.graph.names import Role
 from tosa_deploy.records import Record, read_json
 from tosa_deploy.spec.target import Target
 

@@ -12,6 +12,7 @@ from tosa_deploy.device.fit import require_no_streams
 from tosa_deploy.device.source.process import RUNTIMES, ChildProcess, NoRuntimeError, Runtime
 from tosa_deploy.errors import DeviceError, UsageError
 from tosa_deploy.graph import Graph, Tensor, Variable
+from tosa_deploy.graph.names import positional_name
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.graph.values import bind_values, slots
 from tosa_deploy.importers.imported import Counterpart, Imported
@@ -103,7 +104,9 @@ class SourceModel(Model):
         link, arrays = self.link, list[Array | None]()
         kept = zip(link.inputs, link.imported.graph.inputs, strict=True)
         for position, (name, shape, dtype) in enumerate(ports):
-            if (value := link.folded.get(name, link.folded.get(f"TosaInput_{position}"))) is not None:
+            if (
+                value := link.folded.get(name, link.folded.get(positional_name("input", position)))
+            ) is not None:
                 own = value.shape if value.ndim == len(shape) else (1,) * len(shape)
                 extents = [extent if extent > 0 else other for extent, other in zip(shape, own, strict=True)]
                 arrays.append(

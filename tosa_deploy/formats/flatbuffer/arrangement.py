@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from tosa_deploy.formats.flatbuffer import names
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
-from tosa_deploy.graph.values import DistinctNames
+from tosa_deploy.graph.names import DistinctNames
 
 _log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from tosa_deploy.formats.mlir import dialect
 from tosa_deploy.formats.mlir.attributes import Attributes, Value
 from tosa_deploy.formats.mlir.conversions import as_channel_quantization, as_list, as_quantization, as_string
 from tosa_deploy.graph import Block, Operator, Tensor
-from tosa_deploy.graph.values import DistinctNames
+from tosa_deploy.graph.names import DistinctNames, positional_name
 from tosa_deploy.spec.elements import Element
 
 _NUMBERED = re.compile(r"%(?:arg)?\d+(?:#\d+)?")
@@ -41,7 +41,9 @@ class TensorNames:
         entry = entry if isinstance(entry, dict) else {}
         inputs = _read_boundary(function.inputs, attributes.get("arg_attrs"), entry.get("inputs"))
         for index, (tensor, name) in enumerate(zip(function.inputs, inputs, strict=True)):
-            self._state(tensor, self._implied(tensor, f"TosaInput_{index}") if name is None else name)
+            self._state(
+                tensor, self._implied(tensor, positional_name("input", index)) if name is None else name
+            )
         outputs = _read_boundary(function.outputs, attributes.get("res_attrs"), entry.get("outputs"))
         self._name_outputs(function, outputs)
         self._make_unique(function)
@@ -68,7 +70,7 @@ class TensorNames:
         seen: set[Tensor] = set()
         for index, (tensor, name) in enumerate(zip(function.outputs, given, strict=True)):
             if name is None:
-                positional = f"TosaOutput_{index}"
+                positional = positional_name("output", index)
                 name = positional if tensor in seen else self._implied(tensor, positional)
             seen.add(tensor)
             if tensor in self._stated and name != tensor.name and tensor.element is not Element.SHAPE:

@@ -13,7 +13,7 @@ from tosa_deploy.formats.mlir.syntax import Operation, Parser, Region
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.formats.mlir.variables import Variables
 from tosa_deploy.graph import Graph, TargetEnvironment
-from tosa_deploy.graph.values import DistinctNames
+from tosa_deploy.graph.names import DistinctNames
 
 logger = logging.getLogger(__name__)
 

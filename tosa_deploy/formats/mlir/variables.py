@@ -9,8 +9,8 @@ from tosa_deploy.formats.mlir.conversions import as_integer, as_integers, as_str
 from tosa_deploy.formats.mlir.syntax import Operation
 from tosa_deploy.formats.mlir.types import Type
 from tosa_deploy.graph import DYNAMIC, Variable
+from tosa_deploy.graph.names import DistinctNames
 from tosa_deploy.graph.uids import assign_uids
-from tosa_deploy.graph.values import DistinctNames
 
 
 class Variables:

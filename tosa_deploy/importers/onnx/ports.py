@@ -11,6 +11,7 @@ import onnx
 from tosa_deploy.errors import UsageError
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.graph import Quantization, Tensor
+from tosa_deploy.graph.names import positional_name
 from tosa_deploy.graph.ports import fixed_value
 from tosa_deploy.graph.values import keep_source_type
 from tosa_deploy.importers.imported import ImportOptions
@@ -143,7 +144,7 @@ class Ports:
         return dtype
 
     def _by_name(self, given: Mapping[str, _T]) -> dict[str, _T]:
-        aliases = {f"TosaInput_{index}": name for index, name in enumerate(self._ports)}
+        aliases = {positional_name("input", index): name for index, name in enumerate(self._ports)}
         return {key if key in self._ports else aliases.get(key, key): value for key, value in given.items()}
 
     def _shapes(

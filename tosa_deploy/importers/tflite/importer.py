@@ -8,9 +8,10 @@ from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer.checked_access import Buffer
 from tosa_deploy.formats.limits import MAX_CALL_DEPTH
 from tosa_deploy.graph import DYNAMIC, Block, Graph, Quantization, Tensor
+from tosa_deploy.graph.names import DistinctNames, positional_name
 from tosa_deploy.graph.ports import fix_inputs
 from tosa_deploy.graph.prepare import resolve_shapes
-from tosa_deploy.graph.values import DistinctNames, keep_source_type
+from tosa_deploy.graph.values import keep_source_type
 from tosa_deploy.importers.imported import Counterpart, Imported, ImportOptions
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape, element_of, offset_of
 from tosa_deploy.importers.lowerings.arrays.emitter import MAX_OPERATORS
@@ -120,8 +121,8 @@ def _open_shape(tensor: SourceTensor) -> tuple[int, ...]:
 def _add_inputs(scope: Scope, names: DistinctNames, options: ImportOptions) -> dict[SourceTensor, Tensor]:
     emitter, sources, ports = scope.translation.emitter, scope.subgraph.inputs, []
     for position, tensor in enumerate(sources):
-        name = names.take(tensor.name or f"TosaInput_{position}")
-        is_given = name in options.shapes or f"TosaInput_{position}" in options.shapes
+        name = names.take(tensor.name or positional_name("input", position))
+        is_given = name in options.shapes or positional_name("input", position) in options.shapes
         shape = tuple(max(extent, DYNAMIC) for extent in tensor.signature) if is_given else ()
         element = element_of(dtype_of(tensor))
         ports.append(Tensor(name, shape or _open_shape(tensor), element, unsigned=tensor.type == "uint8"))
@@ -156,7 +157,7 @@ def _add_outputs(scope: Scope, names: DistinctNames, ports: dict[SourceTensor, T
             held = to_unsigned(emitter, value.tensor()) if tensor.type == "uint8" else value.tensor()
             if held.data is not None or held in inputs or held in ports.values():
                 held = emitter.op("IDENTITY", held)
-            emitter.rename(held, names.take(tensor.name or f"TosaOutput_{position}"))
+            emitter.rename(held, names.take(tensor.name or positional_name("output", position)))
             held.quantization = _port_quantization(tensor)
             _note_type(scope, tensor, held)
             ports[tensor] = held

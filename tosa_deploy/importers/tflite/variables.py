@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosa_deploy.graph import Variable
-from tosa_deploy.graph.values import DistinctNames
+from tosa_deploy.graph.names import DistinctNames
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape, element_of, stored
 from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
 from tosa_deploy.importers.lowerings.arrays.value import Value

@@ -26,6 +26,7 @@ from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.site import Shape
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.operators import OPERATORS
+from tosa_deploy.wording import quoted
 
 _MOST_NAMES_SHOWN = 4
 _TAKE_ANY_TYPE = ("CUSTOM", "COND_IF", "WHILE_LOOP")
@@ -252,8 +253,6 @@ class _Walker:
                 self._judge(tensor, f"the argument '{tensor.name}'", inherited, sized=False)
             always = certain and operator.name == "WHILE_LOOP" and index == 0
             self._block(block, f"{scope}/{block.name}", always)
-        captured = [f"'{tensor.name}'" for tensor in self._captures.pop()]
-        if captured:
-            more = len(captured) - _MOST_NAMES_SHOWN
-            names = ", ".join(captured[:_MOST_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        if captured := self._captures.pop():
+            names = quoted((tensor.name for tensor in captured), _MOST_NAMES_SHOWN)
             ledger.report("captured-value", f"{operator.name}'s regions capture outer values: {names}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ def about_outputs(outputs: Sequence[Values]) -> Iterator[Caveat]:
     names = list(outputs[0]) if outputs else []
     if only_nan := [name for name in names if has_no_number([one[name] for one in outputs])]:
         kind = _non_numbers([one[name] for one in outputs for name in only_nan])
-        yield Caveat("only-nan", f"every value of {listed('output', only_nan)} is {kind}")
+        yield Caveat("only-nan", f"every value of {named('output', only_nan)} is {kind}")
     if constant := [name for name in never_vary(outputs) if name not in only_nan]:
-        subject = "the outputs" if constant == names else listed("output", constant)
+        subject = "the outputs" if constant == names else named("output", constant)
         yield Caveat("never-varies", f"{subject} never varied")
 
 
@@ -83,5 +84,6 @@ def about_import(record: Mapping[str, Any] | None, is_imported: bool) -> list[Ca
     return []
 
 
-def listed(role: str, names: Sequence[str]) -> str:
-    return f"{role}{'s' * (len(names) > 1)} " + ", ".join(f"'{name}'" for name in names)
+def named(role: str, names: Sequence[str]) -> str:
+    """For example `outputs 'a', 'b'`."""
+    return f"{role}{'s' * (len(names) > 1)} {quoted(names)}"

@@ -225,7 +225,7 @@ class _Judge:
         if any(check.role == "output" for check in checks):
             yield from caveats.about_outputs(results.outputs)
         if lax := [check.name for check in checks if check.role == "output" and check.passes_zeros]:
-            yield Caveat("zeros-pass", f"all zeros would pass for {caveats.listed('output', lax)}")
+            yield Caveat("zeros-pass", f"all zeros would pass for {caveats.named('output', lax)}")
 
 
 def _narrowest_types(graph: Graph) -> dict[tuple[Role, str], Element]:

@@ -11,6 +11,8 @@ from tosa_deploy.device.source.model import SourceModel
 from tosa_deploy.device.source.process import NoRuntimeError
 from tosa_deploy.errors import InputError
 from tosa_deploy.graph import Graph, Tensor
+from tosa_deploy.graph.values import describe
+from tosa_deploy.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ def _source_of(graph: Graph) -> SourceModel | None:
 
 
 def _types(ports: list[Tensor]) -> str:
-    return ", ".join(f"{port.dtype.name}{list(port.shape)}" for port in ports) or "none"
+    return listed(describe(port.dtype, port.shape) for port in ports)
 
 
 def _renamed(values: Values, old: list[Tensor], new: list[Tensor]) -> Values:

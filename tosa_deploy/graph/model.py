@@ -11,6 +11,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.findings import Finding, Location
 from tosa_deploy.spec.elements import Array, Element
 from tosa_deploy.spec.target import Target
+from tosa_deploy.wording import listed
 
 DYNAMIC = -1
 """A dimension that is not known until run time."""
@@ -204,7 +205,7 @@ class Graph:
         for function in self.functions:
             if function.name == wanted:
                 return function
-        names = ", ".join(function.name for function in self.functions) or "none"
+        names = listed(function.name for function in self.functions)
         raise UsageError(
             f"{self.source or 'the graph'} has no function '{wanted}'; choose with --entry from: {names}"
         )

@@ -12,6 +12,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.graph.model import Graph, Operator, Quantization, Tensor
 from tosa_deploy.graph.names import positional_name
 from tosa_deploy.graph.rewrite import Rewriter
+from tosa_deploy.wording import quoted
 
 Scale = float | Sequence[float]
 """A scale, or a scale and a zero point."""
@@ -27,7 +28,7 @@ def port_names(graph: Graph) -> dict[str, Tensor]:
 def _port(graph: Graph, name: str, flag: str) -> Tensor:
     if tensor := port_names(graph).get(name):
         return tensor
-    names = ", ".join(f"'{one.name}'" for one in (*graph.inputs, *graph.outputs)) or "none"
+    names = quoted(one.name for one in (*graph.inputs, *graph.outputs))
     raise UsageError(f"{flag}: the graph has no input or output '{name}'; they are: {names}")
 
 

@@ -19,6 +19,7 @@ from tosa_deploy.graph.rewrite import Rewriter, Uses, constant_operator, rewrite
 from tosa_deploy.graph.shapes import infer_shapes
 from tosa_deploy.graph.site import RuleError, Shape, Site, shape_text, shapes_differ, type_name
 from tosa_deploy.spec.operators import OPERATORS
+from tosa_deploy.wording import quoted
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ def _input_shapes(function: Block, given: Mapping[str, Sequence[int]]) -> dict[T
     shapes = {}
     for name, extents in given.items():
         if name not in inputs:
-            names = ", ".join(f"'{tensor.name}'" for tensor in function.inputs) or "none"
+            names = quoted(tensor.name for tensor in function.inputs)
             raise UsageError(f"a shape is given for '{name}', but the graph's inputs are: {names}")
         try:
             tensor, shape = inputs[name], tuple(map(int, extents))

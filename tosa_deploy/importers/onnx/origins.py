@@ -13,6 +13,7 @@ from tosa_deploy.importers.imported import Counterpart
 from tosa_deploy.importers.lowerings.arrays.dtypes import offset_of
 from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
 from tosa_deploy.importers.lowerings.arrays.value import Value
+from tosa_deploy.wording import listed
 
 _PRODUCTS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
@@ -75,10 +76,8 @@ def float_note(graph: Graph, kinds: Mapping[Location, str]) -> list[str]:
         is_float = one.name != "TRANSPOSE" and not one.blocks and one.outputs[0].element.is_float
         if is_float and kind and kind not in _CONVERSIONS and one.location not in integer:
             places[kind][str(one.location.item).split()[1]] = None
-    parts = []
-    for kind, names in places.items():
-        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        parts.append(
-            f"{kind} (operator{'s' * (len(names) > 1)} {', '.join(list(names)[:_NAMES_SHOWN])}{more})"
-        )
+    parts = [
+        f"{kind} (operator{'s' * (len(names) > 1)} {listed(names, _NAMES_SHOWN)})"
+        for kind, names in places.items()
+    ]
     return [f"these operators of the quantized model stay in float: {'; '.join(parts)}"] if parts else []

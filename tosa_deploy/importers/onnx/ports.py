@@ -26,6 +26,7 @@ from tosa_deploy.importers.lowerings.arrays.dtypes import (
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx.model import dtype_of
 from tosa_deploy.importers.onnx.walker import UNKNOWN, Refusals, Walker
+from tosa_deploy.wording import quoted
 
 Dimensions = list[int | str]
 """A number, or a name. One that has neither is ''."""
@@ -49,7 +50,7 @@ class Ports:
         fixed = self._by_name(options.fixed)
         ports = self._ports | {port.name: port for port in self._graph.input if port.name in fixed}
         if unknown := fixed.keys() - ports.keys():
-            raise UsageError(f"--fix: the model has no input '{min(unknown)}', only {_listed(self._ports)}")
+            raise UsageError(f"--fix: the model has no input '{min(unknown)}', only {quoted(self._ports)}")
         shapes = self._shapes(ports, self._by_name(options.shapes), fixed)
         values = dict.fromkeys(ports, UNKNOWN)
         for name, port in ports.items():
@@ -176,9 +177,9 @@ class Ports:
             elif key in names:
                 raise UsageError(f"'{key}' is one dimension, so it takes one number, as in --shape {key}=1")
             else:
-                others = f", and its named dimensions are: {_listed(names)}" if names else ""
+                others = f", and its named dimensions are: {quoted(names)}" if names else ""
                 raise UsageError(
-                    f"a shape is given for '{key}', but the model's inputs are: {_listed(ports)}{others}"
+                    f"a shape is given for '{key}', but the model's inputs are: {quoted(ports)}{others}"
                 )
         for name, value in fixed.items():
             if name in declared and name not in shapes and _fits(declared[name], np.shape(value)):
@@ -237,7 +238,3 @@ def _text(dimensions: Dimensions | None) -> str:
     return (
         "of unknown rank" if dimensions is None else f"[{', '.join(str(one) or '?' for one in dimensions)}]"
     )
-
-
-def _listed(names: Mapping[str, object]) -> str:
-    return ", ".join(f"'{name}'" for name in names) or "none"

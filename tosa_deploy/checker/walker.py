@@ -190,7 +190,7 @@ class _Walker:
         self._judge_results(operator, faulty=ledger.has_error_since(before))
         if operator.is_constant:
             self._constant(operator, examined, before)
-        elif operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
+        elif operator.is_variable_access:
             if examined:
                 self._variables.check_access(operator, certain)
             else:

@@ -1,6 +1,6 @@
 """The one in-memory form that every format is read into and written from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -142,6 +142,10 @@ class Operator:
     def is_constant(self) -> bool:
         return self.name in ("CONST", "CONST_SHAPE")
 
+    @property
+    def is_variable_access(self) -> bool:
+        return self.name in ("VARIABLE_READ", "VARIABLE_WRITE")
+
 
 @dataclass(eq=False, slots=True)
 class Block:
@@ -156,11 +160,15 @@ class Block:
     """For a function that was read from text, where its last statement starts."""
 
     def walk(self) -> Iterator[Operator]:
-        """Every operator, those of nested blocks included."""
-        for operator in self.operators:
-            yield operator
-            for block in operator.blocks:
-                yield from block.walk()
+        return walk(self.operators)
+
+
+def walk(operators: Iterable[Operator]) -> Iterator[Operator]:
+    """Every operator, those of nested blocks included."""
+    for operator in operators:
+        yield operator
+        for block in operator.blocks:
+            yield from walk(block.operators)
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,7 +80,7 @@ def rename(graph: Graph, names: Mapping[str, str]) -> Graph:
     """`names` is what `new_names` gave."""
 
     def follow_variables(operator: Operator, _: Rewriter) -> None:
-        if operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
+        if operator.is_variable_access:
             operator.attrs["name"] = names.get(operator.attrs["name"], operator.attrs["name"])
 
     rewriter = Rewriter(follow_variables)

@@ -51,7 +51,7 @@ def keep_entry(graph: Graph) -> Graph:
             return False
         return _position(location) <= _position(function.end)
 
-    used = {operator.attrs.get("name") for operator in entry.walk() if operator.name.startswith("VARIABLE")}
+    used = {operator.attrs.get("name") for operator in entry.walk() if operator.is_variable_access}
     variables = [one for one in graph.variables if one.name in used or not is_elsewhere(one.location)]
     kept = {variable.location for variable in variables}
     defects = [one for one in graph.defects if one.location in kept or not is_elsewhere(one.location)]
@@ -77,8 +77,7 @@ def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = No
         inference.refine(tensor, shape)
     resolved = _without_orphans(inference.block(entry), entry)
     defects = list(dict.fromkeys([*graph.defects, *inference.unresolved]))
-    functions = [resolved if function is entry else function for function in graph.functions]
-    return replace(graph, functions=functions, defects=defects)
+    return replace(graph.with_entry(resolved), defects=defects)
 
 
 def repair(graph: Graph) -> Graph:

@@ -16,10 +16,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tosa_deploy.findings import Location
-from tosa_deploy.graph.model import Block, Graph, Operator, Tensor, Variable
+from tosa_deploy.graph.model import Block, Graph, Operator, Tensor, Variable, walk
 from tosa_deploy.spec.elements import Element
 
-_VARIABLE_ACCESSES = ("VARIABLE_READ", "VARIABLE_WRITE")
 _WITH_EFFECTS = ("VARIABLE_WRITE", "CUSTOM", "ASSERT_EQUAL_SHAPE")
 
 Rule = Callable[[Operator, "Rewriter"], Sequence[Operator] | None]
@@ -38,18 +37,18 @@ def constant_operator(tensor: Tensor, location: Location | None = None) -> Opera
 
 def accessed_variables(operators: Iterable[Operator]) -> set[str]:
     """The names of those that the operators, or their regions, read or write."""
-    return {one.attrs["name"] for one in _walk(operators) if one.name in _VARIABLE_ACCESSES}
+    return {one.attrs["name"] for one in walk(operators) if one.is_variable_access}
 
 
 def has_effects(operator: Operator) -> bool:
     """Whether it must run even if nothing needs its results."""
-    return any(one.name in _WITH_EFFECTS for one in _walk([operator]))
+    return any(one.name in _WITH_EFFECTS for one in walk([operator]))
 
 
 def outer_values(operators: Sequence[Operator]) -> list[Tensor]:
     """What the operators, or their regions, use and do not define, in the order of first use."""
     defined: set[Tensor] = set()
-    for operator in _walk(operators):
+    for operator in walk(operators):
         defined.update(operator.outputs, *(block.inputs for block in operator.blocks))
     return list(dict.fromkeys(tensor for tensor in _operands(operators) if tensor not in defined))
 
@@ -209,15 +208,8 @@ def extract(operators: Sequence[Operator], outputs: Sequence[Tensor], variables:
     return Graph([function], [variable for variable in variables if variable.name in used])
 
 
-def _walk(operators: Iterable[Operator]) -> Iterator[Operator]:
-    for operator in operators:
-        yield operator
-        for region in operator.blocks:
-            yield from region.walk()
-
-
 def _operands(operators: Iterable[Operator]) -> Iterator[Tensor]:
-    for operator in _walk(operators):
+    for operator in walk(operators):
         yield from operator.inputs
         for region in operator.blocks:
             yield from region.outputs

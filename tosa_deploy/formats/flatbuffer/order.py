@@ -26,7 +26,7 @@ class RunOrder:
             ]
             used.update(dict.fromkeys(operands))
             needs[operator] = [producers[tensor] for tensor in operands if tensor in producers]
-            if operator.name.startswith("VARIABLE") or not self._stateful.isdisjoint(operator.blocks):
+            if operator.is_variable_access or not self._stateful.isdisjoint(operator.blocks):
                 needs[operator] += [last_access] if last_access else []
                 last_access = operator
         if last_access:

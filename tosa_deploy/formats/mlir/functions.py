@@ -128,7 +128,7 @@ class FunctionReader:
     def _set_attributes(self, operator: Operator, attributes: Attributes) -> None:
         if operator.is_constant and len(operator.outputs) == 1:
             self._context.fill(operator.outputs[0], attributes.get("values", attributes.get("value")))
-        elif operator.name in ("VARIABLE_READ", "VARIABLE_WRITE"):
+        elif operator.is_variable_access:
             if (variable := self._variables.name(attributes)) is not None:
                 operator.attrs["name"] = variable
         elif operator.name in OPERATORS:

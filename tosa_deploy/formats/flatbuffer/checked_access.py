@@ -157,6 +157,11 @@ class Table:
     def raw(self, slot: int) -> Array:
         return self.file.span(*self._vector(slot, 1))
 
+    def raw_anywhere(self, slot: int, offset_slot: int, size_slot: int) -> Array:
+        """Bytes in a vector or, with an offset above 1 as in a file past 2 GB, after the flatbuffer."""
+        start = self.number(offset_slot, packer.uint64)
+        return self.file.span(start, self.number(size_slot, packer.uint64)) if start > 1 else self.raw(slot)
+
     def integers(self, slot: int) -> tuple[int, ...]:
         return self.numbers(slot, "i")
 

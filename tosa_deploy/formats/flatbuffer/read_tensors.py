@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from math import prod
 
-from flatbuffers import packer
-
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer import names
 from tosa_deploy.formats.flatbuffer.checked_access import Malformed, Table
@@ -41,7 +39,7 @@ class Declaration:
     def stored(self) -> Array:
         if self.is_shape_table:
             return self.table.raw(TosaShape.data)
-        return _stored(self.table, TosaTensor.data, TosaTensor.offset, TosaTensor.size)
+        return self.table.raw_anywhere(TosaTensor.data, TosaTensor.offset, TosaTensor.size)
 
     def load_constant(self) -> None:
         """A constant of an impossible type gets no data: the checker has more to say about the type."""
@@ -50,7 +48,9 @@ class Declaration:
             return
         tensor.data = self.decode(self.stored(), tensor.element, tensor.shape)
         if tensor.scaling:
-            raw = _stored(self.table, TosaTensor.scale_data, TosaTensor.scale_offset, TosaTensor.scale_size)
+            raw = self.table.raw_anywhere(
+                TosaTensor.scale_data, TosaTensor.scale_offset, TosaTensor.scale_size
+            )
             shape = (*tensor.shape[:-1], tensor.shape[-1] // tensor.scaling.size)
             tensor.scale_data = self.decode(raw, tensor.scaling.scale_element, shape, "scales")
 
@@ -107,12 +107,6 @@ def read_shape(table: Table, source: str) -> Declaration:
     location = Location(source, item=f"shape '{name}'")
     tensor = Tensor(name, (table.number(TosaShape.rank),), Element.SHAPE, location=location)
     return Declaration(tensor, table, is_shape_table=True)
-
-
-def _stored(table: Table, inline: int, offset: int, size: int) -> Array:
-    """Data inside the flatbuffer or, in a file past 2 GB, after it. An offset of 0 or 1 means inside."""
-    start = table.number(offset, packer.uint64)
-    return table.file.span(start, table.number(size, packer.uint64)) if start > 1 else table.raw(inline)
 
 
 class Variables:

@@ -12,9 +12,10 @@ from flatbuffers import packer
 from tosa_deploy.errors import ReadError
 from tosa_deploy.formats.flatbuffer.checked_access import Buffer, FlatBuffer, Malformed, Table
 from tosa_deploy.formats.limits import MAX_DIMENSIONS, MAX_OPERATORS, MAX_TENSORS, MAX_TFLITE_BYTES
+from tosa_deploy.formats.value_bytes import decode_values
 from tosa_deploy.importers.tflite.model import SourceModel, SourceOperator, SourceTensor, Subgraph
 from tosa_deploy.importers.tflite.schema import BUILTINS, CHOICES, FIELDS, OPTIONS, TENSOR_TYPES, Field
-from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.elements import Array, Element
 
 _Item = TypeVar("_Item")
 
@@ -124,14 +125,8 @@ def _pick(items: Sequence[_Item], index: int, kind: str) -> _Item:
     return items[index]
 
 
-def _bytes(table: Table, data: int, offset: int, size: int) -> Array:
-    """Bytes in a vector, or else after the flatbuffer, where large models keep them."""
-    start = table.number(offset, packer.uint64)
-    return table.file.span(start, table.number(size, packer.uint64)) if start > 1 else table.raw(data)
-
-
 def _read_buffer(table: Table) -> Array:
-    return _bytes(table, _Buffer.DATA, _Buffer.OFFSET, _Buffer.SIZE)
+    return table.raw_anywhere(_Buffer.DATA, _Buffer.OFFSET, _Buffer.SIZE)
 
 
 def _read_code(table: Table) -> tuple[str, str]:
@@ -205,8 +200,7 @@ def _values(file: FlatBuffer, stored: Array, type_: str, shape: tuple[int, ...])
     file.charge(size)
     if type_ == "bool":
         return np.asarray(stored != 0).reshape(shape)
-    nibbles = np.stack([stored << 4, stored], axis=1).view(np.int8) >> 4
-    return np.asarray(nibbles.ravel()[:count]).reshape(shape)
+    return decode_values(stored, Element.INT4, shape)
 
 
 def _read_quantization(table: Table) -> tuple[tuple[float, ...], tuple[int, ...], int]:
@@ -226,8 +220,8 @@ def _read_operator(
 ) -> SourceOperator:
     name, custom_code = _pick(codes, table.number(_Operator.CODE), "operator code")
     inputs = table.integers(_Operator.INPUTS)
-    custom_options = _bytes(
-        table, _Operator.CUSTOM_OPTIONS, _Operator.LARGE_OPTIONS_OFFSET, _Operator.LARGE_OPTIONS_SIZE
+    custom_options = table.raw_anywhere(
+        _Operator.CUSTOM_OPTIONS, _Operator.LARGE_OPTIONS_OFFSET, _Operator.LARGE_OPTIONS_SIZE
     )
     table.file.charge(custom_options.size)
     return SourceOperator(

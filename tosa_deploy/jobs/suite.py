@@ -12,7 +12,8 @@ from tosa_deploy.files import PathLike
 from tosa_deploy.jobs.arguments import DeviceOptions, TargetLike, device_list, opener
 from tosa_deploy.jobs.results import SuiteResult
 from tosa_deploy.regression.costs import read_baseline, write_baseline
-from tosa_deploy.regression.runner import SuiteRunner, as_baseline, record_goldens
+from tosa_deploy.regression.recording import record_goldens
+from tosa_deploy.regression.runner import SuiteRunner, as_baseline
 from tosa_deploy.regression.suite import read_suite
 
 log = logging.getLogger(__name__)

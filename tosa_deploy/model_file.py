@@ -49,9 +49,13 @@ class ModelFile:
 
         return runnable(self.graph)
 
+    @property
+    def any_package(self) -> "Package | None":
+        """The package whose settings hold, whether or not the ports have changed."""
+        return self.package or self.former_package
+
     def optimize(self, wanted: Optimize | None) -> Optimize:
-        package = self.package or self.former_package
-        return optimize_mode(wanted or (package.optimize if package else "speed"))
+        return optimize_mode(wanted or (self.any_package.optimize if self.any_package else "speed"))
 
     def choose(self, **options: Unpack[ModelOptions]) -> "ModelFile":
         """With another entry function, shapes for its dynamic inputs, or fewer ports."""
@@ -68,14 +72,15 @@ class ModelFile:
             return replace(self, graph=graph)
         from tosa_deploy.model_ports import change_ports
 
-        package = self.package or self.former_package
-        return replace(self, graph=change_ports(graph, options), package=None, former_package=package)
+        return replace(
+            self, graph=change_ports(graph, options), package=None, former_package=self.any_package
+        )
 
     def target(self, source: Target | PathLike | None, to_pack: bool = False, **flags: Any) -> Target:
         """A package's own target stands where a module's `tosa.target_env` would."""
         if isinstance(source, Target):
             return replace(source, **flags)
-        if (package := self.package or self.former_package) and source is None:
+        if (package := self.any_package) and source is None:
             from tosa_deploy.package import cpu_side
 
             # What its NPU lacks has been moved to the CPU, so only a new package is held to the NPU again.
@@ -130,8 +135,7 @@ class ModelFile:
     @property
     def source_record(self) -> "dict[str, Any] | None":
         """What the package that it came from says of its import."""
-        package = self.package or self.former_package
-        return package.manifest.get("source") if package else None
+        return self.any_package.manifest.get("source") if self.any_package else None
 
     def _import_caveats(self) -> "list[Caveat]":
         from tosa_deploy.comparator.caveats import about_import
@@ -164,8 +168,9 @@ def open_content(source: str, content: bytes | mmap, **options: Unpack[ModelOpti
         for note in package.manifest.get("source", {}).get("notes", ()):
             log.info("%s: %s", source, note)
         return ModelFile(source, package.graph, package).choose(**options)
-    if imported := _import(kind, content, source, in_own_names(options)):
-        return _from_import(imported, source, in_own_names(options))
+    options = in_own_names(options)
+    if imported := _import(kind, content, source, options):
+        return _from_import(imported, source, options)
     try:
         graph = read_model(source, content)
     except ReadError:

@@ -84,7 +84,7 @@ def pack(
 
 def _stored_options(file: ModelFile) -> Sequence[str]:
     """So that the C of a package has the command streams that were tested."""
-    package = file.package or file.former_package
+    package = file.any_package
     options: str | list[str] = package.manifest.get("npu", {}).get("vela_options") or [] if package else []
     return _words(options)
 

@@ -103,7 +103,7 @@ class Line(Transport):
         except OSError as error:
             raise self._lost(error) from error
 
-    def coax(self, waited: float) -> None:
+    def on_silence(self, waited: float) -> None:
         if self._tries_both_levels and self._port.dtr != (level := dtr_while_silent(waited, self._timeout)):
             with suppress(OSError):  # the next write will say that the port has gone
                 self._port.dtr = level

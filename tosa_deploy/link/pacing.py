@@ -71,8 +71,8 @@ class Pacing:
         """Whether a few PINGs could be more than the device's UART holds. Some then stay deaf."""
         return self.receive_buffer < _ROOM_FOR_PINGS
 
-    def peace(self, request: Request) -> float:
-        """Seconds of silence that must pass before a PING.
+    def silence_before_ping(self, request: Request) -> float:
+        """In seconds.
 
         On a line that has lost nothing, silence most likely means work, such as erasing a sector.
         """

@@ -75,7 +75,8 @@ class Session:
         self._last_reply_time = 0.0
         self._last_byte_time = 0.0
 
-        hello = self._say_hello()
+        greeting = self._say_hello()
+        hello = greeting.payload
         self._timeout = timeout
         if hello[:1] != bytes([PROTOCOL_VERSION]):
             raise DeviceError(
@@ -89,7 +90,7 @@ class Session:
             )
         self._pacing.largest_chunk = frame_bytes - WRITE_OVERHEAD
         if self._pacing.overruns:
-            self._await_last_hello()
+            self._await_last_hello(greeting.sequence)
 
     def exchange(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Reply]]:
         """Each request, or each piece of one with a span, and its reply. They may be served in any order."""
@@ -114,7 +115,7 @@ class Session:
     def flush_log(self) -> None:
         self._reader.flush()
 
-    def _say_hello(self) -> bytes:
+    def _say_hello(self) -> Reply:
         request = Request(Command.HELLO, bytes([PROTOCOL_VERSION]))
         start = time.monotonic()
         deadline = start + self._timeout
@@ -122,17 +123,16 @@ class Session:
         if self._line.is_lossless:
             interval = math.inf
         while time.monotonic() < deadline:
-            self._line.coax(time.monotonic() - start)
+            self._line.on_silence(time.monotonic() - start)
             self._send(request)
             if reply := self._receive(min(time.monotonic() + interval, deadline)):
-                self._last_hello_answered = reply.sequence
-                return reply.payload
+                return reply
             interval = min(2 * interval, _LONGEST_PROBE_SECONDS)
         raise self._timed_out(connecting=True)
 
-    def _await_last_hello(self) -> None:
-        """Or the next request would arrive while the device is still answering a repeat."""
-        answered, deadline = self._last_hello_answered, time.monotonic() + _LONGEST_PROBE_SECONDS
+    def _await_last_hello(self, answered: int) -> None:
+        """Without this wait, the next request could arrive while the device is still answering a repeat."""
+        deadline = time.monotonic() + _LONGEST_PROBE_SECONDS
         while answered < self._sequence and (reply := self._receive(deadline)):
             answered = reply.sequence
 
@@ -151,12 +151,12 @@ class Session:
         allowance = self._timeout + self._pacing.line_seconds(oldest.request.line_bytes)
         probe_time = time.monotonic() + self._pacing.patience(oldest.request)
         interval = self._pacing.patience(Request(Command.PING))
-        peace = min(self._pacing.peace(oldest.request), self._timeout / 2)
-        calm_time = time.monotonic() + peace
+        silence = min(self._pacing.silence_before_ping(oldest.request), self._timeout / 2)
+        quiet_until = time.monotonic() + silence
         if self._line.is_lossless:
             probe_time = math.inf
         while True:
-            reply = self._receive(min(max(probe_time, calm_time), progress + allowance))
+            reply = self._receive(min(max(probe_time, quiet_until), progress + allowance))
             now = time.monotonic()
             if reply and reply.sequence == oldest.sequence:
                 if reply.status != Status.BUSY:
@@ -166,11 +166,13 @@ class Session:
                 return reply, progress
             elif now >= progress + allowance and not self._replies:
                 raise self._timed_out(connecting=False)
-            if peace:  # but a device that prints without end must not put the PING off for ever
-                calm_time = max(calm_time, min(self._last_byte_time + peace, progress + self._timeout / 2))
-            if now >= max(probe_time, calm_time):
+            if silence:  # but a device that prints without end must not put the PING off for ever
+                quiet_until = max(
+                    quiet_until, min(self._last_byte_time + silence, progress + self._timeout / 2)
+                )
+            if now >= max(probe_time, quiet_until):
                 self._send(Request(Command.PING))
-                probe_time = now + max(interval, min(peace, _LONGEST_PROBE_SECONDS))
+                probe_time = now + max(interval, min(silence, _LONGEST_PROBE_SECONDS))
                 interval = max(interval, min(2 * interval, _LONGEST_PROBE_SECONDS))
 
     def _send(self, request: Request) -> int:

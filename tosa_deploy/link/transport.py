@@ -19,5 +19,5 @@ class Transport(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def coax(self, waited: float) -> None:  # noqa: B027 - only a serial port has anything to try
+    def on_silence(self, waited: float) -> None:  # noqa: B027 - only a serial port has anything to try
         """Called now and then while the device has not yet answered, with the seconds so far."""

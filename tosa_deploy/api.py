@@ -50,7 +50,7 @@ def check(graph: Graph, target: Target | PathLike | None = None) -> Report:
 def save(graph: Graph, path: PathLike, target: Target | PathLike | None = None) -> None:
     """Write the entry function, as MLIR text if `path` ends in .mlir and otherwise as a TOSA flatbuffer.
 
-    What has one meaning is repaired first, and for TOSA 1.0 a dynamic batch becomes 1.
+    Nonstandard forms are first rewritten as standard TOSA, and for TOSA 1.0 a dynamic batch becomes 1.
     Raises CheckError, and writes nothing, if the result does not meet the target.
     """
     require_graph(graph)

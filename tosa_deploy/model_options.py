@@ -30,7 +30,7 @@ APPROXIMATIONS = ("quantize", "activations", "rounding")
 
 
 class LaterOptions(TypedDict, total=False):
-    """All but the two that `load` has had as parameters since release 0.1.0."""
+    """All but `entry` and `shapes`, which are named parameters of `load`."""
 
     fix: Mapping[str, ArrayLike | PathLike] | None
     """The inputs that become constants, each with a number, an array or an .npy file."""

@@ -121,7 +121,7 @@ class Ledger:
             self.report("nonstandard", f"{what} is not in the specification, though common tools accept it")
             return
         if need.version > self.target.spec:
-            # Whatever this target lists, the extensions of a later version are news to its user.
+            # A target of an older version may list a later one's extensions, but cannot use them.
             lacking += [
                 ("extension", name) for name in sorted(need.extensions) if ("extension", name) not in lacking
             ]

@@ -201,7 +201,7 @@ class _Walker:
                 check_regions(ledger, operator)
 
     def _apply_rules(self, operator: Operator) -> bool:
-        """Tells whether the operator was in a state to be held against all of them."""
+        """False if a fault in the operator or its operands kept some rules from being applied."""
         blame = self._blamed.get(operator.location, ()) if self._blamed else ()
         if any(code != "attribute-value" for code in blame):
             return False

@@ -1,1 +1,1 @@
-"""Judges a device's results: tolerances, the first wrong layer and regression suites."""
+"""Judges a device's results: tolerances, random inputs and the first wrong layer."""

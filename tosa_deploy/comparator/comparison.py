@@ -42,7 +42,7 @@ class TensorCheck:
     invocation: int
     verdict: Verdict
     wrong: Sequence[int]
-    """The invocations."""
+    """The invocations in which it fails."""
     passes_zeros: bool
     """In every invocation."""
     largest_error: float
@@ -113,7 +113,7 @@ def judge_run(
 
 
 def with_caveats(graph: Graph, comparison: Comparison) -> Comparison:
-    """For one whose checks have come to pass since it was made."""
+    """Adds the caveats to a comparison whose failed checks were excused later."""
     judge = _Judge(graph, comparison.device, comparison.vectors, comparison.tolerance, "speed")
     return replace(comparison, caveats=list(judge.caveats(comparison.results, comparison.checks)))
 

@@ -25,7 +25,7 @@ DEFAULT_RANDOM = 4
 MAX_RANDOM_BYTES = 2**31
 _INVOCATION_OVERHEAD = 512
 _CORNER_SHARE = 1 / 16
-_BEARABLE_WASTE = 0.3
+_BEARABLE_SHARE = 0.3
 """The share of an output that may be NaN or infinite. One invocation in four is all corner values."""
 
 
@@ -80,14 +80,14 @@ def random_inputs(graph: Graph, count: int, seed: int = 0, state: Values | None 
     if not can_simulate(graph):
         return draw(widest)
     has_floats = any(tensor.element.is_float for tensor in tensors)
-    best, chosen, least_waste = widest, None, math.inf
+    best, chosen, least_share = widest, None, math.inf
     for ranges in (*_INTEGER_RANGES[:-1], *_FLOAT_RANGES * has_floats, *_PLAIN_RANGES, _INTEGER_RANGES[-1]):
         invocations = draw(ranges)
-        waste = _waste(graph, invocations, state or {})
+        share = _useless_share(graph, invocations, state or {})
         # A mask of -inf is there whatever the inputs, so a narrower range must gain much.
-        if waste < least_waste / 2:
-            best, chosen, least_waste = ranges, invocations, waste
-        if least_waste <= _BEARABLE_WASTE:
+        if share < least_share / 2:
+            best, chosen, least_share = ranges, invocations, share
+        if least_share <= _BEARABLE_SHARE:
             break
     if chosen is None:
         log.warning("no random inputs were found that give this model a result; give it inputs of your own")
@@ -115,7 +115,7 @@ def _simulate(graph: Graph, invocations: list[Values], state: Values) -> list[Va
     return model.run_many(invocations)
 
 
-def _waste(graph: Graph, invocations: list[Values], state: Values) -> float:
+def _useless_share(graph: Graph, invocations: list[Values], state: Values) -> float:
     """The largest share of an output that is not finite. Infinite if there is no result at all."""
     try:
         outputs = _simulate(graph, invocations, state)

@@ -51,7 +51,7 @@ def isolate(
     suspect = next(filter(fails_alone, _runs_of_layers(group)), None)
     operators = suspect or group
     if len(operators) > 1:
-        suspect = next(filter(fails_alone, zip(operators)), suspect)
+        suspect = next(filter(fails_alone, ((one,) for one in operators)), suspect)
     return replace(_cut(layers, suspect or group, constants), reproduces=suspect is not None)
 
 
@@ -69,7 +69,7 @@ def _runs_of_layers(group: _Piece) -> list[_Piece]:
 
 
 def _constant_tensors(block: Block) -> set[Tensor]:
-    """Constants, and reshaped ones: converters hand depthwise weights over so."""
+    """Constants, and reshaped ones: converters give depthwise weights that way."""
     constants: set[Tensor] = set()
     for operator in block.operators:
         if operator.is_constant or (

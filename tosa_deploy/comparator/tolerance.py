@@ -63,7 +63,7 @@ class Tolerance:
         narrowest: Element | None = None,
         noise: Array | float = 0.0,
     ) -> Verdict:
-        """The last two widen the default: the narrowest float type on the way, and the rounding noise."""
+        """The narrowest float type on the way to the result, and the rounding noise, widen the default."""
         if not element.is_float:
             return self._judge_integers(element, expected.view(actual.dtype), actual)
         with np.errstate(all="ignore"):

@@ -52,7 +52,7 @@ def make_verdict(rule: str, acceptable: Array, expected: Array, actual: Array) -
         return Difference(index, expected[index].item(), actual[index].item())
 
     first = difference(wrong[0]) if wrong.size else None
-    # argmax takes a NaN as the largest, which suits.
+    # argmax takes a NaN as the largest, so a NaN is the worst.
     worst = difference(wrong[np.argmax(np.ravel(errors)[wrong])]) if wrong.size else None
     mean = float(finite.mean()) if finite.size else 0.0
     return Verdict(rule, wrong.size, actual.size, first, worst, float(finite.max(initial=0)), mean)

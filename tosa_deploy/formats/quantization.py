@@ -8,7 +8,7 @@ from tosa_deploy.errors import InputError
 from tosa_deploy.graph import Quantization, Tensor
 from tosa_deploy.spec.elements import Array
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def quantize(tensor: Tensor, real: Array) -> Array:
@@ -22,7 +22,7 @@ def quantize(tensor: Tensor, real: Array) -> Array:
     low, most = tensor.element.limits(tensor.unsigned)
     high = np.nextafter(float(most + 1), 0)  # as a float, int64's largest would round up
     if clipped := np.count_nonzero((steps < low) | (steps > high)):
-        _log.warning(
+        log.warning(
             "%d of %d values of '%s' are outside its range, and saturate", clipped, real.size, tensor.name
         )
     return np.asarray(np.clip(steps, low, high)).astype(tensor.dtype)

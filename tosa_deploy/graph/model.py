@@ -182,7 +182,7 @@ class TargetEnvironment:
 
 
 class Origin:
-    """What an importer's `SourceLink` is to the parts that only carry it along."""
+    """The base of the importers' `SourceLink`, which this part carries but may not import."""
 
 
 @dataclass(eq=False, slots=True)

@@ -32,7 +32,7 @@ def prepare(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = None) -> 
 
 
 def require_graph(given: object) -> None:
-    """For the public functions that take no path, unlike `compare` and its kin."""
+    """`compare` and `pack` take a path, so users also give one to functions that take only a graph."""
     if not isinstance(given, Graph):
         raise UsageError(f"this needs a Graph, from `load` or `Builder.build`, not {type(given).__name__}")
 
@@ -81,7 +81,7 @@ def resolve_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]] | None = No
 
 
 def repair(graph: Graph) -> Graph:
-    """Rewrites, in every function, what the specification lacks but has one meaning; and logs it."""
+    """Rewrites as standard TOSA, in every function, each nonstandard form whose meaning is clear."""
     functions = [_repair_function(function) for function in graph.functions]
     if functions == graph.functions and not graph.nonstandard:
         return graph

@@ -30,7 +30,7 @@ from tosa_deploy.link.protocol import (
 )
 from tosa_deploy.link.transport import Transport
 
-logger = logging.getLogger("tosa_deploy.device.session")  # a documented name
+log = logging.getLogger("tosa_deploy.device.session")  # a documented name
 
 _FIRST_HELLO_SECONDS = 0.03
 _LONGEST_PROBE_SECONDS = 0.3
@@ -262,7 +262,7 @@ def _diagnose(heard: _Heard, connecting: bool, baud: int) -> str:
 
 
 def _trace(label: str, data: bytes) -> None:
-    if data and logger.isEnabledFor(logging.DEBUG):
+    if data and log.isEnabledFor(logging.DEBUG):
         for start in range(0, len(data), _HEX_BYTES):
             row = data[start : start + _HEX_BYTES]
-            logger.debug("%-10s %s", label[0] if start else label, row.hex(" "))
+            log.debug("%-10s %s", label[0] if start else label, row.hex(" "))

@@ -8,7 +8,7 @@ from tosa_deploy.spec.elements import Array
 
 
 class Fault(Exception):
-    """A kernel gave no result. The walker knows the operator, and turns this into the error for the user."""
+    """A kernel gave no result. The plan knows the operator, and turns this into the error for the user."""
 
     def at(self, operator: Operator) -> RunError:
         return RunError(f"{describe(operator)}: {self}")

@@ -9,7 +9,7 @@ from tosa_deploy.formats.flatbuffer import names
 from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.names import DistinctNames
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _UNUSABLE = re.compile("[,\0\ud800-\udfff]")
 """Arm's reference model takes its lists of names as comma-separated C strings."""
@@ -70,7 +70,7 @@ class Layout:
         copies = _copy_outputs(block, region)
         for tensor in (*region.inputs, *region.outputs):
             if self.name(tensor) != tensor.name and region is self.regions[0]:
-                _log.info("'%s' is called '%s' in the .tosa file", tensor.name, self.name(tensor))
+                log.info("'%s' is called '%s' in the .tosa file", tensor.name, self.name(tensor))
         region.operators = [*map(self._arrange, block.operators), *copies]
         if region is self.regions[0]:
             used = {tensor for operator in region.operators for tensor in operator.inputs + operator.outputs}

@@ -15,7 +15,7 @@ from tosa_deploy.formats.mlir.variables import Variables
 from tosa_deploy.graph import Graph, TargetEnvironment
 from tosa_deploy.graph.names import DistinctNames
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def read_mlir(text: str, source: str = "<text>") -> Graph:
@@ -45,11 +45,9 @@ class _GraphReader:
         self._graph.defects = self._context.defects
         self._graph.nonstandard = list(dict.fromkeys(self._context.nonstandard))
         for written, name in self._context.rewritten.items():
-            logger.info("%s: read %s as %s", self._graph.source, written, name)
+            log.info("%s: read %s as %s", self._graph.source, written, name)
         if upgraded := sorted(self._context.upgraded):
-            logger.info(
-                "%s: upgraded %s from the forms of TOSA 0.80", self._graph.source, ", ".join(upgraded)
-            )
+            log.info("%s: upgraded %s from the forms of TOSA 0.80", self._graph.source, ", ".join(upgraded))
         return self._graph
 
     def _read_module(self, operations: list[Operation]) -> None:
@@ -103,7 +101,7 @@ class _GraphReader:
         if self._graph.target_env is None:
             self._graph.target_env = target
         elif target != self._graph.target_env:
-            logger.warning("%s: only the first %s counts", self._context.location(module), dialect.TARGET_ENV)
+            log.warning("%s: only the first %s counts", self._context.location(module), dialect.TARGET_ENV)
 
 
 def _spelling(value: Value | None) -> str | None:

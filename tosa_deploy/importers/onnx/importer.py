@@ -12,7 +12,8 @@ from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
 from tosa_deploy.importers.onnx.model import read_model
 from tosa_deploy.importers.onnx.origins import counterparts, float_note
 from tosa_deploy.importers.onnx.ports import Ports
-from tosa_deploy.importers.onnx.walker import Refusals, Walker, refusal
+from tosa_deploy.importers.onnx.refusals import Refusals, refusal
+from tosa_deploy.importers.onnx.walker import Walker
 from tosa_deploy.spec.features import LEVELS
 
 

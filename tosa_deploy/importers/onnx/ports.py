@@ -25,7 +25,8 @@ from tosa_deploy.importers.lowerings.arrays.dtypes import (
 )
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx.model import dtype_of
-from tosa_deploy.importers.onnx.walker import UNKNOWN, Refusals, Walker
+from tosa_deploy.importers.onnx.refusals import Refusals
+from tosa_deploy.importers.onnx.walker import UNKNOWN, Walker
 from tosa_deploy.wording import quoted
 
 Dimensions = list[int | str]

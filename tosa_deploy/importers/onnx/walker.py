@@ -18,14 +18,12 @@ from tosa_deploy.importers.onnx import functions
 from tosa_deploy.importers.onnx.model import NEWEST_OPSET, array_of, domain_of, dtype_of, opsets_of, subgraphs
 from tosa_deploy.importers.onnx.node import Node
 from tosa_deploy.importers.onnx.operators import OPERATORS
-from tosa_deploy.importers.onnx.operators.control import Refusals
 from tosa_deploy.importers.onnx.order import needed_nodes
 from tosa_deploy.importers.onnx.origins import Computed
+from tosa_deploy.importers.onnx.refusals import Refusals, refusal
 from tosa_deploy.importers.onnx.scales import Scales
 from tosa_deploy.importers.onnx.table import convert
 from tosa_deploy.spec.elements import Element
-
-__all__ = ["UNKNOWN", "Refusals", "Walker", "refusal"]
 
 MAX_NESTING = 32
 """Subgraphs and functions within one another."""
@@ -48,10 +46,6 @@ _MALFORMED = (
     RunError,
 )
 """What inputs and attributes that break an operator's definition lead to."""
-
-
-def refusal(message: str, location: Location) -> Finding:
-    return Finding("foreign-operator", "error", message, location)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Importing these modules fills the table."""
 
-from tosa_deploy.importers.onnx.operators import (
+from tosa_deploy.importers.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
     classical,
@@ -24,26 +24,4 @@ from tosa_deploy.importers.onnx.operators import (
 )
 from tosa_deploy.importers.onnx.table import OPERATORS
 
-__all__ = [
-    "OPERATORS",
-    "activations",
-    "arithmetic",
-    "classical",
-    "constants",
-    "control",
-    "dynamic",
-    "fused",
-    "indexing",
-    "layers",
-    "movement",
-    "normalizations",
-    "pools",
-    "products",
-    "quantized",
-    "recurrent",
-    "reductions",
-    "resize",
-    "sampling",
-    "sequences",
-    "signals",
-]
+__all__ = ["OPERATORS"]

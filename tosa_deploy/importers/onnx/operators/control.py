@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tosa_deploy.findings import Finding
 from tosa_deploy.importers.lowerings.arrays import loops, moves
 from tosa_deploy.importers.lowerings.arrays.arithmetic import minimum
 from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, Unsupported
@@ -14,18 +13,11 @@ from tosa_deploy.importers.lowerings.arrays.indexing import take
 from tosa_deploy.importers.lowerings.arrays.loops import LONGEST_UNROLLED, Values
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx.node import Node
+from tosa_deploy.importers.onnx.refusals import Refusals
 from tosa_deploy.importers.onnx.table import operator
 
 MOST_STEPS = 1024
 """Of a loop that must be unrolled, because its body's shapes depend on the step."""
-
-
-class Refusals(Exception):
-    """Everything in a graph that cannot be converted."""
-
-    def __init__(self, findings: list[Finding]) -> None:
-        super().__init__(findings)
-        self.findings = findings
 
 
 @operator("If", limits="Unless the condition is constant, both branches give the same shapes")

@@ -87,15 +87,15 @@ def requantize(
 
 
 def from_unsigned(builder: Builder, x: Tensor) -> Tensor:
-    """uint8 as int8, which is 128 less. So is its zero point."""
+    """uint8 as int8, which is 128 less, or uint16 as int16, which is 32768 less. So is its zero point."""
+    offset = x.element.limits()[0]
     return builder.op(
-        "RESCALE", x, 1 << 30, 30, -128, 0, result=Element.INT8, scale32=True, input_unsigned=True
+        "RESCALE", x, 1 << 30, 30, offset, 0, result=x.element, scale32=True, input_unsigned=True
     )
 
 
 def to_unsigned(builder: Builder, x: Tensor) -> Tensor:
-    y = builder.op(
-        "RESCALE", x, 1 << 30, 30, 0, -128, result=Element.INT8, scale32=True, output_unsigned=True
-    )
+    offset = x.element.limits()[0]
+    y = builder.op("RESCALE", x, 1 << 30, 30, 0, offset, result=x.element, scale32=True, output_unsigned=True)
     y.unsigned = True
     return y

@@ -24,6 +24,7 @@ from tosa_deploy.importers.lowerings.arrays.dtypes import (
     offset_of,
 )
 from tosa_deploy.importers.lowerings.arrays.value import Value
+from tosa_deploy.importers.lowerings.quantization import from_unsigned, to_unsigned
 from tosa_deploy.importers.onnx.input_shapes import input_shapes
 from tosa_deploy.importers.onnx.model import dtype_of
 from tosa_deploy.importers.onnx.refusals import Refusals
@@ -31,7 +32,6 @@ from tosa_deploy.importers.onnx.walker import UNKNOWN, Walker
 from tosa_deploy.wording import quoted
 
 _T = TypeVar("_T")
-_UNIT_SCALE = (1 << 30, 30)
 
 
 class Ports:
@@ -98,10 +98,7 @@ class Ports:
         self._tensors[name] = tensor = emitter.input(name, shape, self._edge_type("input", name, dtype))
         keep_source_type(tensor, dtype.name)
         if offset_of(dtype):
-            zero_point = np.array([offset_of(dtype)], dtype).view(element.dtype)
-            signed = emitter.op(
-                "RESCALE", tensor, *_UNIT_SCALE, zero_point, result=element, input_unsigned=True
-            )
+            signed = from_unsigned(emitter, tensor)
             self._shifted.append((tensor, signed))
             tensor = signed
         elif tensor.element is not element:
@@ -116,11 +113,7 @@ class Ports:
         emitter, dtype, tensor = self._emitter, self._edge_type("output", name, value.dtype), value.tensor()
         tensor.quantization = self._quantization(tensor)
         if offset_of(dtype):
-            zero_point = np.array([offset_of(dtype)], dtype).view(tensor.element.dtype)
-            unsigned = emitter.op(
-                "RESCALE", tensor, *_UNIT_SCALE, 0, zero_point, result=dtype, output_unsigned=True
-            )
-            unsigned.unsigned = True
+            unsigned = to_unsigned(emitter, tensor)
             self._shifted.append((unsigned, tensor))
             return unsigned
         if is_float(dtype) and dtype.itemsize == 2:

@@ -1,6 +1,6 @@
 """Reading and writing at indices. Constant indices become slices where a few will do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import gcd, prod
 
 import numpy as np
@@ -9,6 +9,7 @@ from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, where
 from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, INT8, INT32, checked_shape
 from tosa_deploy.importers.lowerings.arrays.loops import Values, scan
 from tosa_deploy.importers.lowerings.arrays.moves import concat, replaced, section
+from tosa_deploy.importers.lowerings.arrays.reductions import reduce
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.spec.elements import Array
 
@@ -21,6 +22,15 @@ def from_front(indices: Value, extents: int | Array) -> Value:
         raise ValueError(f"an index is outside a dimension of {extents}")
     indices = cast(indices, INT32)
     return where(indices < 0, indices + extents, indices)
+
+
+def strides_of(shape: Sequence[int]) -> Array:
+    return np.array([prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+def flat_indices(positions: Value, shape: Sequence[int]) -> Value:
+    """The last axis of `positions` holds a position in `shape`."""
+    return reduce("SUM", positions * strides_of(shape), [-1]).squeeze(-1)
 
 
 def take(x: Value, indices: Value | Array, axis: int) -> Value:

@@ -1,6 +1,7 @@
 """Slicing, joining, padding and repeating, along any axis and in any order of axes."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -63,11 +64,14 @@ def section(x: Value, axis: int, positions: range) -> Value:
     return x.like(x.emitter.reshape(column, replaced(held.shape, place, count)), rows.order)
 
 
-def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+def part_ranges(x: Value, axis: int, sizes: Sequence[int]) -> list[range]:
     if sum(sizes) != x.shape[axis] or min(sizes) < 0:
         raise ValueError(f"{list(sizes)} do not add up to the {x.shape[axis]} of axis {axis}")
-    ends = np.cumsum(sizes).tolist()
-    return [section(x, axis, range(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+    return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+    return [section(x, axis, positions) for positions in part_ranges(x, axis, sizes)]
 
 
 def chunks(x: Value, axis: int, count: int) -> list[Value]:

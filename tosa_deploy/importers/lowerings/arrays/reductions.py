@@ -53,6 +53,20 @@ def running(combine: Callable[[Value, Value], Value], neutral: float, x: Value, 
     return x
 
 
+def cumulative(
+    combine: Callable[[Value, Value], Value],
+    neutral: float,
+    x: Value,
+    axis: int,
+    exclusive: bool,
+    backwards: bool,
+) -> Value:
+    """`running`, perhaps without each position's own value, and perhaps from the end."""
+    x = reverse(x, axis) if backwards else x
+    x = running(combine, neutral, pad_axis(x, axis, 1, -1, neutral) if exclusive else x, axis)
+    return reverse(x, axis) if backwards else x
+
+
 def argmax(x: Value, axis: int, last: bool = False) -> Value:
     """As int32. The axis stays, with one element."""
     axis = x.axis(axis)

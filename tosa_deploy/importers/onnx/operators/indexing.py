@@ -9,11 +9,9 @@ from tosa_deploy.importers.lowerings.arrays import indexing, moves
 from tosa_deploy.importers.lowerings.arrays.arithmetic import cast, equal, maximum, minimum, modulo, where
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT32, checked_shape
 from tosa_deploy.importers.lowerings.arrays.indexing import from_front, take
-from tosa_deploy.importers.lowerings.arrays.reductions import reduce
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx.node import Node
 from tosa_deploy.importers.onnx.table import moving, operator
-from tosa_deploy.spec.elements import Array
 
 _COMBINE: dict[str, Callable[[Value, Value], Value] | None] = {
     "none": None,
@@ -24,18 +22,13 @@ _COMBINE: dict[str, Callable[[Value, Value], Value] | None] = {
 }
 
 
-def _strides(shape: Sequence[int]) -> Array:
-    return np.array([prod(shape[axis + 1 :]) for axis in range(len(shape))])
-
-
 def _offsets(indices: Value, shape: Sequence[int]) -> Value:
-    """The last axis of `indices` holds a position in `shape`."""
-    return reduce("SUM", from_front(indices, np.array(shape)) * _strides(shape), [-1]).squeeze(-1)
+    return indexing.flat_indices(from_front(indices, np.array(shape)), shape)
 
 
 def _element_offsets(indices: Value, shape: Sequence[int], axis: int) -> Value:
     """Each index takes the place of its own position along `axis`."""
-    strides, grid = _strides(shape), np.indices(indices.shape, sparse=True)
+    strides, grid = indexing.strides_of(shape), np.indices(indices.shape, sparse=True)
     if any(np.greater(moves.replaced(indices.shape, axis, 0), shape)):
         raise ValueError(f"indices of {list(indices.shape)} do not fit {list(shape)}")
     others = sum(grid[other] * strides[other] for other in range(len(shape)) if other != axis)

@@ -56,9 +56,7 @@ def parts_of(node: Node, x: Value, axis: int, sizes: list[int]) -> list[Value]:
     def part(positions: range) -> Value:
         return node.scales.moved(lambda x: moves.section(x, axis, positions), x)
 
-    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
-        raise ValueError(f"{sizes} do not add up to the {x.shape[axis]} of axis {axis}")
-    return [part(range(end - size, end)) for size, end in zip(sizes, np.cumsum(sizes).tolist(), strict=True)]
+    return [part(positions) for positions in moves.part_ranges(x, axis, sizes)]
 
 
 @moving("Slice", limits="Constant bounds")

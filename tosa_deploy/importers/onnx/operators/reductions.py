@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from tosa_deploy.importers.lowerings.arrays import moves, reductions
+from tosa_deploy.importers.lowerings.arrays import reductions
 from tosa_deploy.importers.lowerings.arrays.arithmetic import absolute, cast, equal, sqrt, where
 from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, FLOAT, INT64
 from tosa_deploy.importers.lowerings.arrays.loops import Values, scan
@@ -83,10 +83,7 @@ def position(node: Node, x: Value) -> Value:
 def cumulative(node: Node, x: Value, axis: Value) -> Value:
     combine, neutral = (Value.__add__, 0) if node.name == "CumSum" else (Value.__mul__, 1)
     along = x.axis(node.number(axis))
-    x = moves.reverse(x, along) if node["reverse"] else x
-    x = moves.pad_axis(x, along, 1, -1, neutral) if node["exclusive"] else x
-    x = reductions.running(combine, neutral, x, along)
-    return moves.reverse(x, along) if node["reverse"] else x
+    return reductions.cumulative(combine, neutral, x, along, node["exclusive"], node["reverse"])
 
 
 @operator("TopK", limits="A constant K")

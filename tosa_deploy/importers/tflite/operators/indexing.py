@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tosa_deploy.importers.lowerings.arrays import arithmetic, indexing, moves, reductions
+from tosa_deploy.importers.lowerings.arrays import arithmetic, indexing, moves
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT32, Unsupported
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import dequantize
@@ -106,8 +106,7 @@ def _gather_points(site: Site) -> Value:
     x, indices = site.input(), _indices(site, 1)
     outer = x.shape[: indices.shape[-1]]
     _require_within(indices, outer)
-    strides = np.array([prod(outer[axis + 1 :]) for axis in range(len(outer))])
-    flat = reductions.reduce("SUM", indices * strides, [-1]).squeeze(-1)
+    flat = indexing.flat_indices(indices, outer)
     return indexing.take(x.reshape((-1, *x.shape[len(outer) :])), flat, 0)
 
 

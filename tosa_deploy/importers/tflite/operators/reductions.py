@@ -3,7 +3,7 @@
 import numpy as np
 
 from tosa_deploy.importers.lowerings import fixed_point, quantized_arithmetic, quantized_softmax
-from tosa_deploy.importers.lowerings.arrays import activations, arithmetic, moves, reductions
+from tosa_deploy.importers.lowerings.arrays import activations, arithmetic, reductions
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, Unsupported
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import narrow, widen
@@ -73,10 +73,9 @@ def _running_sum(site: Site) -> Value:
     x = site.input()
     axis, is_quantized = x.axis(site.integer(1)), x.dtype == INT8
     terms = centred_term(site, x) if is_quantized else x
-    terms = moves.reverse(terms, axis) if site.options["reverse"] else terms
-    terms = moves.pad_axis(terms, axis, 1, -1) if site.options["exclusive"] else terms
-    sums = reductions.running(Value.__add__, 0, terms, axis)
-    sums = moves.reverse(sums, axis) if site.options["reverse"] else sums
+    sums = reductions.cumulative(
+        Value.__add__, 0, terms, axis, site.options["exclusive"], site.options["reverse"]
+    )
     return narrowed_sum(site, sums) if is_quantized else sums
 
 

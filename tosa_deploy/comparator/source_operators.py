@@ -18,12 +18,10 @@ from tosa_deploy.device.source.model import SourceModel
 from tosa_deploy.errors import RunError
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.values import name_values, slots
-from tosa_deploy.importers.imported import Counterpart
+from tosa_deploy.importers.imported import TABLE_ERROR, Counterpart
 from tosa_deploy.importers.source_link import SourceLink
 from tosa_deploy.spec.elements import Array, Element
 
-_TABLE_STEPS = 32
-"""TOSA's int16 TABLE draws lines between 513 values. ONNX imports use one only if it stays this close."""
 _APPROXIMATED = ("SIGMOID", "TANH", "ERF", "SIN", "COS")
 """Runtimes fit these with polynomials, whose error is a few ULP of 1 however small the result is."""
 _LEAST_MAGNITUDE = 0.01
@@ -116,7 +114,7 @@ class _Invocation:
             tolerance = Tolerance(precision.share * float(largest), precision.rtol)
         else:
             is_rounded = not self._is_exact and tensor.element in (Element.INT8, Element.INT16)
-            tolerance = Tolerance((_TABLE_STEPS if tensor in self._approximated else 1) if is_rounded else 0)
+            tolerance = Tolerance((TABLE_ERROR if tensor in self._approximated else 1) if is_rounded else 0)
         return tolerance.judge(tensor.element, wanted, actual)
 
 

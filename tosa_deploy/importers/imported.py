@@ -7,6 +7,9 @@ from typing import Literal
 from tosa_deploy.graph import Graph
 from tosa_deploy.spec.elements import Array
 
+TABLE_ERROR = 32
+"""An int16 TABLE draws lines between 513 values. An ONNX import uses one only within this many steps."""
+
 
 @dataclass(frozen=True)
 class ImportOptions:

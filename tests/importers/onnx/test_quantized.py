@@ -20,7 +20,7 @@ from tests.support.onnx_models import (
     step_errors,
 )
 from tosa_deploy.checker import resolve_target
-from tosa_deploy.importers.onnx.scales import TABLE_ERROR
+from tosa_deploy.importers.imported import TABLE_ERROR
 from tosa_deploy.npu.placement import plan_for_npu
 
 SETTINGS = {

@@ -10,9 +10,9 @@ Values = Sequence[int | None]
 """With None for one that is unknown."""
 
 _AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
-_LARGEST_RESIZED_SIDE = 16383
-_LARGEST_SCALE_NUMERATOR = 2048
-_LARGEST_SHRINK = 16
+LARGEST_RESIZED_SIDE = 16383
+LARGEST_SCALE_NUMERATOR = 2048
+LARGEST_SHRINK = 16
 
 
 def _steps(site: Site, span: int, step: int, axis: str, step_name: str = "stride") -> int:
@@ -145,7 +145,7 @@ def _in_range(site: Site, name: str, value: int | None, least: int, most: int) -
 
 
 def _resized_side(site: Site, name: str, extent: int) -> int | None:
-    return _in_range(site, name, None if extent == DYNAMIC else extent, 1, _LARGEST_RESIZED_SIDE)
+    return _in_range(site, name, None if extent == DYNAMIC else extent, 1, LARGEST_RESIZED_SIDE)
 
 
 def resize(site: Site) -> list[Shape]:
@@ -154,10 +154,10 @@ def resize(site: Site) -> list[Shape]:
     for index, axis in enumerate("HW"):
         side = _AXIS_NAMES[axis]
         extent = _resized_side(site, f"the input's {side}", site.dims["I" + axis])
-        up = _in_range(site, f"the {side}'s scale numerator", scale[2 * index], 1, _LARGEST_SCALE_NUMERATOR)
+        up = _in_range(site, f"the {side}'s scale numerator", scale[2 * index], 1, LARGEST_SCALE_NUMERATOR)
         if up is None:
             continue
-        reach = _LARGEST_SHRINK * up
+        reach = LARGEST_SHRINK * up
         down = _in_range(site, f"the {side}'s scale denominator", scale[2 * index + 1], 1, reach - 1)
         offset = _in_range(site, f"offset[{index}]", offsets[index], -up, reach - 1)
         border = _in_range(site, f"border[{index}]", borders[index], -reach, up - 1)

@@ -8,9 +8,11 @@ import numpy as np
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.builder import Builder
+from tosa_deploy.graph.shapes.windows import LARGEST_RESIZED_SIDE, LARGEST_SCALE_NUMERATOR, LARGEST_SHRINK
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.spec.features import LEVELS
 
-_LARGEST_UNIT, _LARGEST_SHRINK, _LARGEST_GROWTH, _LARGEST_SIDE = 2048, 16, 256, 16383
+_LARGEST_GROWTH = LEVELS["8k"]["max_scale"]
 
 
 class Grid(NamedTuple):
@@ -30,13 +32,13 @@ class Grid(NamedTuple):
 
     def fits_resize(self, extent: int) -> bool:
         """Whether RESIZE allows it at level 8k."""
-        reach = _LARGEST_SHRINK * self.unit
+        reach = LARGEST_SHRINK * self.unit
         return (
-            self.unit <= min(_LARGEST_UNIT, _LARGEST_GROWTH * self.step)
+            self.unit <= min(LARGEST_SCALE_NUMERATOR, _LARGEST_GROWTH * self.step)
             and self.step < reach
             and -self.unit <= self.offset < reach
             and -reach <= self.border(extent) < self.unit
-            and max(extent, self.size) <= _LARGEST_SIDE
+            and max(extent, self.size) <= LARGEST_RESIZED_SIDE
         )
 
     def neighbours(self, extent: int) -> tuple[Array, Array, Array]:

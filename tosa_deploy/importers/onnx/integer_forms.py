@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from math import prod
 
-import numpy as np
-
 from tosa_deploy.graph import Tensor
 from tosa_deploy.importers.lowerings import quantized_arithmetic, quantized_softmax
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, INT32, element_of
@@ -25,10 +23,6 @@ def _steps(exact: Exact) -> Value:
     return Value.of(x.emitter, widen(x.emitter, x.tensor(x.order), exact.grid.zero).tensor, INT32, x.order)
 
 
-def _widest(grid: Grid) -> int:
-    return int(np.iinfo(grid.dtype).max) + 1 + abs(grid.zero)
-
-
 def _onto(grid: Grid, sums: Value, unit: float, reach: float) -> Value | None:
     """`unit` is the real value of 1. None if sums as large as `reach` could overflow."""
     scale = Scale.of(unit / grid.scale)
@@ -47,7 +41,7 @@ def binary(scales: Scales, result: Value, name: str, x: Value, y: Value) -> Valu
         return result
 
     def on_grid(grid: Grid) -> Value | None:
-        if name == "MUL" and _widest(first.grid) * _widest(second.grid) >= 1 << 31:
+        if name == "MUL" and first.grid.reach * second.grid.reach >= 1 << 31:
             return _quartered_product(grid, first, second)
         if name == "MUL":
             (a, b), order = aligned(first.integers, second.integers)
@@ -57,7 +51,7 @@ def binary(scales: Scales, result: Value, name: str, x: Value, y: Value) -> Valu
                 grid,
                 product,
                 first.grid.scale * second.grid.scale,
-                _widest(first.grid) * _widest(second.grid),
+                first.grid.reach * second.grid.reach,
             )
         if not first.grid.dtype == second.grid.dtype == grid.dtype:
             return None
@@ -106,7 +100,7 @@ def total(scales: Scales, result: Value, x: Value, axes: Iterable[int], is_mean:
     unit = exact.grid.scale / (count if is_mean else 1)
     return scales.offer(
         result,
-        lambda grid: _onto(grid, reduce("SUM", _steps(exact), axes), unit, count * _widest(exact.grid)),
+        lambda grid: _onto(grid, reduce("SUM", _steps(exact), axes), unit, count * exact.grid.reach),
     )
 
 

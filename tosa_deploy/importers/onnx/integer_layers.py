@@ -109,8 +109,7 @@ class _IntegerLayer:
         )
 
     def _reach(self, counts: Array) -> Array:
-        widest = np.iinfo(self._x.grid.dtype).max + 1 + abs(self._x.grid.zero)
-        return np.asarray(np.abs(counts).reshape(len(counts), -1).sum(1, np.float64) * widest)
+        return np.asarray(np.abs(counts).reshape(len(counts), -1).sum(1, np.float64) * self._x.grid.reach)
 
     def _sums(self, counts: Array, sums: IntegerSums) -> Value:
         zero = int(np.clip(0, -128 - counts.min(), 127 - counts.max()))

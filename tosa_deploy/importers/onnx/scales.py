@@ -11,6 +11,7 @@ import numpy as np
 
 from tosa_deploy.findings import Location
 from tosa_deploy.graph import Quantization, Tensor
+from tosa_deploy.importers.imported import TABLE_ERROR
 from tosa_deploy.importers.lowerings import quantization, tables
 from tosa_deploy.importers.lowerings.arrays.arithmetic import clamp
 from tosa_deploy.importers.lowerings.arrays.dtypes import FLOAT, INT8, DType, element_of
@@ -18,9 +19,6 @@ from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import Scale, rescale
 from tosa_deploy.spec.elements import Array
-
-TABLE_ERROR = 32
-"""An int16 table draws lines between 513 values. It is used if it is never off by more steps than this."""
 
 
 class Grid(NamedTuple):
@@ -37,6 +35,11 @@ class Grid(NamedTuple):
     @property
     def levels(self) -> Array:
         return np.arange(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max + 1)
+
+    @property
+    def reach(self) -> int:
+        """No stored value is further than this from the zero point."""
+        return int(np.iinfo(self.dtype).max) + 1 + abs(self.zero)
 
     def real(self, stored: Array) -> Array:
         return np.asarray((stored.astype(np.float32) - self.zero) * np.float32(self.scale))

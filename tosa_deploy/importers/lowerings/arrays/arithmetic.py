@@ -4,7 +4,15 @@ from math import inf, pi
 
 import numpy as np
 
-from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, FLOAT, INT32, DType, element_of, is_float
+from tosa_deploy.importers.lowerings.arrays.dtypes import (
+    BOOL,
+    FLOAT,
+    INT32,
+    DType,
+    checked_shape,
+    element_of,
+    is_float,
+)
 from tosa_deploy.importers.lowerings.arrays.value import Operand, Value, aligned, binary, narrowed, widened
 from tosa_deploy.spec.elements import Element
 
@@ -25,7 +33,8 @@ def cast(x: Value, dtype: DType) -> Value:
         return ~equal(x, 0)
     if x.is_float and not is_float(dtype):
         x = truncate(x).apply("CAST", result=Element.INT32)
-        if dtype == np.int64:  # these overflow, which is reported, if the CAST had to saturate
+        if dtype == np.int64:
+            # If the CAST saturated, one of these steps overflows, and the simulator reports that.
             return Value.of(emitter, x.held, dtype, x.order) - 1 + 2 - 1
     tensor = widened(emitter, x.tensor(x.order), x.dtype)
     if element is not Element.FP32:
@@ -65,7 +74,7 @@ def where(condition: Value, chosen: Operand, other: Operand) -> Value:
         return first.full(shape)
     if condition.data is not None:
         if first.data is not None and second.data is not None:
-            first.full(shape)  # refuses a huge one
+            checked_shape(shape)
             return first.like(np.where(condition.data, first.data, second.data))
         for value, is_taken in ((first, condition.data.all()), (second, not condition.data.any())):
             if is_taken and value.shape == shape:
@@ -125,7 +134,7 @@ def divide(x: Value, divisor: Operand) -> Value:
     y = x.constant(divisor)
     if x.data is None or y.data is None:
         return x * reciprocal(y) if x.is_float else binary("INTDIV", x, y)
-    x.full(np.broadcast_shapes(x.shape, y.shape))  # refuses a huge one
+    checked_shape(np.broadcast_shapes(x.shape, y.shape))
     return x.like(np.asarray(x.data / y.data if x.is_float else (x.data - np.fmod(x.data, y.data)) // y.data))
 
 
@@ -176,7 +185,7 @@ def modulo(x: Value, y: Value) -> Value:
 
 def power(x: Value, y: Value) -> Value:
     if x.data is not None and y.data is not None:
-        x.full(np.broadcast_shapes(x.shape, y.shape))  # refuses a huge one
+        checked_shape(np.broadcast_shapes(x.shape, y.shape))
         return x.like(np.asarray(np.power(x.data.astype(np.float64), y.data)))
     if y.data is not None and y.size == 1 and (simple := _simple_power(x, float(y.data.item()))):
         return simple.with_rank(y.rank)

@@ -55,6 +55,7 @@ def stored(values: Array, dtype: DType) -> Array:
 
 
 def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    """Call it before an array of that shape is made."""
     extents = tuple(map(int, shape))
     if min(extents, default=0) < 0:
         raise ValueError(f"the shape {list(extents)} has a negative dimension")

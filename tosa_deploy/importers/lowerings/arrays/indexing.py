@@ -70,7 +70,7 @@ def _runs(indices: Array) -> list[range] | None:
 def gather(table: Value, indices: Value) -> Value:
     """TOSA's: [N, K, C] at [N, W] gives [N, W, C]."""
     if table.data is not None and indices.data is not None:
-        table.full((*indices.shape, table.shape[2]))  # refuses a huge one
+        checked_shape((*indices.shape, table.shape[2]))
         return table.like(np.take_along_axis(table.data, indices.data[..., None], 1))
     if table.dtype == BOOL:
         return cast(gather(cast(table, INT8), indices), BOOL)

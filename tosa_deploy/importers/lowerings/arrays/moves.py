@@ -10,12 +10,12 @@ from tosa_deploy.graph import Tensor
 from tosa_deploy.importers.lowerings.arrays.arithmetic import where
 from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, checked_shape
 from tosa_deploy.importers.lowerings.arrays.value import Operand, Value, common_order
+from tosa_deploy.spec.features import LEVELS
 
 Pads = Sequence[tuple[int, int]]
 """Before and after, for each axis."""
 
-_LONGEST_LIST = 64
-"""Level 8k allows an operator no more operands."""
+_LONGEST_LIST = LEVELS["8k"]["max_tensor_list_size"]
 
 
 def replaced(shape: Sequence[int], axis: int, *extents: int) -> tuple[int, ...]:

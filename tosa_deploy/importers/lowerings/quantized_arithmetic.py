@@ -19,7 +19,7 @@ SUM_HEADROOM = {Element.INT8: 20, Element.INT16: 15}
 _HALF = Scale.of(0.5)
 
 
-def aligned(builder: Builder, x: Tensor, zero_point: int, left: int, scale: Scale) -> Words:
+def scaled_term(builder: Builder, x: Tensor, zero_point: int, left: int, scale: Scale) -> Words:
     """((x - zero_point) << left) * scale, in int32."""
     if scale == _HALF and left:
         return widen(builder, x, zero_point, left - 1)
@@ -36,7 +36,7 @@ def add(
     element = operands[0].element
     left, common = SUM_HEADROOM[element], 2 * max(source.scale for source in sources)
     terms = [
-        aligned(builder, x, source.zero_point, left, Scale.of(source.scale / common)).tensor
+        scaled_term(builder, x, source.zero_point, left, Scale.of(source.scale / common)).tensor
         for x, source in zip(operands, sources, strict=True)
     ]
     scale = Scale.of(common / (to.scale * 2**left))

@@ -56,6 +56,7 @@ def rescale(
     result: Element,
     input_zero_point: int = 0,
     output_zero_point: int = 0,
+    *,
     round_twice: bool = True,
 ) -> Tensor:
     """(x - input_zero_point) * scale + output_zero_point, saturated. A list has a scale for each channel."""
@@ -63,7 +64,7 @@ def rescale(
     if input_zero_point and x.element is not Element.INT8:
         x, input_zero_point = widen(builder, x, input_zero_point).tensor, 0
     if output_zero_point and result is not Element.INT8:
-        scaled = rescale(builder, x, scale, Element.INT32, input_zero_point, 0, round_twice)
+        scaled = rescale(builder, x, scale, Element.INT32, input_zero_point, 0, round_twice=round_twice)
         return narrow(Words(scaled, builder), result, output_zero_point)
     scales = [scale] if isinstance(scale, Scale) else scale
     is_long = x.element is not Element.INT48

@@ -47,4 +47,6 @@ def tabulate(
     values = np.clip(np.nan_to_num(steps) + to.zero_point, *x.element.limits())
     if x.element is Element.INT8:
         return look_up(builder, x, values)
-    return rescale(builder, interpolate(builder, x, values).tensor, Scale.of(1 / 128), x.element, 0, 0, False)
+    return rescale(
+        builder, interpolate(builder, x, values).tensor, Scale.of(1 / 128), x.element, round_twice=False
+    )

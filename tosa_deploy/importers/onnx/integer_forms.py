@@ -1,4 +1,4 @@
-"""The integer forms of operators without weights. Each takes the float result, and gives it back."""
+"""The integer forms of operators without weights. Each notes one for the float result, and returns that."""
 
 from collections.abc import Callable, Iterable
 from math import prod
@@ -29,7 +29,7 @@ def _onto(grid: Grid, sums: Value, unit: float, reach: float) -> Value | None:
     if reach > 2.0 ** min(30 - scale.exponent, 31) - 1:
         return None
     tensor = rescale(
-        sums.emitter, sums.tensor(sums.order), scale, element_of(grid.dtype), 0, grid.zero, False
+        sums.emitter, sums.tensor(sums.order), scale, element_of(grid.dtype), 0, grid.zero, round_twice=False
     )
     return Value.of(sums.emitter, tensor, grid.dtype, sums.order)
 

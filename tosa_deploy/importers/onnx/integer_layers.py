@@ -181,7 +181,7 @@ def average_pool(scales: Scales, result: Value, x: Value, window: Window, diviso
         if not (is_plain and grid == exact.grid):
             if tuple(window.kernel) == x.shape[2:] and not np.any(window.pads):
                 return scales.quantize(
-                    integer_forms.total(scales, replace(result), x, range(2, x.rank), True), grid
+                    integer_forms.total(scales, replace(result), x, range(2, x.rank), is_mean=True), grid
                 )
             if divisors.size == 1 and x.rank <= 4 and prod(window.kernel) <= _MOST_POOL_TAPS:
                 return scales.quantize(_per_channel(scales, x, window, 1 / divisors, None), grid)
@@ -210,7 +210,8 @@ def matmul(scales: Scales, result: Value, a: Value, b: Value) -> Value:
         def multiply(first: Tensor, second: Tensor) -> Value:
             sums = emitter.emit("MATMUL", first, second, left.grid.zero, right.grid.zero)
             return Value.of(
-                emitter, rescale(emitter, sums, scale, element_of(grid.dtype), 0, grid.zero, False)
+                emitter,
+                rescale(emitter, sums, scale, element_of(grid.dtype), 0, grid.zero, round_twice=False),
             )
 
         return products.matmul(left.integers, right.integers, multiply)

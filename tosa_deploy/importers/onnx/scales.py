@@ -1,7 +1,7 @@
 """What is known of a quantized model's float values, so that integer operators can stand in for float ones.
 
 Every operator is first converted as it is written, in float. Beside its result it may leave a way to get
-that result on any grid of integers. QuantizeLinear takes that way, and the float operators die unused.
+that result on any grid of integers. QuantizeLinear takes that way, and the float operators go unused.
 """
 
 from collections.abc import Callable, Sequence
@@ -145,10 +145,8 @@ class Scales:
             operand = operand or x.constant(neutral)
             if operand.data is None or operand.rank > x.rank or not np.isfinite(operand.data).all():
                 return None
-            if operand.with_rank(x.rank).shape[fold.axis] != operand.size or operand.size not in (
-                1,
-                x.shape[fold.axis],
-            ):
+            length = operand.with_rank(x.rank).shape[fold.axis]
+            if length != operand.size or length not in (1, x.shape[fold.axis]):
                 return None
             vectors.append(np.broadcast_to(operand.data.ravel(), x.shape[fold.axis]))
         return fold.rebuild(*vectors)
@@ -185,7 +183,13 @@ class Scales:
             scale = Scale.of(exact.grid.scale / grid.scale)
             source = exact.integers.tensor(exact.integers.order)
             scaled = rescale(
-                self.emitter, source, scale, element_of(grid.dtype), exact.grid.zero, grid.zero, False
+                self.emitter,
+                source,
+                scale,
+                element_of(grid.dtype),
+                exact.grid.zero,
+                grid.zero,
+                round_twice=False,
             )
             return Value.of(self.emitter, scaled, grid.dtype, exact.integers.order)
         if value in self._quantizers:

@@ -63,9 +63,8 @@ def scan(
         filled = [_with_row(*pair, number) for pair in zip(values[1 + len(states) :], results, strict=True)]
         return [values[0] + 1, *after, *filled]
 
-    last = repeat_while([like.constant(0, INT32), *states, *tables], lambda values: values[0] < count, body)[
-        1:
-    ]
+    first = [like.constant(0, INT32), *states, *tables]
+    _, *last = repeat_while(first, lambda values: values[0] < count, body)
     stacked = zip(last[len(states) :], samples, strict=True)
     return last[: len(states)], [table.reshape((count, *sample.shape)) for table, sample in stacked]
 

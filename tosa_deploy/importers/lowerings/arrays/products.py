@@ -58,6 +58,5 @@ def matmul(a: Value, b: Value, multiply: Callable[[Tensor, Tensor], Value] | Non
     else:
         a, b = (broadcast(one, (*batch, 1, 1)).reshape((-1, *one.shape[-2:])) for one in (a, b))
     left, right = a.tensor(), b.tensor()
-    return (multiply(left, right) if multiply else a.like(a.emitter.emit("MATMUL", left, right))).reshape(
-        shape
-    )
+    result = multiply(left, right) if multiply else a.like(a.emitter.emit("MATMUL", left, right))
+    return result.reshape(shape)

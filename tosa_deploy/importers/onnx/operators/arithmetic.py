@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from tosa_deploy.importers.lowerings.arrays import arithmetic
+from tosa_deploy.importers.lowerings.arrays import activations, arithmetic
 from tosa_deploy.importers.lowerings.arrays.arithmetic import (
     absolute,
     atan,
@@ -52,13 +52,13 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Neg": Value.__neg__,
     "Pow": arithmetic.power,
     "Reciprocal": arithmetic.reciprocal,
-    "Sigmoid": lambda x: x.apply("SIGMOID"),
+    "Sigmoid": activations.sigmoid,
     "Sign": sign,
     "Sin": lambda x: x.apply("SIN"),
     "Sinh": lambda x: (expm1(x) - expm1(-x)) * 0.5,
     "Sqrt": sqrt,
     "Tan": lambda x: divide(x.apply("SIN"), x.apply("COS")),
-    "Tanh": lambda x: x.apply("TANH"),
+    "Tanh": activations.tanh,
 }
 _LOGIC: dict[str, Callable[..., Value]] = {
     "Equal": _equal,
@@ -113,7 +113,7 @@ def quotient(node: Node, x: Value, y: Value) -> Value:
 
 
 def _to_be_rounded(node: Node, x: Value) -> Value:
-    """49 times the reciprocal of 49 is less than 1."""
+    """A quotient is done again exactly before it is rounded: 49 times the reciprocal of 49 is below 1."""
     operands = node.scales.quotients.get(x)
     return arithmetic.divide_exactly(*operands) if operands else x
 
@@ -162,7 +162,7 @@ def is_infinite(node: Node, x: Value) -> Value:
 def shift(node: Node, x: Value, amount: Value) -> Value:
     name = f"LOGICAL_{node.choice('direction', 'LEFT', 'RIGHT')}_SHIFT"
     wide, steps = arithmetic.cast(x, INT32), arithmetic.cast(amount, INT32)
-    element_of(x.dtype)
+    element_of(x.dtype)  # refuses uint32 and uint64, whose top bits int32 would lose
     return arithmetic.cast(binary(name, wide, arithmetic.minimum(steps, 31)), x.dtype)
 
 

@@ -14,13 +14,12 @@ from tosa_deploy.importers.lowerings.arrays.dtypes import (
     INT32,
     offset_of,
 )
-from tosa_deploy.importers.lowerings.arrays.indexing import take
 from tosa_deploy.importers.lowerings.arrays.reductions import reduce
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.onnx.node import Node
 from tosa_deploy.importers.onnx.operators.layers import convolver
 from tosa_deploy.importers.onnx.operators.quantized import quantize, retyped
-from tosa_deploy.importers.onnx.operators.recurrent import run_lstm
+from tosa_deploy.importers.onnx.operators.recurrent import of_direction, run_lstm
 from tosa_deploy.importers.onnx.table import MICROSOFT, operator
 
 Product = Callable[[Value, Value], Value]
@@ -115,12 +114,12 @@ def dynamic_lstm(node: Node, x: Value, weights: Value, recurrence: Value, *rest:
     *optional, w_scale, w_zero, r_scale, r_zero = rest
     steps, x_scale, x_zero = dynamic_quantize(node, x)
 
-    def of(direction: int, *values: Value) -> list[Value]:
-        return [take(value, np.array(direction), 0) for value in values]
+    def parts(direction: int, *values: Value) -> list[Value]:
+        return [of_direction(value, direction) for value in values]
 
     def sums(direction: int, row: Value, hidden: Value) -> Value:
-        w, scale, zero = of(direction, weights, w_scale, w_zero)
-        recurred = dynamic_matmul(node, hidden, *of(direction, recurrence, r_scale, r_zero))
+        w, scale, zero = parts(direction, weights, w_scale, w_zero)
+        recurred = dynamic_matmul(node, hidden, *parts(direction, recurrence, r_scale, r_zero))
         return scaled_matmul(node, row, w, x_scale, scale, x_zero, zero) + recurred
 
     return run_lstm(node, steps, recurrence.shape[1], sums, *optional)

@@ -20,7 +20,7 @@ _PARAMETERS = {
 }
 
 
-def _as(node: Node, proto: onnx.NodeProto, name: str, *inputs: Value | None) -> Value:
+def _convert_as(node: Node, proto: onnx.NodeProto, name: str, *inputs: Value | None) -> Value:
     inner = replace(node, name=name, proto=proto, opset=_OPSET, schema=onnx.defs.get_schema(name, _OPSET))
     result: Value = convert(inner, inputs)[0]
     return result
@@ -30,11 +30,11 @@ def _as(node: Node, proto: onnx.NodeProto, name: str, *inputs: Value | None) -> 
 def fused(
     node: Node, x: Value, weights: Value, bias: Value | None = None, term: Value | None = None
 ) -> Value:
-    result = _as(node, node.proto, node.name.rpartition("Fused")[2], x, weights, bias)
+    result = _convert_as(node, node.proto, node.name.rpartition("Fused")[2], x, weights, bias)
     result = result + term if term else result
     if not node.get("activation"):
         return result
     name = node.choice("activation", *_PARAMETERS)
     given = node.get("activation_params") or [node.get(f"activation_{one}") for one in ("alpha", "beta")]
     attributes = dict(zip(_PARAMETERS[name], given, strict=False))
-    return _as(node, onnx.helper.make_node(name, [], [], **attributes), name, result)
+    return _convert_as(node, onnx.helper.make_node(name, [], [], **attributes), name, result)

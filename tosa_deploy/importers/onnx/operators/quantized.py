@@ -1,4 +1,4 @@
-"""QuantizeLinear and DequantizeLinear, and the operators that are another between those two."""
+"""QuantizeLinear and DequantizeLinear, and the QLinear operators, each a float one between those two."""
 
 from dataclasses import replace
 
@@ -111,7 +111,7 @@ def dequantize_linear(node: Node, x: Value, scale: Value, zero: Value | None = N
     return cast(real, dtype_of(code)) if (code := node.get("output_dtype")) else real
 
 
-def _between(
+def _in_float(
     node: Node, name: str, inputs: list[Value | None], scale: Value | None, zero: Value | None
 ) -> Value:
     """The float operator on dequantized inputs. Without a scale, its result stays float."""
@@ -147,17 +147,17 @@ _SIMPLE = {
 def simple(node: Node, *operands: Value | None) -> Value:
     name = node.name.rpartition("QLinear")[2]
     *inputs, scale, zero = (*operands, None)[: 3 * _SIMPLE[name] + 2]
-    return _between(node, name, _dequantized(node, *inputs), scale, zero)
+    return _in_float(node, name, _dequantized(node, *inputs), scale, zero)
 
 
 @operator(MICROSOFT + "QLinearConcat", integer=True)
 def concat(node: Node, scale: Value, zero: Value, *operands: Value) -> Value:
-    return _between(node, "Concat", _dequantized(node, *operands), scale, zero)
+    return _in_float(node, "Concat", _dequantized(node, *operands), scale, zero)
 
 
 @operator(MICROSOFT + "QLinearWhere", integer=True)
 def select(node: Node, condition: Value, *operands: Value) -> Value:
-    return _between(node, "Where", [condition, *_dequantized(node, *operands[:6])], *operands[6:])
+    return _in_float(node, "Where", [condition, *_dequantized(node, *operands[:6])], *operands[6:])
 
 
 def _bias(bias: Value | None, first: Value, second: Value) -> Value | None:
@@ -168,14 +168,14 @@ def _bias(bias: Value | None, first: Value, second: Value) -> Value | None:
 def convolution(node: Node, *operands: Value) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = operands
     inputs = dequantize(node, x, x_scale, x_zero), dequantize(node, w, w_scale, w_zero, axis=0)
-    return _between(node, "Conv", [*inputs, _bias(bias[0] if bias else None, x_scale, w_scale)], scale, zero)
+    return _in_float(node, "Conv", [*inputs, _bias(bias[0] if bias else None, x_scale, w_scale)], scale, zero)
 
 
 @operator("QLinearMatMul", integer=True)
 def matmul(node: Node, *operands: Value) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = operands
     inputs = dequantize(node, a, a_scale, a_zero, axis=-2), dequantize(node, b, b_scale, b_zero, axis=-1)
-    return _between(node, "MatMul", [*inputs], scale, zero)
+    return _in_float(node, "MatMul", [*inputs], scale, zero)
 
 
 @operator(MICROSOFT + "QGemm", integer=True)
@@ -195,4 +195,4 @@ def gemm(
         dequantize(node, a, a_scale, a_zero),
         dequantize(node, b, b_scale, b_zero, 0 if node.get("transB") else 1),
     )
-    return _between(node, "Gemm", [*inputs, _bias(c, a_scale * node.get("alpha", 1), b_scale)], scale, zero)
+    return _in_float(node, "Gemm", [*inputs, _bias(c, a_scale * node.get("alpha", 1), b_scale)], scale, zero)

@@ -48,13 +48,15 @@ def _functions(node: Node, defaults: Sequence[str], direction: int, clipped: int
     return functions[direction * len(defaults) : (direction + 1) * len(defaults)]
 
 
-def _of(value: Value, direction: int) -> Value:
+def of_direction(value: Value, direction: int) -> Value:
     return take(value, np.array(direction), 0)
 
 
 def _biases(bias: Value | None, weights: Value, direction: int) -> list[Value]:
     """For the input's product and for the state's."""
-    return moves.chunks(_of(bias, direction) if bias else weights.full((2 * weights.shape[1],)), 0, 2)
+    return moves.chunks(
+        of_direction(bias, direction) if bias else weights.full((2 * weights.shape[1],)), 0, 2
+    )
 
 
 def _run(
@@ -73,14 +75,13 @@ def _run(
         lengths = None
     ends, sequences, zeros = [], [], x.constant(0, x.dtype if x.is_float else FLOAT).full((x.shape[1], size))
     for direction, backwards in enumerate(directions):
-        states = [_of(start, direction) if start else zeros for start in starts]
+        states = [of_direction(start, direction) if start else zeros for start in starts]
         last, sequence = recurrent.run_cell(cell(direction), x, states, backwards, lengths, node.wants(0))
         ends.append([where((lengths > 0).reshape((-1, 1)), state, 0) for state in last] if lengths else last)
         sequences += [sequence] if sequence else []
     finals = [moves.stack(column, 1 if batch_first else 0) for column in zip(*ends, strict=True)]
-    joined = (
-        moves.stack(sequences, 2) if sequences else None
-    )  # [steps, batch, directions, size], as layers take it
+    # [steps, batch, directions, size], as layers take it
+    joined = moves.stack(sequences, 2) if sequences else None
     return [joined and joined.transpose((1, 0, 2, 3) if batch_first else (0, 2, 1, 3)), *finals]
 
 
@@ -99,7 +100,7 @@ def rnn(
             _functions(node, ["tanh"], direction, 1),
             _biases(bias, weights, direction),
         )
-        w, r = _of(weights, direction), _of(recurrence, direction)
+        w, r = of_direction(weights, direction), of_direction(recurrence, direction)
         return lambda x, states: [function(dense(x, w, first + second) + dense(states[0], r))]
 
     return _run(node, x, recurrence.shape[2], lengths, [hidden], cell)
@@ -122,9 +123,11 @@ def gru(
             _functions(node, ["sigmoid", "tanh"], direction, 2),
             _biases(bias, weights, direction),
         )
-        parts = (moves.split(one, 0, [2 * size, size]) for one in (_of(recurrence, direction), second))
+        parts = (
+            moves.split(one, 0, [2 * size, size]) for one in (of_direction(recurrence, direction), second)
+        )
         recur = [partial(dense, weights=r, bias=b) for r, b in zip(*parts, strict=True)]
-        w, reset_after = _of(weights, direction), node["linear_before_reset"]
+        w, reset_after = of_direction(weights, direction), node["linear_before_reset"]
         return lambda x, states: recurrent.gru_step(
             dense(x, w, first), states[0], recur, functions, reset_after
         )
@@ -138,7 +141,9 @@ def lstm(
 ) -> list[Value | None]:
     def sums(direction: int, row: Value, hidden: Value) -> Value:
         first, second = _biases(optional[0] if optional else None, weights, direction)
-        return dense(row, _of(weights, direction), first + second) + dense(hidden, _of(recurrence, direction))
+        return dense(row, of_direction(weights, direction), first + second) + dense(
+            hidden, of_direction(recurrence, direction)
+        )
 
     return run_lstm(node, x, recurrence.shape[2], sums, None, *optional[1:])
 
@@ -158,8 +163,8 @@ def run_lstm(
 
     def cell(direction: int) -> Cell:
         functions = _functions(node, ["sigmoid", "tanh", "tanh"], direction, 2)
-        offsets = Value.__add__(*moves.chunks(_of(bias, direction), 0, 2)) if bias else 0
-        peeps = moves.chunks(_of(peepholes, direction), 0, 3) if peepholes else []
+        offsets = Value.__add__(*moves.chunks(of_direction(bias, direction), 0, 2)) if bias else 0
+        peeps = moves.chunks(of_direction(peepholes, direction), 0, 3) if peepholes else []
 
         def step(row: Value, states: Values) -> Values:
             gates = sums(direction, row, states[0]) + offsets

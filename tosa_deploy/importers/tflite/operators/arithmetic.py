@@ -100,7 +100,7 @@ def _squared_difference(site: Site) -> Value:
     def integers(tensors: Sequence[Tensor], sources: Sequence[Quantization], to: Quantization) -> Tensor:
         left, common = 7 if site.element is Element.INT8 else 0, 2 * max(one.scale for one in sources)
         x, y = (
-            quantized_arithmetic.aligned(
+            quantized_arithmetic.scaled_term(
                 site.builder, one, own.zero_point, left, Scale.of(own.scale / common)
             )
             for one, own in zip(tensors, sources, strict=True)
@@ -157,7 +157,7 @@ def _compare(site: Site) -> Value:
         if site.source().type not in BYTES or not site.source(index).scales:
             return x
         own = site.quantization(index)
-        wide = quantized_arithmetic.aligned(
+        wide = quantized_arithmetic.scaled_term(
             site.builder, x.tensor(x.order), own.zero_point, _COMPARISON_HEADROOM, Scale.of(own.scale)
         )
         return Value.of(site.builder, wide.tensor, INT32, x.order)

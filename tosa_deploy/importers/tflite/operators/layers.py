@@ -86,7 +86,7 @@ def integer_sums(
         if in_32_bits:
             sums = rescale(site.builder, sums, ONE, Element.INT32)
         own = scales[channels] if len(set(scales)) > 1 else scales[0]
-        return rescale(site.builder, sums, own, element_of(dtype), 0, to.zero_point, round_twice)
+        return rescale(site.builder, sums, own, element_of(dtype), 0, to.zero_point, round_twice=round_twice)
 
     return IntegerSums(*zero_points, None if bias is None else bias.astype(np.int64), finish, dtype)
 

@@ -1,7 +1,8 @@
 """Which nodes of a graph must run, and in what order."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
 import onnx
@@ -25,20 +26,24 @@ def needed_nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> tup
             uses.update(names)
             waits[index] = {producers[name] for name in names if name in producers}
             pending += waits[index]
-    followers: dict[int, list[int]] = {index: [] for index in waits}
-    for index, earlier in waits.items():
-        for one in earlier:
-            followers[one].append(index)
-    ready, order = sorted(index for index, earlier in waits.items() if not earlier), []
-    while ready:
-        order.append(done := heappop(ready))
-        for index in followers[done]:
-            waits[index].remove(done)
-            if not waits[index]:
-                heappush(ready, index)
-    if stuck := [index for index, earlier in waits.items() if earlier]:
-        raise ValueError(f"operator {min(stuck)} ({nodes[min(stuck)].op_type}) depends on a cycle")
-    return order, uses
+    return _earliest_first(waits, nodes), uses
+
+
+def _earliest_first(waits: Mapping[int, set[int]], nodes: Sequence[onnx.NodeProto]) -> list[int]:
+    sorter = TopologicalSorter(waits)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        first = min(error.args[1])
+        raise ValueError(f"operator {first} ({nodes[first].op_type}) depends on a cycle") from None
+    ready: list[int] = []
+    order: list[int] = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heappush(ready, index)
+        order.append(heappop(ready))
+        sorter.done(order[-1])
+    return order
 
 
 def _reads(node: onnx.NodeProto) -> list[str]:

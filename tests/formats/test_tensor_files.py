@@ -240,7 +240,7 @@ def test_quantization_on_request(caplog):
 
 def test_quantization_needs_a_scale_and_numbers():
     np.save("a.npy", np.full(A.shape, np.nan))
-    with pytest.raises(InputError, match="no quantization scale for 'a'"):
+    with pytest.raises(InputError, match=r"no quantization scale for 'a'.* --scale a=SCALE,ZERO"):
         read("a.npy", quantize=True)
     with pytest.raises(InputError, match="no quantization scale for 'a'"):
         write_tensors("out.npz", [A], Invocations([{"a": VALUES[0]}]), dequantize=True)

@@ -37,7 +37,7 @@ def dequantize(tensor: Tensor, stored: Array) -> Array:
 def _quantization(tensor: Tensor) -> Quantization:
     if tensor.quantization is None or not tensor.quantization.scale > 0:
         raise InputError(
-            f"the model gives no quantization scale for '{tensor.name}'; a .tflite file or a package"
-            " made from one does, but a .tosa file cannot"
+            f"the model gives no quantization scale for '{tensor.name}', as a .tosa file never does;"
+            f" give one with --scale {tensor.name}=SCALE,ZERO"
         )
     return tensor.quantization

@@ -192,7 +192,8 @@ def _from_import(imported: "Imported", source: str, options: ModelOptions) -> Mo
 
 def _import(kind: FileKind, content: bytes | mmap, source: str, options: ModelOptions) -> "Imported | None":
     """None unless it is a framework's own file."""
-    if kind is FileKind.TEXT and holds_model_array(content):
+    # C that starts with a brace or an attribute looks like JSON.
+    if kind in (FileKind.TEXT, FileKind.JSON) and holds_model_array(content):
         kind, content = FileKind.TFLITE, read_model_array(content, source)
     if kind is FileKind.TFLITE:
         from tosa_deploy.importers.tflite.importer import import_tflite

@@ -15,6 +15,8 @@ XXD = f"unsigned char m[] = {{\n{rows()}\n}};\nunsigned int m_len = {len(MODEL)}
 FILES = {
     "xxd": XXD.encode(),
     "xxd from a pipe": rows().encode(),
+    "braces alone": f"{{\n{rows()}\n}}".encode(),
+    "an attribute first": f"[[gnu::aligned(16)]] {XXD}".encode(),
     "Windows": XXD.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": XXD.encode("utf-16"),
     "a comment in a code page": f"// © Müller\n{XXD}".encode("cp1252"),

@@ -6,6 +6,7 @@ from itertools import accumulate
 import pytest
 
 from tests.support.shared import ROOT
+from tests.support.stored_programs import RELEASES, released_kernels
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.emit.kernel_table import INCLUDE_FOLDERS
@@ -77,9 +78,10 @@ def kernel_lines():
     ]
 
 
-def test_released_kernels_keep_their_ids_and_layouts():
-    released = (ROOT / "tests/stored/kernel_abi_1.txt").read_text().splitlines()
-    assert len(released) >= 102
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_kernels_keep_their_ids_and_layouts(release):
+    released = released_kernels(release)
+    assert len(released) > 30
     assert set(released) - set(kernel_lines()) == set()
 
 

@@ -12,7 +12,7 @@ from tests.support.arm_generator import valid_cases
 from tests.support.commands import EXAMPLE
 from tests.support.exact_forms import quantizer, sigmoid, truncation
 from tests.support.layers import RECIPES
-from tests.support.new_programs import float_graphs, integer_graphs
+from tests.support.new_programs import float_graphs, integer_graphs, with_a_local_bound
 from tests.support.random_models import random_model
 from tests.support.runtime import build
 from tests.support.shared import ROOT
@@ -39,13 +39,6 @@ def with_float_ends():
     builder, scale = Builder(), np.float32([0.5])
     values = builder.op("CAST", builder.op("MUL", builder.input("x", (9,), "fp32"), scale), result="int8")
     builder.output(builder.op("MUL", builder.op("CAST", values, result="fp32"), scale))
-    return builder.build()
-
-
-def with_a_local_bound():
-    builder = Builder()
-    for result in builder.op_results("RFFT2D", builder.input("x", (1, 2, 4), "fp32"), local_bound=True):
-        builder.output(result)
     return builder.build()
 
 

@@ -1,4 +1,4 @@
-"""Programs for the kernels that no stored program holds: compiled today, with the simulator's outputs.
+"""Programs for the kernels that are newer than 0.1.0: compiled today, with the simulator's outputs.
 
 A new kernel needs a graph here that reaches it. A float graph must be exact in any order of its sums.
 """
@@ -19,6 +19,7 @@ from tests.support.tuned_layers import TUNED
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.program import encode_array
 from tosa_deploy.device.simulator import SimulatorDevice
+from tosa_deploy.graph.builder import Builder
 
 PLAIN = {"stride": (1, 1), "style": "usual"}
 
@@ -51,10 +52,18 @@ def float_graphs():
             yield getattr(FloatNetwork(3, (1, 5, 3, 21), element), kind)().activated().graph()
 
 
+def with_a_local_bound():
+    builder = Builder()
+    for result in builder.op_results("RFFT2D", builder.input("x", (1, 2, 4), "fp32"), local_bound=True):
+        builder.output(result)
+    return builder.build()
+
+
 def graphs_and_inputs():
     reals = [{"x": np.linspace(-20, 20, 321, dtype=np.float32)}]
     yield from ((quantizer(321, 0.25, 3, ties=ties), reals) for ties in ("away", "even"))
     yield truncation(321), reals
+    yield with_a_local_bound(), [{"x": np.float32([[[3, 0, 0, 0], [0, 0, 0, 0]]])}]
     yield float_ends(321), reals
     for make in LONE_OPERATORS:
         yield from ((graph, [inputs]) for graph, inputs in map(make, (1, 2)))

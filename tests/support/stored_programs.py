@@ -1,7 +1,7 @@
-"""The programs that 0.1.0 compiled, run over the serial protocol with no help from today's compiler.
+"""The programs that each release compiled, run over the serial protocol with no help from today's compiler.
 
-They come from our own random graphs, picked so that each reaches firmware code that the smaller ones do not.
-The outputs are those of 0.1.0's firmware: the simulator's for integers, and close to them for floats.
+They come from our own random graphs, picked so that between them they reach every kernel of the release.
+The outputs are those of its firmware: the simulator's for integers, and close to them for floats.
 """
 
 import json
@@ -20,6 +20,9 @@ from tosa_deploy.link.client import Client
 from tosa_deploy.link.line import Line
 from tosa_deploy.link.protocol import Region, Span, Status
 from tosa_deploy.link.session import Session
+
+STORED = ROOT / "tests/stored"
+RELEASES = ("0.1.0", "0.2.0")
 
 CUSTOM_KERNEL = ROOT / "examples/custom_kernel/count_above.c"
 """The firmware needs this, for the program that has a CUSTOM operator."""
@@ -43,8 +46,8 @@ class StoredProgram:
 
 
 @cache
-def stored_programs():
-    entries = json.loads(lzma.decompress((ROOT / "tests/stored/v1_programs.json.xz").read_bytes()))
+def stored_programs(release="0.1.0"):
+    entries = json.loads(lzma.decompress((STORED / release / "programs.json.xz").read_bytes()))
     return [
         StoredProgram(
             entry["name"],
@@ -56,8 +59,13 @@ def stored_programs():
     ]
 
 
-def programs_for(core):
-    return [program for program in stored_programs() if program.core in ("portable", core)]
+def released_kernels(release):
+    """A line for each kernel that the release added: its id, name, back ends and parameters."""
+    return (STORED / release / "kernels.txt").read_text().splitlines()
+
+
+def programs_for(core, release="0.1.0"):
+    return [program for program in stored_programs(release) if program.core in ("portable", core)]
 
 
 def wrong_programs(firmware, programs):

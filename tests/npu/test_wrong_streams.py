@@ -160,7 +160,10 @@ EXACT = {
         ),
     ),
     "sliced, scaled by one, then a depth multiplier": (U55, sliced_unseen, "int16"),
-    "the least, then reshaped": (U55, lambda b, x: reshaped(b, b.op("REDUCE_MIN", x, axis=3), 1, 6, 1, 6)),
+    "the least, then reshaped": (
+        U55,
+        lambda b, x: b.op("REVERSE", reshaped(b, b.op("REDUCE_MIN", x, axis=2), 1, 6, 4, 1), axis=1),
+    ),
     "sliced, then a product": (U55, square_of_slice),
     "sliced, then a transposed layer": (
         U85,

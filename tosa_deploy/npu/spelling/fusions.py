@@ -9,7 +9,7 @@ from tosa_deploy.spec.elements import Element
 _WRAPPING = ("LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT")
 """Vela turns their clipping off, and with it that of whatever it has fused into them."""
 _REPLACED = ("NEGATE", "REDUCE_MIN")
-"""After fusing, Vela makes them subtractions, which lose the rounding, the scale or the shape."""
+"""After fusing, Vela makes them subtractions, which lose the rounding or the scale."""
 _NEVER_SCALED = ("CLAMP", "TABLE", "CONCAT", "PAD", "REVERSE", "SLICE", "TILE", "TRANSPOSE")
 
 
@@ -30,8 +30,6 @@ def tensors_to_keep(function: Block, is_u85: bool) -> list[Tensor]:
 def _fuse_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: bool) -> bool:
     if _is_read_wrongly(maker):
         return True
-    if operator.name == "RESHAPE":
-        return maker.name == "REDUCE_MIN" and not is_u85
     if operator.name in ("PAD", "CONCAT"):
         return _cannot_write_a_piece(maker, uses, is_u85)
     if operator.name in ("CLAMP", "TABLE"):

@@ -1,4 +1,4 @@
-"""Puts a copy between an operator and a SLICE, PAD or CONCAT that Vela 5.2 would wrongly fold into it."""
+"""Puts a copy between an operator and a move of data that Vela 5.2 would wrongly fold into it."""
 
 from collections.abc import Sequence
 
@@ -52,6 +52,9 @@ def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
         if source and "stride" in source.attrs:
             return _is_split(source)
         return maker.inputs[0].element is Element.INT32
+    if maker.name == "REDUCE_MIN":
+        # The subtraction that it ends with takes the shape of a RESHAPE that Vela has removed.
+        return operator.name == "RESHAPE"
     if maker.name == "PAD":
         # It takes a padding of 0 for the zero point.
         # And the pieces of a split layer read beyond the input.

@@ -148,6 +148,8 @@ def test_velas_options_are_passed_on():
     for wrong in (["--no-such-option"], [*options, "--memory-mode", "Nowhere"], ["--config", "Arm/gone.ini"]):
         with pytest.raises(UsageError, match="Vela does not take its options"):
             pack(streaming_model(), U55, vela_options=wrong)
+    with pytest.raises(UsageError, match="Vela compiles nothing with the options --version"):
+        pack(streaming_model(), U55, vela_options=["--version"])
 
 
 def test_a_missing_vela_gives_the_command_that_installs_it(monkeypatch):

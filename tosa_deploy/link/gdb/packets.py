@@ -5,12 +5,14 @@ import re
 import select
 import socket
 import time
+from contextlib import suppress
 
 from tosa_deploy.errors import DeviceError
 
 logger = logging.getLogger("tosa_deploy.device.session")
 
 _LONGEST_PACKET = 1 << 20
+_HANG_UP_SECONDS = 3
 _MOST_RESENDS = 5
 _INTERRUPT = b"\x03"
 _TOKEN = re.compile(rb"-|([$%])([^$#]*)#([0-9a-fA-F]{2})|[$%][^$#]*(?:#.?)?\Z", re.DOTALL)
@@ -73,7 +75,12 @@ class Connection:
                 return None
 
     def close(self) -> None:
-        self._socket.close()
+        """Waits for the server to hang up too, since until then OpenOCD turns the next client away."""
+        deadline = time.monotonic() + _HANG_UP_SECONDS
+        with self._socket, suppress(OSError, DeviceError):
+            self._socket.shutdown(socket.SHUT_WR)
+            while self._read_more(deadline):
+                self._received = b""
 
     def _accept(self, data: bytes, digits: bytes) -> bool:
         """Without acknowledgements the checksum need not be right, and TCP has its own."""

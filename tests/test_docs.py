@@ -24,6 +24,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         "docs/quantize.md",
         "docs/evaluate.md",
         "docs/source.md",
+        "docs/onnx.md",
+        "docs/devices.md",
     ],
 )
 def test_what_a_page_shows_runs(page, tmp_path):

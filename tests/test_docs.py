@@ -29,7 +29,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     ],
 )
 def test_what_a_page_shows_runs(page, tmp_path):
-    """docs/regress.md runs in test_install.py."""
+    """docs/tutorial.md and docs/regress.md run in test_install.py."""
     prepare_folder(tmp_path)
     assert run_page(page, tmp_path, Path(sys.executable).parent) > 0
 

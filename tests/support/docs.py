@@ -2,7 +2,7 @@
 
 A block whose first line is a comment with a file name is written to that file. Other `python` blocks are run.
 In a `console` block each `$` line is run, and must print the lines below it. It must exit with 0, or with 1
-if one of those says FAIL.
+if one of those says FAIL. `...` stands for lines, or the end of a line, that the page leaves out.
 """
 
 import os
@@ -20,8 +20,18 @@ def prepare_folder(folder, model=None):
         shutil.copyfile(model, folder / "examples/digits.onnx")
 
 
-def run_page(page, folder, programs):
-    """`programs` is the folder of an environment's python. Returns the number of commands and scripts run."""
+def is_printed(line, output, exact_tables):
+    line = line.removesuffix("...").rstrip()
+    if not exact_tables and line.startswith(" "):
+        line, output = (re.sub(r" +", " ", re.sub(r"\b\d[\d,.]*", "0", text)) for text in (line, output))
+    return line in output
+
+
+def run_page(page, folder, programs, exact_tables=True):
+    """`programs` is the folder of an environment's python. Returns the number of commands and scripts run.
+
+    Without `exact_tables`, the numbers in indented lines may differ, as costs do from compiler to compiler.
+    """
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
     runs = []
     for language, text in re.findall(
@@ -35,8 +45,10 @@ def run_page(page, folder, programs):
             sessions = [session.splitlines() for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
             runs += [(["bash", "-c", command], shown) for command, *shown in sessions]
     for command, shown in runs:
-        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        run = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+        )
         story = f"{command[-1]}\n{run.stdout}{run.stderr}"
         assert run.returncode == any(line.startswith("FAIL") for line in shown), story
-        assert all(line in run.stdout for line in shown), story
+        assert [line for line in shown if not is_printed(line, run.stdout, exact_tables)] == [], story
     return len(runs)

@@ -24,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         "docs/quantize.md",
         "docs/evaluate.md",
         "docs/source.md",
+        "examples/digits/README.md",
         "docs/onnx.md",
         "docs/devices.md",
     ],

@@ -131,16 +131,23 @@ static void add_fixed_point(const hybrid_chunk *chunk, const hybrid_pair *pairs,
     }
 }
 
-static void add_as_float(const hybrid_chunk *chunk, uint32_t place)
+static void add_as_floats(const hybrid_chunk *chunk)
 {
-    const float value = chunk->x[place], *scales = chunk->scales;
-    const int8_t *w = chunk->w + place / 2 * 8 + place % 2 * 2;
+    const uint8_t *end = chunk->places + chunk->waiting;
+    const float *x = chunk->x, *scales = chunk->scales;
+    const int8_t *weights = chunk->w;
     float *out = chunk->out;
-    for (uint32_t left = chunk->channels; left; left -= td_smaller(4, left), w += chunk->pitch) {
-        TD_UNROLLED
-        for (uint32_t i = 0; i < 4; i++) {
-            if (i < left) *out++ += value * (w[i / 2 * 4 + i % 2] * *scales++);
+    for (uint32_t left = chunk->channels; left; left -= td_smaller(4, left), weights += chunk->pitch) {
+        float a = 0, b = 0, c = 0, d = 0;
+        for (const uint8_t *place = chunk->places; place != end; place++) {
+            const int8_t *w = weights + *place / 2 * 8 + *place % 2 * 2;
+            const float value = x[*place];
+            a += value * w[0], b += value * w[1], c += value * w[4], d += value * w[5];
         }
+        *out++ += a * *scales++;
+        if (left > 1) *out++ += b * *scales++;
+        if (left > 2) *out++ += c * *scales++;
+        if (left > 3) *out++ += d * *scales++;
     }
 }
 
@@ -152,10 +159,10 @@ static void add_hybrid_chunk(hybrid_chunk *chunk)
         if (td_bits(chunk->x[i]) << 1) *place++ = (uint8_t)i;
     }
     chunk->waiting = (uint32_t)(place - chunk->places);
-    for (float unit; 8 * chunk->waiting >= chunk->count && (unit = to_fixed_point(chunk, pairs)) != 0;) {
+    for (float unit; 3 * chunk->waiting >= chunk->count && (unit = to_fixed_point(chunk, pairs)) != 0;) {
         add_fixed_point(chunk, pairs, unit);
     }
-    for (uint32_t i = 0; i < chunk->waiting; i++) add_as_float(chunk, chunk->places[i]);
+    if (chunk->waiting) add_as_floats(chunk);
 }
 
 static td_status run_hybrid_dense(const td_call *call)

@@ -91,24 +91,17 @@ def test_those_programs_hold_every_kernel(backend):
 
 
 @pytest.mark.parametrize(
-    ("source", "count"),
-    [
-        ("dsp/td_dsp_products.c", 6),
-        ("dsp/td_dsp_pixel.c", 4),
-        ("dsp/td_dsp_tile.c", 4),
-        ("dsp/td_dsp_planar.c", 4),
-        ("dsp/td_dsp_gathered.c", 1),
-        ("dsp/td_dsp_winograd.c", 2),
-        ("dsp/td_dsp_depthwise.c", 2),
-        ("helium/td_mve_dot.c", 18),
-    ],
+    "source",
+    [path for path in sorted(FIRMWARE.glob("kernels/*/*.c")) if "TD_ASSEMBLY" in path.read_text()],
+    ids=lambda path: path.name,
 )
-def test_the_assembly_keeps_to_branch_target_identification(source, count, tmp_path):
+def test_the_assembly_keeps_to_branch_target_identification(source, tmp_path):
     """QEMU has no Cortex-M85 to enforce it, so this reads the instructions."""
-    flags = ["-mcpu=cortex-m85", HARD, "-mbranch-protection=bti", "-O2", *NO_C_LIBRARY, *INCLUDES]
-    listing = run(tmp_path, *COMPILERS["clang"], *flags, "-S", FIRMWARE / "kernels" / source, "-o", "-")
+    cpu = "cortex-m85" if source.parent.name == "helium" else "cortex-m85+nomve"
+    flags = [f"-mcpu={cpu}", HARD, "-mbranch-protection=bti", "-O2", *NO_C_LIBRARY, *INCLUDES]
+    listing = run(tmp_path, *COMPILERS["clang"], *flags, "-S", source, "-o", "-")
     functions = [text for text in re.findall(r"@APP(.*?)@NO_APP", listing, re.DOTALL) if "push" in text]
-    assert [text.split()[:2] for text in functions] == [[".inst.w", "0xf3af800f"]] * count
+    assert {tuple(text.split()[:2]) for text in functions} == {(".inst.w", "0xf3af800f")}
     assert not any(re.search(r"\tldr\S*\tpc,|\tbl?x\t", text) for text in functions)
 
 

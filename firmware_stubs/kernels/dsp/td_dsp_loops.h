@@ -6,7 +6,7 @@
 #ifndef TD_DSP_LOOPS_H
 #define TD_DSP_LOOPS_H
 
-#include "td_dsp_products.h"
+#include "td_dsp.h"
 
 #define TD_TILE_PACKED "sxtb16 lr, r12\n"
 #define TD_TILE_PLAIN TD_TILE_PACKED "sxtb16 r12, r12, ror #8\n"

@@ -1,5 +1,6 @@
 /* Each loop is unrolled, and entered part of the way through for the steps that remain. */
 #include "td_dsp_loops.h"
+#include "td_dsp_products.h"
 
 #define TILE_PACKED_BYTES "50" /* in a step that has no test */
 #define TILE_PLAIN_BYTES "54"

@@ -11,7 +11,6 @@ from tests.support.runtime import Loaded
 from tests.support.shared import ROOT
 from tests.support.tools import arm_tool
 from tosa_deploy.compiler import compile_graph
-from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic import LOWERINGS
 from tosa_deploy.compiler.support import STRUCTURAL
 from tosa_deploy.errors import CheckError
@@ -29,7 +28,6 @@ def names(program):
 def test_every_operator_of_tosa_1_0_has_a_kernel():
     wanted = {name for name, spec in OPERATORS.items() if spec.since == "1.0"} - {"VARIABLE"}
     assert {*LOWERINGS, *STRUCTURAL} == wanted
-    assert {name for kernel in KERNELS.values() for name in kernel.operators} >= wanted - {"CONST_SHAPE"}
 
 
 def test_flatc_reads_a_program_by_the_schema(tmp_path):

@@ -214,6 +214,3 @@ class Matmul(Node):
             output=(self.output.size, self.batch * self.rows * self.columns),
             epilogue=(len(self.epilogue.shifts), self.columns),
         )
-
-
-Layer = Windowed | Matmul

@@ -1,7 +1,7 @@
 """The form between the IR and a program: calls of kernels, on tensors that have no address yet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tosa_deploy.compiler.abi import Kernel
@@ -117,6 +117,15 @@ class Listing:
     def root(self, tensor: Tensor) -> Tensor:
         """The tensor whose bytes one of the IR's tensors is. Calls and outputs name only such roots."""
         return self.aliases.get(tensor, tensor)
+
+    def with_calls(self, calls: list[Call], new_index: Callable[[int], int]) -> "Listing":
+        """With calls inserted. `new_index` says where a step or a label that stood at an index now starts."""
+        steps = [
+            Step(step.operators, range(new_index(step.calls.start), new_index(step.calls.stop)))
+            for step in self.steps
+        ]
+        labels = {label: new_index(index) for label, index in self.labels.items()}
+        return replace(self, calls=calls, steps=steps, labels=labels)
 
     @property
     def loops(self) -> list[range]:

@@ -91,7 +91,7 @@ class _Lowerer:
             self.listing.outputs.append(self.listing.root(tensor))
 
     def _enter(self, body: ir.Body) -> dict[ir.Node, int]:
-        """Gives the scratch with which each node may buy speed: what the peak leaves it, and a little."""
+        """The scratch bytes that each node may use: those that are free below the peak, plus an allowance."""
         for node in body.nodes:
             if isinstance(node, ir.Write) and node.in_place:
                 self.listing.aliases[node.input] = self.listing.variables[node.variable.name].value

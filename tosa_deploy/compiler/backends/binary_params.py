@@ -7,12 +7,12 @@ from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.calls import Call, Overlap
 from tosa_deploy.compiler.ir import Binary, Narrowing, Node, Scale, Widening
 from tosa_deploy.compiler.ir.elementwise import Operation
-from tosa_deploy.compiler.ir.walks import Stride
+from tosa_deploy.compiler.ir.walks import BINARY_RANK, Stride
 from tosa_deploy.compiler.program import width
 
 WORD = 0xFFFFFFFF
 """The kernels compute modulo 2^32."""
-_RANK = 4
+OPERATION_CODES = {name: code for code, name in enumerate(get_args(Operation))}
 
 
 def _pack_scale(scale: Scale) -> bytes:
@@ -45,7 +45,7 @@ def pack_narrowing(narrowing: Narrowing) -> bytes:
 
 
 def pack_axes(axes: Sequence[Stride]) -> list[bytes]:
-    every = [*axes, *[(1, (0, 0))] * (_RANK - len(axes))]
+    every = [*axes, *[(1, (0, 0))] * (BINARY_RANK - len(axes))]
     return [abi.BINARY_AXIS.pack(extent=extent, strides=strides) for extent, strides in every]
 
 
@@ -57,7 +57,7 @@ def binary_call(kernel: str, binary: Binary) -> Call:
     params = abi.BINARY.pack(
         axes=pack_axes(binary.axes),
         width=width(binary.output),
-        operation=get_args(Operation).index(binary.operation),
+        operation=OPERATION_CODES[binary.operation],
         inputs=[pack_widening(binary.first), pack_widening(binary.second)],
         output=pack_narrowing(binary.epilogue),
     )

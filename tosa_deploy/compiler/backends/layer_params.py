@@ -6,16 +6,12 @@ from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.calls import Overlap
 from tosa_deploy.compiler.ir import Matmul, Pool, Requantize, Weighted, Windowed
 from tosa_deploy.compiler.ir.ranges import weight_sums
+from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
 _NUDGE = 1 << 30
 _MAX_PIXELS = 1 << 22
 """Working out an overlap takes memory for each pixel, so a larger output gets none."""
-
-
-def width(layer: Windowed) -> int:
-    """The bytes in an input or output element."""
-    return layer.input.element.dtype.itemsize
 
 
 def factors(requantize: Requantize) -> Array:
@@ -42,7 +38,7 @@ def pack_window(layer: Windowed) -> bytes:
     window = layer.window
     rows, columns = (abi.AXIS.pack(**vars(axis)) for axis in (window.rows, window.columns))
     return abi.WINDOW.pack(
-        rows=rows, columns=columns, batch=window.batch, channels=window.channels, width=width(layer)
+        rows=rows, columns=columns, batch=window.batch, channels=window.channels, width=width(layer.input)
     )
 
 
@@ -86,7 +82,7 @@ def folded_bias(layer: Weighted) -> Array:
 def channel_records(layer: Weighted, bias: Array, per_channel: bool) -> Array:
     """A row of int32 words for each output channel. A bias wraps, as the kernels' sums do."""
     scaling = factors(layer.epilogue)
-    if width(layer) == 1:
+    if width(layer.input) == 1:
         words = bias.astype("<i4")
     else:
         multipliers, shifts = scaling.T.astype(np.int64)
@@ -103,11 +99,11 @@ def overlap(layer: Windowed, group: int = 1, buffered: bool = False) -> Overlap:
     """
     window, out_channels = layer.window, layer.out_channels
     if window.pixels > _MAX_PIXELS:
-        return Overlap(0, window.pixels * out_channels * width(layer))
+        return Overlap(0, window.pixels * out_channels * width(layer.input))
     first = window.first_needed() * window.channels
     grouped = window.pixels - window.pixels % group
     starts = np.concatenate([np.arange(0, grouped, group), np.arange(grouped, window.pixels)])
     ends = np.append(starts[1:], window.pixels)
     needed = np.where(ends <= grouped, ends, starts) if buffered else starts
     leads = (ends * out_channels)[needed < window.pixels] - first[needed[needed < window.pixels]]
-    return Overlap(0, int(leads.max(initial=0)) * width(layer))
+    return Overlap(0, int(leads.max(initial=0)) * width(layer.input))

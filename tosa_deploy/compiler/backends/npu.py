@@ -6,6 +6,7 @@ from tosa_deploy.compiler import abi, ir
 from tosa_deploy.compiler.backends.generic.movement import copy
 from tosa_deploy.compiler.calls import Call
 from tosa_deploy.compiler.limits import UnsupportedError
+from tosa_deploy.compiler.multiples import round_up
 from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.npu_operator import Stream
@@ -35,7 +36,7 @@ def npu_calls(node: ir.Npu) -> list[Call]:
         [stream.payload, stream.weights, *node.inputs],
         list(firsts.values()),
         npu_parameters(stream),
-        scratch=max(ALIGNMENT, stream.workspace_bytes + -stream.workspace_bytes % ALIGNMENT),
+        scratch=max(ALIGNMENT, round_up(stream.workspace_bytes, ALIGNMENT)),
         places=offsets,
     )
     return [call, *copies]

@@ -15,20 +15,19 @@ from tosa_deploy.compiler.program import byte_size, width
 from tosa_deploy.graph import Tensor
 
 _LEAST_SHIFT = 32
-"""That td_apply_scale takes."""
+"""The least that td_apply_scale is exact for."""
 
 
 def _convolution(layer: ir.Convolution) -> Call:
     weights, per_channel = layer.weights, not layer.epilogue.is_uniform
-    offset = int(np.clip(0, weights.max() - 127, weights.min() + 128))
+    offset, is_direct = layer.weight_offset, layer.window.reads_single_pixels
     records = params.channel_records(layer, params.folded_bias(layer), per_channel)
-    is_direct = layer.window.taps == 1 and not layer.window.is_padded
     return Call(
         KERNELS["fused_convolution"],
         [layer.input, (weights - offset).astype(np.int8).tobytes(), records.tobytes()],
         [layer.output],
         params.layer_params(layer, per_channel, offset),
-        scratch=0 if is_direct else weights[0].size * params.width(layer),
+        scratch=0 if is_direct else weights[0].size * width(layer.input),
         overlaps=[params.overlap(layer, buffered=not is_direct)],
     )
 
@@ -179,7 +178,7 @@ _EVERY_NODE: Lowerings = {
 }
 
 TABLES: tuple[Lowerings, ...] = ({ir.Generic: _direct_fourier}, floats.LOWERINGS, _EVERY_NODE)
-"""The best first. But for the nodes that need one, the last needs only kernels that every release has."""
+"""The best first. The last uses only kernels that every release has, but for those of `needed_kernel`."""
 
 _NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
     ir.ExactQuantize: KERNELS["fused_exact_quantize"],

@@ -6,6 +6,8 @@ from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.calls import Call, Lowerings
 from tosa_deploy.compiler.ir import Convolution, Depthwise, Weighted
+from tosa_deploy.compiler.multiples import round_up
+from tosa_deploy.compiler.program import width
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array
 
@@ -28,14 +30,13 @@ def _params(layer: Weighted, option: int = 0) -> bytes:
 def _convolution(layer: Convolution, spare_bytes: int) -> list[Call] | None:
     channels, window = layer.out_channels, layer.window
     offset = -min(int(layer.weights.min()), 0)
-    if params.width(layer) != 1 or offset > 0xFF:
+    if width(layer.input) != 1 or offset > 0xFF:
         return None
     weights = (layer.weights.reshape(channels, -1) + offset).astype(np.uint8)
-    groups = np.arange(channels + -channels % _GROUP).reshape(-1, _GROUP) % channels
+    groups = np.arange(round_up(channels, _GROUP)).reshape(-1, _GROUP) % channels
     depth = weights.shape[1]
     is_tiled = window.pixels >= _GROUP and _GROUP * depth <= spare_bytes
-    is_direct = window.taps == 1 and not window.is_padded
-    scratch = _GROUP * depth if is_tiled else 0 if is_direct else depth
+    scratch = _GROUP * depth if is_tiled else 0 if window.reads_single_pixels else depth
     blob = _params(layer, offset + _TILED * is_tiled)
     overlap = params.overlap(layer, _GROUP if is_tiled else 1, buffered=scratch > 0)
     inputs = _inputs(layer, weights[groups].swapaxes(1, 2))
@@ -44,7 +45,7 @@ def _convolution(layer: Convolution, spare_bytes: int) -> list[Call] | None:
 
 def _depthwise(layer: Depthwise, spare_bytes: int) -> list[Call] | None:
     channels, taps = layer.window.channels, layer.window.taps
-    if params.width(layer) != 1 or channels != layer.out_channels or taps > _MOST_TAPS:
+    if width(layer.input) != 1 or channels != layer.out_channels or taps > _MOST_TAPS:
         return None
     inputs = _inputs(layer, layer.weights.reshape(taps, -1).T.astype("<i2"))
     blob = _params(layer)

@@ -3,7 +3,6 @@
 from math import prod
 
 from tosa_deploy.compiler import ir
-from tosa_deploy.compiler.backends.dsp.common import fits_int8
 from tosa_deploy.compiler.calls import Call
 from tosa_deploy.compiler.program import Work
 from tosa_deploy.graph import Tensor
@@ -25,7 +24,7 @@ def work_of(call: Call) -> Work:
         runs,
         call.scratch,
         call.cycles,
-        isinstance(node, ir.Weighted) and not fits_int8(node.weights),
+        isinstance(node, ir.Weighted) and node.weight_offset != 0,
     )
 
 

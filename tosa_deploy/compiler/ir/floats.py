@@ -8,8 +8,12 @@ from typing import Literal, Self
 from tosa_deploy.compiler.ir.layers import Windowed
 from tosa_deploy.compiler.ir.nodes import Node, size_faults
 from tosa_deploy.compiler.ir.walks import Stride, cut_walk, matching_operands
-from tosa_deploy.graph import Tensor
+from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Array
+
+
+def ignores_nan(operator: Operator) -> bool:
+    return bool(operator.attrs.get("nan_mode") == "IGNORE")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tosa_deploy.compiler.ir.evaluate import apply_scale
 from tosa_deploy.compiler.ir.nodes import Node, Unary, size_faults
+from tosa_deploy.compiler.multiples import divide_up
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec.elements import Array
 
@@ -63,6 +64,17 @@ class Axis:
         return (self.kernel - 1) * self.dilation + 1
 
     @property
+    def reach(self) -> int:
+        """From the first position that any window reads to the last, padding included."""
+        return (self.out - 1) * self.stride + self.span
+
+    @property
+    def unpadded(self) -> int:
+        """How many windows have no padding."""
+        first, last = divide_up(self.pad, self.stride), (self.size + self.pad - self.span) // self.stride
+        return max(min(last + 1, self.out) - first, 0)
+
+    @property
     def plain(self) -> "Axis":
         """Without a stride or a dilation that has no effect."""
         stride, dilation = self.stride if self.out > 1 else 1, self.dilation if self.kernel > 1 else 1
@@ -70,7 +82,7 @@ class Axis:
 
     @property
     def is_padded(self) -> bool:
-        return self.pad > 0 or (self.out - 1) * self.stride + self.span > self.size
+        return self.pad > 0 or self.reach > self.size
 
     @property
     def touches_input(self) -> bool:
@@ -106,6 +118,11 @@ class Window:
     @property
     def is_padded(self) -> bool:
         return self.rows.is_padded or self.columns.is_padded
+
+    @property
+    def reads_single_pixels(self) -> bool:
+        """Whether each window is one pixel of the input, so that a kernel can read it where it lies."""
+        return self.taps == 1 and not self.is_padded
 
     @property
     def is_pointwise(self) -> bool:
@@ -152,6 +169,11 @@ class Weighted(Windowed):
     @property
     def out_channels(self) -> int:
         return len(self.bias)
+
+    @property
+    def weight_offset(self) -> int:
+        """The least that must be taken from every weight for all of them to fit int8. Usually 0."""
+        return int(np.clip(0, self.weights.max() - 127, self.weights.min() + 128))
 
     def faults(self) -> Iterator[str]:
         yield from super().faults()

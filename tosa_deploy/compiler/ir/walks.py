@@ -7,6 +7,8 @@ from tosa_deploy.graph import Tensor
 
 Stride = tuple[int, tuple[int, ...]]
 """An axis of a walk: its extent, and each operand's stride along it."""
+BINARY_RANK = 4
+"""The most axes that a fused kernel walks over two operands."""
 
 
 def row_major_strides(shape: Sequence[int], unit: int = 1) -> list[int]:
@@ -32,6 +34,12 @@ def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[Stride]:
         elif extent != 1:
             axes.append((extent, tuple(steps)))
     return axes
+
+
+def binary_walk(shape: Sequence[int], *operands: Sequence[int]) -> list[Stride] | None:
+    """Over two operands whose shapes broadcast to `shape`. None if that takes too many axes."""
+    axes = merge_axes(shape, *map(broadcast_strides, operands)) or [(1, (1, 1))]
+    return axes if len(axes) <= BINARY_RANK else None
 
 
 def matching_operands(operands: Sequence[Tensor], axes: Sequence[Stride], row: int) -> list[Tensor]:

@@ -9,6 +9,7 @@ from tosa_deploy.compiler.ir.nodes import whole
 from tosa_deploy.compiler.memory.handovers import find_handovers
 from tosa_deploy.compiler.memory.liveness import Lifetime, find_lifetimes
 from tosa_deploy.compiler.memory.planner import Request, plan
+from tosa_deploy.compiler.multiples import round_up
 from tosa_deploy.compiler.program import OPERAND_ALIGNMENT, byte_size
 from tosa_deploy.graph import Tensor
 from tosa_deploy.spec import npus
@@ -43,7 +44,7 @@ def lay_out(listing: Listing) -> Arena:
     homes: dict[Tensor, Home] = {}
     top = 0
     for tensor in listing.state:
-        top += -top % alignment(tensor)
+        top = round_up(top, alignment(tensor))
         homes[tensor] = Home(top, -1, len(listing.calls))
         top += byte_size(tensor)
 
@@ -56,7 +57,7 @@ def lay_out(listing: Listing) -> Arena:
     requests = _requests(listing, lifetimes)
     if listing.pins:
         _pin(listing, dict(zip(lifetimes, requests, strict=True)), scratch)
-    top += -top % max((request.alignment for request in requests), default=1)
+    top = round_up(top, max((request.alignment for request in requests), default=1))
     for (tensor, (first, last)), offset in zip(lifetimes.items(), plan(requests), strict=True):
         homes[tensor] = Home(top + offset, first, last)
     size = max((home.offset + byte_size(tensor) for tensor, home in homes.items()), default=0)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic.movement import copy
-from tosa_deploy.compiler.calls import Call, Listing, Step
+from tosa_deploy.compiler.calls import Call, Listing
 from tosa_deploy.compiler.memory.arena import call_lifetimes
 from tosa_deploy.compiler.program import byte_size
 from tosa_deploy.graph import Tensor
@@ -29,15 +29,7 @@ def pin_operands(listing: Listing) -> Listing:
     if len(calls) > len(listing.calls):
         kernels.setdefault(KERNELS["copy"], kernels[KERNELS["npu"]])
     return replace(
-        listing,
-        calls=calls,
-        steps=[
-            Step(one.operators, range(starts[one.calls.start], starts[one.calls.stop]))
-            for one in listing.steps
-        ],
-        labels={label: starts[index] for label, index in listing.labels.items()},
-        kernels=kernels,
-        pins=pinner.pins | pinner.staged,
+        listing.with_calls(calls, starts.__getitem__), kernels=kernels, pins=pinner.pins | pinner.staged
     )
 
 

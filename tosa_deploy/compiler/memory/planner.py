@@ -10,6 +10,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tosa_deploy.compiler.multiples import round_up
+
 _WORD = 4
 _PAIRS_PER_BLOCK = 24
 _PAIRS_ALWAYS_ALLOWED = 200_000
@@ -57,12 +59,12 @@ def plan(requests: Sequence[Request]) -> list[int]:
 
 def lower_bound(requests: Sequence[Request]) -> int:
     """The most bytes in use at one time, with every overlap taken and each block padded to a word."""
-    sizes = [_align(request.size, _WORD) for request in requests]
+    sizes = [round_up(request.size, _WORD) for request in requests]
     changes = [0] * (max(request.last for request in requests) + 2)
     for request, size in zip(requests, sizes, strict=True):
         own = size
         for other in sorted(request.leads, key=lambda other: -requests[other].last):
-            shared = max(min(own, sizes[other], size - _align(request.leads[other], _WORD)), 0)
+            shared = max(min(own, sizes[other], size - round_up(request.leads[other], _WORD)), 0)
             changes[requests[other].last + 1] += shared
             own -= shared
         changes[request.first] += own
@@ -72,10 +74,6 @@ def lower_bound(requests: Sequence[Request]) -> int:
         in_use += change
         most = max(most, in_use)
     return most
-
-
-def _align(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
 
 
 def _in_time_order(requests: Sequence[Request]) -> list[int]:
@@ -219,12 +217,12 @@ class _Packing:
 def _plan_in_time_order(requests: Sequence[Request]) -> list[int]:
     """Like a heap's allocator, with no overlaps: for graphs that keep thousands of tensors at once."""
     alignment = max(request.alignment for request in requests)
-    sizes = [_align(request.size, alignment) for request in requests]
+    sizes = [round_up(request.size, alignment) for request in requests]
     offsets = [request.offset or 0 for request in requests]
     reserved = max((one.offset + one.size for one in requests if one.offset is not None), default=0)
-    gaps = _Gaps(sum(sizes) + _align(reserved, alignment))
+    gaps = _Gaps(sum(sizes) + round_up(reserved, alignment))
     if reserved:
-        gaps.take(_align(reserved, alignment))
+        gaps.take(round_up(reserved, alignment))
     live: list[tuple[int, int]] = []
     for index in _in_time_order(requests):
         if requests[index].offset is not None:

@@ -11,7 +11,7 @@ from heapq import merge
 
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic.movement import copy
-from tosa_deploy.compiler.calls import Call, Listing, Step
+from tosa_deploy.compiler.calls import Call, Listing
 from tosa_deploy.compiler.ir import Part
 from tosa_deploy.compiler.ir.nodes import whole
 from tosa_deploy.compiler.memory.arena import Arena, lay_out
@@ -91,17 +91,9 @@ def _with_moves(listing: Listing, moves: Sequence[_Link]) -> Listing:
     copies.sort(key=lambda pair: pair[0])
     indices = [index for index, _ in copies]
     calls = [call for _, call in merge(copies, enumerate(changed), key=lambda pair: pair[0])]
-
-    def shifted(index: int) -> int:
-        return index + bisect_left(indices, index)
-
-    steps = [
-        Step(step.operators, range(shifted(step.calls.start), shifted(step.calls.stop)))
-        for step in listing.steps
-    ]
-    labels = {label: shifted(index) for label, index in listing.labels.items()}
+    longer = listing.with_calls(calls, lambda index: index + bisect_left(indices, index))
     kernels = {KERNELS["copy"]: listing.kernels[listing.calls[indices[0]].kernel], **listing.kernels}
-    return replace(listing, calls=calls, steps=steps, labels=labels, kernels=kernels)
+    return replace(longer, kernels=kernels)
 
 
 def _first_reader(calls: Sequence[Call], link: _Link) -> int:

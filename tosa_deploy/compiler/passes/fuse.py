@@ -9,7 +9,7 @@ from tosa_deploy.compiler.passes.patterns import (
     chains,
     exact_quantize,
     float_layers,
-    matching,
+    integer_layers,
     products,
     quantize,
     sigmoid,
@@ -23,7 +23,7 @@ from tosa_deploy.graph import Operator
 Pattern = Callable[[Dataflow, Operator], Node | None]
 
 LAYER_PATTERNS: tuple[Pattern, ...] = (
-    matching.match_layer,
+    integer_layers.match_layer,
     float_layers.match_float_layer,
     products.match_dense,
 )

@@ -35,7 +35,7 @@ def shift_histories(body: Body, options: Options) -> list[Node]:
 
 
 def _affordable(histories: list[_History]) -> list[_History]:
-    """Spare bytes are taken for good, whereas the largest window was in the arena only for a time."""
+    """A shift's spare bytes stay in the arena, so all of them may cost only half of the largest window."""
     chosen: list[_History] = []
     spare = largest = 0
     for history in sorted(histories, key=lambda one: one.shift.spare / byte_size(one.shift.output)):

@@ -21,6 +21,7 @@ from tosa_deploy.compiler.ir import (
     Windowed,
 )
 from tosa_deploy.compiler.ir.ranges import output_range, pooled_range
+from tosa_deploy.compiler.multiples import round_up
 from tosa_deploy.compiler.passes.dataflow import Dataflow
 from tosa_deploy.compiler.passes.rewriting import Options
 from tosa_deploy.graph import Operator, Tensor
@@ -144,7 +145,7 @@ def _skip_constant_outputs(link: _Link) -> None:
 
 def _partition(is_needed: Array) -> tuple[Array, Array]:
     """The channels to keep, in whole groups, and the rest."""
-    count = max(_GROUP, -(-int(is_needed.sum()) // _GROUP) * _GROUP)
+    count = max(_GROUP, round_up(int(is_needed.sum()), _GROUP))
     ranking = np.argsort(~is_needed, kind="stable")
     return np.sort(ranking[:count]), ranking[count:]
 

@@ -26,10 +26,10 @@ def _settled(layer: Weighted) -> Weighted:
     if not fixed.any():
         return layer
     mask = fixed.reshape((-1, 1, 1, 1) if isinstance(layer, Convolution) else layer.weights.shape[2:])
-    eighth = replace(
+    by_one_eighth = replace(
         requantize,
         multipliers=np.where(fixed, 1 << 30, requantize.multipliers),
         shifts=np.where(fixed, 33, requantize.shifts),
     )
     bias = np.where(fixed, 8 * (low - requantize.zero_point), layer.bias)
-    return replace(layer, weights=layer.weights * ~mask, bias=bias, epilogue=eighth)
+    return replace(layer, weights=layer.weights * ~mask, bias=bias, epilogue=by_one_eighth)

@@ -19,10 +19,11 @@ from tosa_deploy.compiler.backends.dsp import (
     planar,
     winograd,
 )
-from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, rounded_up
+from tosa_deploy.compiler.backends.dsp.common import LANES, Offer
 from tosa_deploy.compiler.calls import Call, Lowerings
 from tosa_deploy.compiler.ir import Binary, Convolution, Depthwise, Matmul, Pool, Products, Weighted
 from tosa_deploy.compiler.ir.geometry import as_dense, lengthen_runs
+from tosa_deploy.compiler.multiples import pad_axis, round_up
 
 _MOST_OFFERS = 4
 
@@ -50,7 +51,7 @@ def _table(rank: int) -> Lowerings:
 
 
 def _matmul(layer: Matmul, spare_bytes: int) -> list[Call] | None:
-    scratch = rounded_up(layer.depth, LANES) * (3 * LANES + rounded_up(layer.columns, 2))
+    scratch = round_up(layer.depth, LANES) * (3 * LANES + round_up(layer.columns, 2))
     return (
         [portable.matmul(layer, "dsp_matmul", scratch)] if layer.rows > 1 and scratch <= spare_bytes else None
     )
@@ -60,7 +61,7 @@ def _products(node: Products, spare_bytes: int) -> list[Call] | None:
     channels, depth = node.weights.shape
     if node.own_inputs or depth < LANES:
         return None
-    quads = np.pad(node.weights, ((0, 0), (0, -depth % LANES))).reshape(-1, LANES)
+    quads = pad_axis(node.weights, 1, LANES).reshape(-1, LANES)
     pairs = common.in_pairs(quads[:, common.WIDENED].reshape(channels, -1))
     is_packed = common.unpacks_at_once(pairs)
     filters = np.hstack(

@@ -1,16 +1,14 @@
 """td_dsp_binary.c, for the sums, products and maxima whose ranges allow its short forms."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
 from tosa_deploy.compiler import abi
-from tosa_deploy.compiler.backends.binary_params import WORD, in_place_overlaps, pack_axes
+from tosa_deploy.compiler.backends.binary_params import OPERATION_CODES, WORD, in_place_overlaps, pack_axes
 from tosa_deploy.compiler.backends.dsp.common import LANES
 from tosa_deploy.compiler.calls import Call
 from tosa_deploy.compiler.ir import Binary, Scale, Widening
-from tosa_deploy.compiler.ir.elementwise import Operation
 from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
@@ -94,7 +92,7 @@ def _params(node: Binary) -> bytes | None:
     return abi.BINARY.pack(
         axes=pack_axes(node.axes),
         width=width(node.output),
-        operation=get_args(Operation).index(node.operation),
+        operation=OPERATION_CODES[node.operation],
         inputs=[
             abi.WIDENING.pack(
                 factor=side.factor & WORD,

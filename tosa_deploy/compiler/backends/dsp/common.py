@@ -8,8 +8,10 @@ import numpy as np
 
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.calls import Call
-from tosa_deploy.compiler.ir import Axis, Weighted
+from tosa_deploy.compiler.ir import Weighted
 from tosa_deploy.compiler.ir.ranges import product_range, sum_range
+from tosa_deploy.compiler.multiples import divide_up, pad_axis
+from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
 LANES = 4
@@ -34,10 +36,6 @@ class Rounding(IntEnum):
     RECTIFIED = 3
 
 
-def rounded_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
-
-
 def needs_sign(layer: Weighted) -> bool:
     """Whether negative sums round otherwise than positive ones, and are not all clamped anyway."""
     return layer.epilogue.double_round and layer.epilogue.minimum < layer.epilogue.zero_point
@@ -46,7 +44,7 @@ def needs_sign(layer: Weighted) -> bool:
 def rounding_of(layer: Weighted) -> Rounding:
     """The int8 forms double each sum and add the zero point before the shift: neither may overflow."""
     shifts = params.factors(layer.epilogue)[:, 1] + 32
-    if params.width(layer) == 1:
+    if width(layer.input) == 1:
         is_short = shifts.max() <= 54 and sum_range(layer).magnitude < 1 << 30
     else:
         is_short = product_range(layer).magnitude < 1 << 31
@@ -57,13 +55,9 @@ def rounding_of(layer: Weighted) -> Rounding:
     return Rounding.DOUBLE if needs_sign(layer) else Rounding.RECTIFIED
 
 
-def fits_int8(weights: Array) -> bool:
-    return bool(weights.min() >= -128 and weights.max() <= 127)
-
-
 def in_pairs(rows: Array) -> Array:
     """From a row for each output channel: [pair of channels, channel in the pair, place in the row]."""
-    return np.pad(rows, ((0, len(rows) % 2), (0, 0))).reshape((len(rows) + 1) // 2, 2, -1)
+    return pad_axis(rows, 0, 2).reshape(divide_up(len(rows), 2), 2, -1)
 
 
 def can_pack(pairs: Array) -> bool:
@@ -98,9 +92,3 @@ def panel_tiles(pixels: int, tile_bytes: int, room: int) -> int:
 def tile_cycles(depth: int, channels: int, tiles: int) -> float:
     """Of the products and outputs of one tile, in a panel of that many."""
     return (channels + 1) // 2 * (8.25 * depth + 78 + 16 / tiles) + (220 + 90 * (channels % 2)) / tiles
-
-
-def share_inside(axis: Axis, span: int) -> float:
-    """Of the windows, those that have no padding along this axis."""
-    first, last = -(-axis.pad // axis.stride), (axis.size + axis.pad - span) // axis.stride
-    return max(min(last + 1, axis.out) - first, 0) / axis.out

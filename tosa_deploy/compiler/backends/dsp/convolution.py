@@ -9,9 +9,11 @@ import numpy as np
 from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.dsp import common
-from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding, rounded_up
+from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding
 from tosa_deploy.compiler.calls import Call
 from tosa_deploy.compiler.ir import Convolution
+from tosa_deploy.compiler.multiples import pad_axis, round_up
+from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
 _PACKED, _TILED = 4, 8
@@ -44,11 +46,11 @@ class _Plan:
     layer: Convolution
 
     def __post_init__(self) -> None:
-        window, columns, weights = self.layer.window, self.layer.window.columns, self.layer.weights
-        self.width = params.width(self.layer)
-        self.row = rounded_up(columns.kernel * window.channels, LANES)
+        window, columns = self.layer.window, self.layer.window.columns
+        self.width = width(self.layer.input)
+        self.row = round_up(columns.kernel * window.channels, LANES)
         self.depth = self.row * window.rows.kernel
-        self.weight_offset = int(np.clip(0, weights.max() - 127, weights.min() + 128))
+        self.weight_offset = self.layer.weight_offset
         last_end = (columns.out - 1) * columns.stride * window.channels + self.row
         self.is_direct = (
             not window.is_padded and columns.dilation == 1 and last_end <= columns.size * window.channels
@@ -76,8 +78,8 @@ class _Plan:
     def _fill_cycles(self, rows: int) -> float:
         """Of a tile that holds that many rows of a window."""
         window, columns = self.layer.window, self.layer.window.columns
-        beside = common.share_inside(columns, columns.span) if columns.dilation == 1 else 0
-        inside = common.share_inside(window.rows, window.rows.span) * max(
+        beside = columns.unpadded / columns.out if columns.dilation == 1 else 0
+        inside = (window.rows.unpadded / window.rows.out) * max(
             beside - 3 * (not self.is_direct) / columns.out, 0
         )
         is_by_tap = window.channels % LANES == 0 and columns.dilation == 1
@@ -121,7 +123,7 @@ class _Plan:
         if self.weight_offset:
             weights = np.concatenate([weights, 0 * weights[: len(weights) % 2], np.ones_like(weights[:1])])
         runs = weights.reshape(*weights.shape[:2], -1)
-        quads = np.pad(runs, ((0, 0), (0, 0), (0, -runs.shape[2] % LANES))).reshape(-1, LANES)
+        quads = pad_axis(runs, 2, LANES).reshape(-1, LANES)
         return common.in_pairs(
             (quads[:, common.WIDENED] if self.width == 1 else quads).reshape(len(weights), -1)
         )

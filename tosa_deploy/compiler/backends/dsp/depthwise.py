@@ -8,14 +8,16 @@ import numpy as np
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.dsp import common
-from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding, rounded_up
+from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding
 from tosa_deploy.compiler.calls import Call
 from tosa_deploy.compiler.ir import Depthwise
+from tosa_deploy.compiler.multiples import round_up
+from tosa_deploy.compiler.program import width
 
 
 def offers(layer: Depthwise) -> Iterator[Offer]:
     rounding = common.rounding_of(layer)
-    if params.width(layer) == 2:
+    if width(layer.input) == 2:
         # The general loop serves int16 data only where its sums and shifts are as a short form needs them.
         if rounding is Rounding.GENERAL:
             return
@@ -25,17 +27,17 @@ def offers(layer: Depthwise) -> Iterator[Offer]:
 
 def _cycles(layer: Depthwise, rounding: Rounding) -> float:
     window, rows, columns = layer.window, layer.window.rows, layer.window.columns
-    inside = common.share_inside(rows, rows.span) * common.share_inside(columns, columns.span)
+    inside = (rows.unpadded / rows.out) * (columns.unpadded / columns.out)
     runs = window.pixels * (1 - inside) + window.batch * rows.out
     group = 15 * window.taps + 280 if rounding is Rounding.GENERAL else 10.5 * window.taps + 55
-    return window.pixels * rounded_up(layer.out_channels, LANES) // LANES * group + runs * (
+    return window.pixels * round_up(layer.out_channels, LANES) // LANES * group + runs * (
         300 + 12 * window.taps
     )
 
 
 def _call(layer: Depthwise, rounding: Rounding) -> Call:
     window, is_short = layer.window, rounding is not Rounding.GENERAL
-    taps = window.taps | 1 if is_short else rounded_up(window.taps, 2)
+    taps = window.taps | 1 if is_short else round_up(window.taps, 2)
     # For each multiplier, groups of four channels. The last group steps back to end with the channels.
     multiplier = layer.weights.shape[3]
     starts = np.minimum(np.arange(0, window.channels, LANES), window.channels - LANES)
@@ -55,7 +57,7 @@ def _call(layer: Depthwise, rounding: Rounding) -> Call:
 
     is_one_pass = multiplier == 1 and window.channels % LANES == 0
     overlap = params.overlap(layer, 1 if is_one_pass else window.columns.out)
-    scratch = 4 * taps + window.channels * params.width(layer)
+    scratch = 4 * taps + window.channels * width(layer.input)
     blob = params.layer_params(layer, True, rounding)
     return Call(
         KERNELS["dsp_depthwise"], [layer.input, filters.tobytes()], [layer.output], blob, scratch, [overlap]

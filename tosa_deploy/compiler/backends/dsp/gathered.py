@@ -9,9 +9,11 @@ import numpy as np
 from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.dsp import common
-from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding, rounded_up
+from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding
 from tosa_deploy.compiler.calls import Call
-from tosa_deploy.compiler.ir import Axis, Convolution
+from tosa_deploy.compiler.ir import Convolution
+from tosa_deploy.compiler.multiples import divide_up, round_up
+from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
 _MOST_VALUES = 512
@@ -23,13 +25,13 @@ _ENOUGH_PIXELS = 128
 def offers(layer: Convolution, spare_bytes: int) -> Iterator[Offer]:
     window = layer.window
     if (
-        params.width(layer) != 1
+        width(layer.input) != 1
         or window.batch != 1
         or window.channels % LANES == 0
         or window.pixels < LANES - 1
     ):
         return
-    if layer.weights[0].size > _MOST_VALUES or not common.fits_int8(layer.weights):
+    if layer.weights[0].size > _MOST_VALUES or layer.weight_offset:
         return
     plan = _Plan(layer, spare_bytes)
     if (
@@ -38,10 +40,6 @@ def offers(layer: Convolution, spare_bytes: int) -> Iterator[Offer]:
         and common.unpacks_at_once(plan.pairs)
     ):
         yield Offer(plan.cycles, plan.call)
-
-
-def _reach(axis: Axis) -> int:
-    return (axis.out - 1) * axis.stride + axis.span
 
 
 @dataclass
@@ -57,9 +55,9 @@ class _Plan:
         self.quads = places[:, : run - run % LANES].reshape(-1, LANES)
         self.singles = places[:, run - run % LANES :].ravel()
         """As indices among a channel's weights."""
-        self.depth = max(LANES, rounded_up(places.size, 2))
+        self.depth = max(LANES, round_up(places.size, 2))
         self.tile_bytes = 2 * LANES * self.depth
-        staged_pitch = rounded_up(_reach(columns) * window.channels, 4)
+        staged_pitch = round_up(columns.reach * window.channels, 4)
         self.pitch = staged_pitch if window.is_padded else columns.size * window.channels
         self.band = self._band()
         partial = LANES * self.layer.out_channels if window.pixels % LANES else 0
@@ -98,7 +96,7 @@ class _Plan:
         tile = gathering + common.tile_cycles(self.depth, self.layer.out_channels, self.tiles)
         bands = window.rows.out / max(self.band - bool(window.columns.out % LANES), 1)
         staging = max(bands, 1) * (self._staged_rows(self.band) * (self.pitch + 30) + 120)
-        return rounded_up(window.pixels, LANES) // LANES * tile + staging + 300
+        return divide_up(window.pixels, LANES) * tile + staging + 300
 
     def call(self) -> Call:
         layer, window = self.layer, self.layer.window

@@ -9,10 +9,12 @@ import numpy as np
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends import layer_params as params
 from tosa_deploy.compiler.backends.dsp import common
-from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, rounded_up
+from tosa_deploy.compiler.backends.dsp.common import LANES, Offer
 from tosa_deploy.compiler.calls import Call, Overlap
 from tosa_deploy.compiler.ir import Axis, Depthwise
 from tosa_deploy.compiler.ir.ranges import sum_range
+from tosa_deploy.compiler.multiples import divide_up, round_up
+from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
 _DOUBLE, _UPRIGHT = 1, 2
@@ -60,7 +62,7 @@ class _Planes:
     def cycles(self, lines: int) -> float:
         """For four channels, in bands of that many lines of the output."""
         along, across = self.along, self.across
-        bands, gathered = -(-across.out // lines), (across.out - 1) * across.stride + self.height
+        bands, gathered = divide_up(across.out, lines), (across.out - 1) * across.stride + self.height
         filtering = 18.4 * self.pitch if along.stride == 1 else 25 * along.out + 22
         moving = 4 * self.pitch * max(self.height - across.stride, 0) * (bands - 1)
         copying = gathered * (3.8 * self.pitch + 25) + across.out * (4 * along.out + 22) + moving
@@ -69,7 +71,7 @@ class _Planes:
 
 def offers(layer: Depthwise, spare_bytes: int) -> Iterator[Offer]:
     window = layer.window
-    if params.width(layer) != 1 or window.batch != 1 or layer.out_channels != window.channels:
+    if width(layer.input) != 1 or window.batch != 1 or layer.out_channels != window.channels:
         return
     rows, columns = window.rows, window.columns
     ways = [
@@ -87,7 +89,7 @@ def offers(layer: Depthwise, spare_bytes: int) -> Iterator[Offer]:
         (way for way in ways if cycles[way] <= best * _NEAR_ENOUGH),
         key=lambda way: (max(way[0].scratch(way[1]), common.ample_scratch(spare_bytes)), cycles[way]),
     )
-    total = cycles[planes, lines] * rounded_up(window.channels, LANES) / LANES + 300
+    total = cycles[planes, lines] * round_up(window.channels, LANES) / LANES + 300
     yield Offer(total, partial(_call, layer, planes, lines, gains))
 
 

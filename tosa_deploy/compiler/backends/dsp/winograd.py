@@ -11,6 +11,8 @@ from tosa_deploy.compiler.backends.dsp import common
 from tosa_deploy.compiler.backends.dsp.common import LANES, Offer, Rounding
 from tosa_deploy.compiler.calls import Call
 from tosa_deploy.compiler.ir import Convolution, Part
+from tosa_deploy.compiler.multiples import divide_up
+from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
 _MOST_ROWS = 3
@@ -22,7 +24,7 @@ _LEAST_PIXELS = 160
 def offers(layer: Convolution, spare_bytes: int) -> Iterator[Offer]:
     window, rows, columns = layer.window, layer.window.rows, layer.window.columns
     channels, depth = layer.out_channels, rows.kernel * window.channels
-    if params.width(layer) != 1 or (columns.kernel, columns.stride, columns.dilation) != (3, 1, 1):
+    if width(layer.input) != 1 or (columns.kernel, columns.stride, columns.dilation) != (3, 1, 1):
         return
     if rows.kernel > _MOST_ROWS or window.channels % LANES or depth % 8 or channels % 2 or channels < LANES:
         return
@@ -35,9 +37,9 @@ def offers(layer: Convolution, spare_bytes: int) -> Iterator[Offer]:
     ):
         return
     rounding, pairs = common.rounding_of(layer), common.in_pairs(layer.weights.reshape(channels, -1))
-    if rounding is Rounding.GENERAL or not common.fits_int8(pairs) or not common.unpacks_at_once(pairs):
+    if rounding is Rounding.GENERAL or layer.weight_offset or not common.unpacks_at_once(pairs):
         return
-    tiles = -(-window.batch * rows.out * -(-columns.out // 2) // LANES)
+    tiles = divide_up(window.batch * rows.out * divide_up(columns.out, 2), LANES)
     tile = channels // 2 * (34 * depth + 290) + 33 * depth + 170 * rows.kernel + 300
     yield Offer(tiles * tile + 200, partial(_call, layer, rounding, scratch))
 

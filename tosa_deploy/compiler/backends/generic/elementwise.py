@@ -9,12 +9,12 @@ from tosa_deploy.compiler.abi import KERNELS, Kernel
 from tosa_deploy.compiler.backends.generic.operands import (
     Lowering,
     choose_kernel,
-    ignores_nan,
     in_order_overlaps,
     require_types,
     type_code,
 )
 from tosa_deploy.compiler.calls import Call
+from tosa_deploy.compiler.ir.floats import ignores_nan
 from tosa_deploy.compiler.ir.walks import broadcast_strides, merge_axes
 from tosa_deploy.compiler.limits import FLOATS, INTEGERS, UnsupportedError
 from tosa_deploy.compiler.program import width
@@ -22,16 +22,13 @@ from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Element
 
 _MAP_INPUTS = 3
+_COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL")
 
 # Each operator's integer kernel and float kernel.
 _INT_AND_FLOAT: dict[str, tuple[str | None, str | None]] = {
     **{
         name: (f"{name.lower()}_int", f"{name.lower()}_float")
-        for name in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "CLAMP", "ABS", "NEGATE")
-    },
-    **{
-        name: (f"{name.lower()}_int", f"{name.lower()}_float")
-        for name in ("EQUAL", "GREATER", "GREATER_EQUAL")
+        for name in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "CLAMP", "ABS", "NEGATE", *_COMPARISONS)
     },
     **{
         f"{kind}_{name}": (name.lower(), None)

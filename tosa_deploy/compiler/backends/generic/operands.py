@@ -37,10 +37,6 @@ def shape_values(tensor: Tensor) -> list[int]:
     return [int(value) for value in tensor.data.ravel()]
 
 
-def ignores_nan(operator: Operator) -> bool:
-    return bool(operator.attrs.get("nan_mode") == "IGNORE")
-
-
 def in_order_overlaps(inputs: Sequence[Tensor], output: Tensor) -> list[Overlap]:
     """For kernels that write element i straight after reading it: a wider output must start earlier."""
     return [

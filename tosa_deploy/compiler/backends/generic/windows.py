@@ -10,12 +10,12 @@ from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic.operands import (
     Lowering,
     choose_kernel,
-    ignores_nan,
     require_types,
     shape_values,
     type_code,
 )
 from tosa_deploy.compiler.calls import Call, Overlap
+from tosa_deploy.compiler.ir.floats import ignores_nan
 from tosa_deploy.compiler.limits import FLOATS, INTEGERS
 from tosa_deploy.compiler.program import encode_array, width
 from tosa_deploy.graph import Operator

@@ -9,6 +9,7 @@ from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.calls import Overlap
 from tosa_deploy.compiler.ir import Axis, Convolution, Matmul, Requantize, Weighted, Window
 from tosa_deploy.compiler.ir.ranges import matmul_range, sum_range
+from tosa_deploy.compiler.multiples import divide_up, pad_axis
 from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array, Element
 
@@ -26,10 +27,6 @@ class Rounding(IntEnum):
     ANY_SINGLE = 4
 
 
-def divide_up(count: int, unit: int) -> int:
-    return -(-count // unit)
-
-
 def window_fits(window: Window) -> bool:
     return all(
         max(axis.size, axis.out * axis.stride, axis.kernel * axis.dilation, abs(axis.pad)) < _POSITION_LIMIT
@@ -39,11 +36,7 @@ def window_fits(window: Window) -> bool:
 
 def can_run(layer: Weighted) -> bool:
     """What every kernel with weights needs."""
-    return (
-        window_fits(layer.window)
-        and -128 <= layer.weights.min() <= layer.weights.max() <= 127
-        and can_rescale(layer)
-    )
+    return window_fits(layer.window) and not layer.weight_offset and can_rescale(layer)
 
 
 def sums_fit(layer: Weighted) -> bool:
@@ -81,13 +74,6 @@ def along_rows(window: Window) -> Window:
     if columns == Axis(1, 1):
         rows, columns = columns, rows
     return replace(window, rows=rows, columns=columns)
-
-
-def pad_axis(values: Array, axis: int, unit: int) -> Array:
-    """Adds zeros, up to a multiple of `unit`."""
-    padding = [(0, 0)] * values.ndim
-    padding[axis] = (0, -values.shape[axis] % unit)
-    return np.pad(values, padding)
 
 
 def in_blocks(values: Array) -> Array:

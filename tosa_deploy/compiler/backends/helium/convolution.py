@@ -5,10 +5,11 @@ import numpy as np
 from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.helium import blocks
-from tosa_deploy.compiler.backends.helium.blocks import BLOCK, SUMS, divide_up
+from tosa_deploy.compiler.backends.helium.blocks import BLOCK, SUMS
 from tosa_deploy.compiler.backends.layer_params import folded_bias
 from tosa_deploy.compiler.calls import Call, Overlap
 from tosa_deploy.compiler.ir import Convolution, Matmul, Products, Window
+from tosa_deploy.compiler.multiples import divide_up, pad_axis, round_up
 from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array, Element
 
@@ -25,7 +26,7 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call | None:
     if window.pixels == 1 and in_place and not is_wide and window.rows.pad == window.columns.pad == 0:
         return _dense(layer)
     size = width(layer.input)
-    patch = divide_up(window.taps * window.channels * size, 4) * 4
+    patch = round_up(window.taps * window.channels * size, 4)
     line = window.columns.out if in_place else window.pixels
     # Each pixel of a chunk costs lead or scratch. Half of the room is left for the window's own lead.
     chunk = _chunk(line, spare_bytes // 2 // (layer.out_channels * size if in_place else patch))
@@ -34,7 +35,7 @@ def lower_convolution(layer: Convolution, spare_bytes: int) -> Call | None:
     if is_wide:
         constants = _wide_constants(layer)
     else:
-        constants = dot_weights(blocks.channel_weights(layer), folded_bias(layer), size), scales
+        constants = _dot_weights(blocks.channel_weights(layer), folded_bias(layer), size), scales
     geometry = blocks.pack_window(window, layer.out_channels, layer.input_zero_point)
     return Call(
         KERNELS["helium_convolve_wide" if is_wide else "helium_convolve"],
@@ -73,7 +74,11 @@ def lower_band(layer: Convolution, spare_bytes: int) -> Call | None:
     _, ends = blocks.pieces(window.pixels, columns.out, chunk)
     return Call(
         KERNELS["helium_convolve_band"],
-        [layer.input, dot_weights(weights.reshape(layer.out_channels, -1), folded_bias(layer), size), scales],
+        [
+            layer.input,
+            _dot_weights(weights.reshape(layer.out_channels, -1), folded_bias(layer), size),
+            scales,
+        ],
         [layer.output],
         abi.MVE_CONVOLUTION.pack(window=geometry, rescale=rescale, chunk=chunk),
         scratch=reach * column,
@@ -127,7 +132,7 @@ def lower_matmul(layer: Matmul) -> Call | None:
         [layer.left, layer.right, scales],
         [layer.output],
         params,
-        scratch=4 * layer.rows + BLOCK * (4 + divide_up(layer.depth, _VECTOR) * _VECTOR),
+        scratch=4 * layer.rows + BLOCK * (4 + round_up(layer.depth, _VECTOR)),
     )
 
 
@@ -141,13 +146,13 @@ def _chunk(line: int, affordable: int) -> int:
     """How many pixels of a line to compute together: an even number, and about as many each time."""
     most = min(max(affordable & ~1, 2), SUMS)
     evenly = divide_up(line, divide_up(line, most))
-    return min(evenly + evenly % 2, line)
+    return min(round_up(evenly, 2), line)
 
 
-def dot_weights(weights: Array, bias: Array, size: int) -> bytes:
+def _dot_weights(weights: Array, bias: Array, size: int) -> bytes:
     """[channel, weight] in the layout of td_mve_dot.h."""
     lanes = _VECTOR // size
-    vectors = blocks.pad_axis(weights, 1, lanes).reshape(len(bias), -1, lanes)
+    vectors = pad_axis(weights, 1, lanes).reshape(len(bias), -1, lanes)
     groups = 2 * divide_up(len(bias), BLOCK)
     return blocks.interleave(
         groups, (blocks.in_blocks(bias), "<i4"), (blocks.in_blocks(vectors).swapaxes(2, 3), "i1")
@@ -156,7 +161,7 @@ def dot_weights(weights: Array, bias: Array, size: int) -> bytes:
 
 def _wide_constants(layer: Convolution) -> tuple[bytes, bytes]:
     """The weights and the endings of td_mve_convolve_wide.c."""
-    weights = blocks.pad_axis(blocks.pad_axis(blocks.channel_weights(layer), 0, _GROUP), 1, _VECTOR // 2)
+    weights = pad_axis(pad_axis(blocks.channel_weights(layer), 0, _GROUP), 1, _VECTOR // 2)
     groups = weights.reshape(len(weights) // _GROUP, _GROUP, -1, _VECTOR // 2).swapaxes(1, 2)
     multipliers, shifts = layer.epilogue.multipliers, layer.epilogue.shifts
     offsets = layer.bias * multipliers + (1 << (shifts - 1))
@@ -168,9 +173,9 @@ def _dense(layer: Convolution) -> Call:
     size, weights, bias = width(layer.input), blocks.channel_weights(layer), folded_bias(layer)
     rest = len(bias) % BLOCK
     whole = len(bias) - rest
-    packed = dot_weights(weights[:whole], bias[:whole], size) if whole else b""
+    packed = _dot_weights(weights[:whole], bias[:whole], size) if whole else b""
     if rest:
-        rows = blocks.pad_axis(weights[whole:], 1, _VECTOR // size)
+        rows = pad_axis(weights[whole:], 1, _VECTOR // size)
         packed += blocks.interleave(rest, (bias[whole:], "<i4"), (rows, "i1"))
     rescale, scales = blocks.pack_rescale(layer.epilogue, size)
     # The kernel has written this many channels when it reads the input for the last time.
@@ -189,7 +194,7 @@ def lower_products(node: Products) -> Call | None:
         return None
     channels, depth = node.weights.shape
     # The layout puts a block's even channels first, and this order undoes that.
-    order = np.arange(blocks.divide_up(channels, BLOCK) * BLOCK).reshape(-1, 2, 4).swapaxes(1, 2).ravel()
-    weights, bias = (blocks.pad_axis(values, 0, BLOCK)[order] for values in (node.weights, node.folded_bias))
+    order = np.arange(round_up(channels, BLOCK)).reshape(-1, 2, 4).swapaxes(1, 2).ravel()
+    weights, bias = (pad_axis(values, 0, BLOCK)[order] for values in (node.weights, node.folded_bias))
     params = abi.MVE_PRODUCTS.pack(rows=node.rows, depth=depth, channels=channels)
-    return Call(KERNELS["helium_products"], [node.input, dot_weights(weights, bias, 1)], node.writes, params)
+    return Call(KERNELS["helium_products"], [node.input, _dot_weights(weights, bias, 1)], node.writes, params)

@@ -11,7 +11,7 @@ from tosa_deploy.compiler.calls import Call, Overlap
 from tosa_deploy.compiler.ir import Binary, Dequantize, ExactQuantize, Quantize, Scale, Table, Widening
 
 _USUAL_SCALES = 2.0**-64, 2.0**64
-"""With these, it changes no result that Helium takes subnormal numbers for 0."""
+"""Helium treats subnormal numbers as 0. With a scale in this range, that changes no result."""
 
 
 def in_vectors(call: Call) -> Call:

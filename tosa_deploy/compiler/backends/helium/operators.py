@@ -11,6 +11,7 @@ from tosa_deploy.compiler.backends.generic.elementwise import map_calls
 from tosa_deploy.compiler.backends.generic.operands import in_order_overlaps
 from tosa_deploy.compiler.backends.helium import blocks
 from tosa_deploy.compiler.calls import Call, Overlap
+from tosa_deploy.compiler.multiples import pad_axis
 from tosa_deploy.compiler.program import width
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Array, Element
@@ -89,7 +90,7 @@ def _rescale(operator: Operator) -> list[Call] | None:
     length = len(shifts) if per_channel else source.size
     right = np.minimum(31 - shifts, 0 if double_round else -1)
     multipliers, left, right = (
-        blocks.pad_axis(values, 0, _LANES) if per_channel else values.repeat(_LANES)
+        pad_axis(values, 0, _LANES) if per_channel else values.repeat(_LANES)
         for values in (multipliers, 31 - shifts - right, right)
     )
     scales = blocks.interleave(len(left) // _LANES, (multipliers, "<i4"), (left, "i1"), (right, "i1"))

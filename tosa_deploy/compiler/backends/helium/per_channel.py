@@ -1,16 +1,15 @@
 """Layers that keep channels apart: depthwise convolution and pooling."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tosa_deploy.compiler import abi
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.helium import blocks
-from tosa_deploy.compiler.backends.helium.blocks import BLOCK, SUMS, divide_up
+from tosa_deploy.compiler.backends.helium.blocks import BLOCK, SUMS
 from tosa_deploy.compiler.backends.layer_params import folded_bias
 from tosa_deploy.compiler.calls import Call, Overlap
 from tosa_deploy.compiler.ir import Axis, Depthwise, Pool, Window
+from tosa_deploy.compiler.multiples import divide_up, pad_axis
 from tosa_deploy.compiler.program import width
 from tosa_deploy.spec.elements import Array
 
@@ -45,11 +44,8 @@ def lower_step(layer: Depthwise) -> Call | None:
     order = (
         np.arange(groups * 2 * BLOCK).reshape(groups, BLOCK, 2).swapaxes(1, 2).ravel().clip(max=channels - 1)
     )
-    epilogue = layer.epilogue
-    if not epilogue.is_uniform:
-        epilogue = replace(epilogue, multipliers=epilogue.multipliers[order], shifts=epilogue.shifts[order])
-    rescale, scales = blocks.pack_rescale(epilogue, 1)
-    taps = blocks.pad_axis(blocks.channel_weights(layer), 0, 2 * BLOCK).reshape(groups, 2 * BLOCK, -1)
+    rescale, scales = blocks.pack_rescale(layer.epilogue.select(order), 1)
+    taps = pad_axis(blocks.channel_weights(layer), 0, 2 * BLOCK).reshape(groups, 2 * BLOCK, -1)
     bias = blocks.in_blocks(folded_bias(layer)[order])
     return Call(
         KERNELS["helium_depthwise_step"],
@@ -93,7 +89,7 @@ def _pixel_by_pixel(window: Window, size: int) -> list[Overlap]:
 
 def _direct(layer: Depthwise, window: Window) -> Call:
     size, count = width(layer.input), divide_up(layer.out_channels, BLOCK)
-    taps = blocks.pad_axis(blocks.channel_weights(layer), 0, BLOCK).reshape(count, BLOCK, -1).swapaxes(1, 2)
+    taps = pad_axis(blocks.channel_weights(layer), 0, BLOCK).reshape(count, BLOCK, -1).swapaxes(1, 2)
     rescale, scales = blocks.pack_rescale(layer.epilogue, size)
     return Call(
         KERNELS["helium_depthwise_direct"],
@@ -144,9 +140,9 @@ def _tile_width(columns: Axis, height: int, affordable: int) -> int:
 
 def _patches(filters: Array, column_taps: int) -> Array:
     """[channel, column, row] as [channel, patch, tap]. Columns start `column_taps` apart."""
-    taps = blocks.pad_axis(filters, 2, column_taps).reshape(len(filters), -1)
+    taps = pad_axis(filters, 2, column_taps).reshape(len(filters), -1)
     used = taps.shape[1] - column_taps + filters.shape[2]
-    return blocks.pad_axis(taps[:, :used], 1, _PATCH).reshape(len(filters), -1, _PATCH)
+    return pad_axis(taps[:, :used], 1, _PATCH).reshape(len(filters), -1, _PATCH)
 
 
 def _tile_by_tile(window: Window, out_channels: int, tile: int, height: int) -> list[Overlap]:

@@ -2,7 +2,7 @@
 
 from tosa_deploy.compiler.ir import Binary, Widening
 from tosa_deploy.compiler.ir.elementwise import Operation
-from tosa_deploy.compiler.ir.walks import broadcast_strides, merge_axes
+from tosa_deploy.compiler.ir.walks import binary_walk
 from tosa_deploy.compiler.passes.dataflow import Dataflow
 from tosa_deploy.compiler.passes.patterns.rescales import (
     Narrowed,
@@ -15,7 +15,6 @@ from tosa_deploy.spec.elements import Element
 
 _OPERATIONS: tuple[Operation, ...] = ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM")
 _BY_NAME: dict[str, Operation] = {name: name for name in _OPERATIONS}
-_RANK = 4
 
 
 def match_binary(flow: Dataflow, last: Operator) -> Binary | None:
@@ -37,7 +36,7 @@ def match_binary(flow: Dataflow, last: Operator) -> Binary | None:
 
 
 def _lone_rescale(output: Narrowed) -> Binary:
-    """The sum of the source and nothing."""
+    """A RESCALE by itself, as the sum of its input and 0."""
     first, second, axes = Widening(output.source), Widening(output.source, 0), [(output.source.size, (1, 1))]
     return Binary("ADD", first, second, output.result, output.epilogue, axes, operators=output.operators)
 
@@ -47,12 +46,11 @@ def _around(flow: Dataflow, operation: Operation, makers: list[Operator], output
     first, second = (find_widening(flow, tensor, output.result.element) for tensor in operands)
     if first is None or second is None:
         return None
-    strides = [
-        broadcast_strides(tensor.shape if side.widening.factor else (1,) * len(tensor.shape))
+    shapes = [
+        tensor.shape if side.widening.factor else (1,) * len(tensor.shape)
         for tensor, side in zip(operands, (first, second), strict=True)
     ]
-    axes = merge_axes(makers[0].outputs[0].shape, *strides) or [(1, (1, 1))]
-    if len(axes) > _RANK:
+    if (axes := binary_walk(makers[0].outputs[0].shape, *shapes)) is None:
         return None
     operators = flow.exclusive([*first.operators, *second.operators, *makers, *output.operators])
     return Binary(

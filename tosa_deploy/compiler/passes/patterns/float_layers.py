@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from tosa_deploy.compiler.ir import (
-    Axis,
     FloatBinary,
     FloatConvolution,
     FloatDepthwise,
@@ -18,15 +17,23 @@ from tosa_deploy.compiler.ir import (
     Node,
     Window,
 )
-from tosa_deploy.compiler.ir.walks import broadcast_strides, merge_axes
+from tosa_deploy.compiler.ir.floats import ignores_nan
+from tosa_deploy.compiler.ir.walks import binary_walk
 from tosa_deploy.compiler.passes.dataflow import Dataflow
-from tosa_deploy.compiler.passes.patterns.matching import Match, MismatchError, complete, window_of
+from tosa_deploy.compiler.passes.patterns.matching import (
+    Match,
+    MismatchError,
+    complete,
+    matmul_sizes,
+    matrix_window,
+    reduction_window,
+    window_of,
+)
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Array, Element
 
 _QUAD = 4
 """The channels that the kernels take at a time."""
-_RANK = 4
 _OPERATIONS: dict[str, Literal["ADD", "SUB", "MUL"]] = {"ADD": "ADD", "SUB": "SUB", "MUL": "MUL"}
 _CLAMPS = ("CLAMP", "MAXIMUM", "MINIMUM")
 
@@ -50,10 +57,6 @@ def _match(flow: Dataflow, operator: Operator, matcher: Callable[[Match], Node] 
     return complete(Match(flow, operator), matcher)
 
 
-def _ignores_nan(operator: Operator) -> bool:
-    return bool(operator.attrs.get("nan_mode") == "IGNORE")
-
-
 def _as_clamp(flow: Dataflow, operator: Operator) -> FloatEpilogue | None:
     """CLAMP, or a MAXIMUM or MINIMUM whose second operand is one number."""
     dtype = operator.outputs[0].element.dtype
@@ -62,13 +65,13 @@ def _as_clamp(flow: Dataflow, operator: Operator) -> FloatEpilogue | None:
             low, high = (
                 np.array([operator.attrs["min_val"], operator.attrs["max_val"]]).astype(dtype).tolist()
             )
-        return FloatEpilogue(low, high, _ignores_nan(operator))
+        return FloatEpilogue(low, high, ignores_nan(operator))
     bound = flow.constant(operator.inputs[1])
     if bound is None or bound.size != 1 or np.isnan(bound).any():
         return None
     if operator.name == "MAXIMUM":
-        return FloatEpilogue(bound.item(), inf, _ignores_nan(operator))
-    return None if _ignores_nan(operator) else FloatEpilogue(-inf, bound.item())
+        return FloatEpilogue(bound.item(), inf, ignores_nan(operator))
+    return None if ignores_nan(operator) else FloatEpilogue(-inf, bound.item())
 
 
 def _take_clamps(match: Match, epilogue: FloatEpilogue | None = None) -> FloatEpilogue:
@@ -89,10 +92,7 @@ def _take_clamps(match: Match, epilogue: FloatEpilogue | None = None) -> FloatEp
 def _binary(match: Match) -> Node:
     operator, shape = match.operator, match.output.shape
     first, second = operator.inputs[:2]
-    axes = merge_axes(shape, *(broadcast_strides(tensor.shape) for tensor in (first, second))) or [
-        (1, (1, 1))
-    ]
-    if len(axes) > _RANK:
+    if (axes := binary_walk(shape, first.shape, second.shape)) is None:
         raise MismatchError
     epilogue = _take_clamps(match)
     return FloatBinary(first, second, match.output, epilogue, _OPERATIONS[operator.name], axes)
@@ -158,11 +158,9 @@ def _depthwise(match: Match) -> Node:
 
 def _matmul(match: Match) -> Node:
     left, right = match.operator.inputs[:2]
-    if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
-        raise MismatchError("it broadcasts its batch, or its rank is not 3")
-    (batch, rows, depth), columns = left.shape, right.shape[2]
+    batch, rows, depth, columns = matmul_sizes(match.operator)
     if batch == 1 and (matrix := match.flow.constant(right)) is not None:
-        return _layer(match, Window(1, Axis(1, 1), Axis(rows, rows), depth), matrix[0].T, np.zeros(1))
+        return _layer(match, matrix_window(rows, depth), matrix[0].T, np.zeros(1))
     if columns < _QUAD:
         raise MismatchError("its result has fewer than four columns")
     epilogue = _take_clamps(match)
@@ -174,7 +172,7 @@ def _pooled(match: Match, window: Window) -> Node:
     pool = FloatPool(match.input, match.output, window, "maximum", epilogue)
     if "MAX" not in name:
         return replace(pool, kind="sum" if name == "REDUCE_SUM" else "average")
-    return replace(pool, kind="maximum of numbers") if _ignores_nan(match.operator) else pool
+    return replace(pool, kind="maximum of numbers") if ignores_nan(match.operator) else pool
 
 
 def _pool(match: Match) -> Node:
@@ -183,14 +181,11 @@ def _pool(match: Match) -> Node:
 
 
 def _reduction(match: Match) -> Node:
-    """A pool whose window is the whole axis. The innermost one is left to the operator's own kernel."""
+    """The innermost axis is left to the operator's own kernel."""
     shape, axis = match.input.shape, match.operator.attrs["axis"]
     if prod(shape[axis + 1 :]) < _QUAD:
         raise MismatchError
-    outer, count = prod(shape[:axis]), shape[axis]
-    return _pooled(
-        match, Window(1, Axis(1, 1), Axis(outer * count, outer, count, count), prod(shape[axis + 1 :]))
-    )
+    return _pooled(match, reduction_window(shape, axis))
 
 
 _LAYERS: dict[str, Callable[[Match], Node]] = {

@@ -1,40 +1,26 @@
-"""Finds the operators that make up each layer: what leads into it, the operator itself, and what follows."""
+"""What the layer patterns share: a match that grows from one operator to those before and after it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
-from typing import Literal
 
 import numpy as np
 
 from tosa_deploy.compiler.ir import (
     Axis,
-    Convolution,
-    Depthwise,
     Group,
-    Matmul,
     Node,
-    Pool,
     Requantize,
     Window,
     Windowed,
 )
-from tosa_deploy.compiler.ir.ranges import product_range
 from tosa_deploy.compiler.passes.dataflow import VIEWS, Dataflow
-from tosa_deploy.compiler.passes.patterns.transposed import as_phases
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.spec.elements import Array, Element
 
-_SUMS = {Element.INT8: Element.INT32, Element.INT16: Element.INT48}
+SUM_TYPES = {Element.INT8: Element.INT32, Element.INT16: Element.INT48}
 _MAX_REACH = 1 << 28
 """td_layer.c refuses an axis whose positions could overflow."""
-
-
-def match_layer(flow: Dataflow, operator: Operator) -> Node | None:
-    matcher = _MATCHERS.get(operator.name)
-    if matcher is None or operator.inputs[0].element not in _SUMS:
-        return None
-    return complete(Match(flow, operator), matcher)
 
 
 def complete(match: "Match", matcher: Callable[["Match"], Node]) -> Node | None:
@@ -115,7 +101,7 @@ class Match:
         return int(bounds[0]), int(bounds[1])
 
     def take_requantize(self, channels: int) -> Requantize:
-        if self.output.element is not _SUMS[self.input.element]:
+        if self.output.element is not SUM_TYPES[self.input.element]:
             raise MismatchError
         rescale = self.take(self.peek("RESCALE"))
         multipliers, shifts = (self.constant(tensor).astype(np.int64) for tensor in rescale.inputs[1:3])
@@ -193,6 +179,26 @@ def window_of(operator: Operator, kernel: tuple[int, ...]) -> Window:
     return Window(shape[0], rows, columns, shape[3])
 
 
+def matrix_window(rows: int, depth: int) -> Window:
+    """Of a product with a constant matrix, as a pointwise convolution."""
+    return Window(1, Axis(1, 1), Axis(rows, rows), depth)
+
+
+def reduction_window(shape: tuple[int, ...], axis: int) -> Window:
+    """Of a reduction, as a pool whose window is the whole axis."""
+    outer, count = prod(shape[:axis]), shape[axis]
+    return Window(1, Axis(1, 1), Axis(outer * count, outer, count, count), prod(shape[axis + 1 :]))
+
+
+def matmul_sizes(operator: Operator) -> tuple[int, int, int, int]:
+    """The batch, the rows, the depth and the columns."""
+    left, right = operator.inputs[:2]
+    if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
+        raise MismatchError("it broadcasts its batch, or its rank is not 3")
+    batch, rows, depth = left.shape
+    return batch, rows, depth, right.shape[2]
+
+
 def _is_per_channel(values: Array, tensor: Tensor, channels: int) -> bool:
     return values.size == channels and values.shape[-1:] == tensor.shape[-1:] == (channels,)
 
@@ -200,79 +206,6 @@ def _is_per_channel(values: Array, tensor: Tensor, channels: int) -> bool:
 def _can_grow(rows: Axis, height: int, columns: Axis, width: int) -> bool:
     """Whether a larger input would be read no further: no padding stands where it has more values."""
     return all(
-        size == axis.size or (axis.out - 1) * axis.stride - axis.pad + axis.span <= axis.size
+        size == axis.size or axis.reach - axis.pad <= axis.size
         for axis, size in ((rows, height), (columns, width))
     )
-
-
-def _weighted(match: Match) -> Node:
-    operator = match.operator
-    _, weight, bias, input_zp, weight_zp = operator.inputs
-    if weight.element not in (Element.INT8, Element.INT4):
-        raise MismatchError(f"its weights are {weight.element}")
-    weights = match.constant(weight).astype(np.int16) - match.scalar(weight_zp)
-    zero_point, channels = match.scalar(input_zp), match.output.shape[3]
-    is_depthwise = operator.name == "DEPTHWISE_CONV2D"
-    window = window_of(operator, weights.shape[:2] if is_depthwise else weights.shape[1:3])
-    if operator.name != "TRANSPOSE_CONV2D":
-        window = match.take_margins(window, zero_point)
-    biases = match.constant(bias) + match.take_bias(channels)
-    requantize = match.take_requantize(channels)
-    kind = Depthwise if is_depthwise else Convolution
-    layer = kind(match.input, match.output, window, zero_point, weights, biases, requantize)
-    if operator.name == "TRANSPOSE_CONV2D":
-        return as_phases(layer, operator.attrs["out_pad"][::2])
-    if is_depthwise and product_range(layer).magnitude >= 1 << 31:
-        raise MismatchError("its many int16 taps could overflow a 32-bit sum")
-    return layer
-
-
-def _matmul(match: Match) -> Node:
-    left, right, left_zp, right_zp = match.operator.inputs
-    if left.element is not Element.INT8 or right.element is not Element.INT8:
-        raise MismatchError(f"it is a MATMUL of {left.element}")
-    if len(left.shape) != 3 or left.shape[:-2] != right.shape[:-2]:
-        raise MismatchError("it broadcasts its batch, or its rank is not 3")
-    (batch, rows, depth), columns = left.shape, right.shape[2]
-    left_zero, right_zero = match.scalar(left_zp), match.scalar(right_zp)
-    matrix = match.flow.constant(right)
-    if matrix is not None and batch == 1:
-        weights = (matrix[0].T.astype(np.int16) - right_zero).reshape(columns, 1, 1, depth)
-        bias, requantize = match.take_bias(columns), match.take_requantize(columns)
-        window = Window(1, Axis(1, 1), Axis(rows, rows), depth)
-        return Convolution(left, match.output, window, left_zero, weights, bias, requantize)
-    requantize = match.take_requantize(columns)
-    return Matmul(left, right, match.output, batch, rows, depth, columns, left_zero, right_zero, requantize)
-
-
-def _pool(match: Match) -> Node:
-    operator = match.operator
-    kind: Literal["average", "maximum"] = "average" if operator.name == "AVG_POOL2D" else "maximum"
-    input_zero, output_zero = map(match.scalar, operator.inputs[1:]) if kind == "average" else (0, 0)
-    window, bounds = window_of(operator, operator.attrs["kernel"]), match.take_clamps()
-    # To a maximum, padding is the least value. It is no value at all to an average.
-    filler = int(np.iinfo(match.input.element.dtype).min) if kind == "maximum" else None
-    window = match.take_margins(window, filler, must_touch=True)
-    return Pool(match.input, match.output, window, kind, input_zero, output_zero, *bounds)
-
-
-def _largest(match: Match) -> Node:
-    """REDUCE_MAX is a pool whose window is the whole axis."""
-    shape, axis = match.input.shape, match.operator.attrs["axis"]
-    if not shape:
-        raise MismatchError
-    outer, count = prod(shape[:axis]), shape[axis]
-    window = Window(1, Axis(1, 1), Axis(outer * count, outer, count, count), prod(shape[axis + 1 :]))
-    bounds = match.take_clamps()
-    return Pool(match.input, match.output, window, "maximum", 0, 0, *bounds)
-
-
-_MATCHERS: dict[str, Callable[[Match], Node]] = {
-    "CONV2D": _weighted,
-    "DEPTHWISE_CONV2D": _weighted,
-    "TRANSPOSE_CONV2D": _weighted,
-    "MATMUL": _matmul,
-    "AVG_POOL2D": _pool,
-    "MAX_POOL2D": _pool,
-    "REDUCE_MAX": _largest,
-}

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosa_deploy.compiler.ir import Axis, Convolution, Crop, Group, Node, Transpose, Weighted
+from tosa_deploy.compiler.multiples import divide_up
 from tosa_deploy.graph import Tensor
 
 
@@ -51,7 +52,7 @@ def _unshuffle(blocks: Tensor, layer: Weighted, top: int, left: int) -> list[Nod
 
 def _phase_axis(axis: Axis, out_pad: int) -> tuple[Axis, int]:
     """The plain convolution's axis, and how many of the positions that it makes come before the output."""
-    kernel = -(-axis.kernel // axis.stride)
+    kernel = divide_up(axis.kernel, axis.stride)
     first, skipped = divmod(-out_pad, axis.stride)
     last = (axis.out - 1 - out_pad) // axis.stride
     return Axis(axis.size, last - first + 1, kernel, pad=kernel - 1 - first), skipped

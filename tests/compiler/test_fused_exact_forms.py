@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support.boards import boards
-from tests.support.exact_forms import quantizer, sigmoid, truncation
+from tests.support.exact_forms import quantizer, sigmoid, softmax_rows, truncation
 from tests.support.tflite_cases.elementwise import near_halves
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.device.registry import open_device
-from tosa_deploy.graph.builder import Builder
-from tosa_deploy.importers.lowerings.quantized_softmax import softmax
 from tosa_deploy.spec.elements import Element
 
 
@@ -68,6 +66,7 @@ def test_a_sigmoid(board, is_tanh, multiplier, shift):
         (quantizer(9, 0.1, 3), "fused_exact_quantize"),
         (sigmoid(9, False), "fused_sigmoid"),
         (truncation(9), "fused_truncate"),
+        (softmax_rows(1, 1024), "fused_long_softmax"),
     ],
 )
 def test_a_board_without_the_kernel_gets_the_operators(graph, name):
@@ -76,16 +75,12 @@ def test_a_board_without_the_kernel_gets_the_operators(graph, name):
     assert KERNELS[name] not in program.kernels
 
 
-@pytest.mark.parametrize("length", [10, 511, 1001, 4000])
+@pytest.mark.parametrize("length", [10, 511, 1023, 1024, 4000])
 def test_a_softmax_of_any_length(board, length):
     """Its second row is level, which gives the largest sum. From 512 values, TFLite Micro aborts on that."""
-    builder = Builder()
-    builder.output(softmax(builder, builder.input("x", (2, length), "int8"), 0.1), "y")
-    graph, x = (
-        builder.build(),
-        np.int8([np.random.default_rng(0).normal(-60, 25, length).clip(-128), [7] * length]),
-    )
-    assert kernels(graph) == ["fused_softmax"]
+    graph = softmax_rows(2, length)
+    x = np.int8([np.random.default_rng(0).normal(-60, 25, length).clip(-128), [7] * length])
+    assert kernels(graph) == ["fused_softmax" if length < 1024 else "fused_long_softmax"]
     y = board.load(graph).run({"x": x})["y"]
     np.testing.assert_array_equal(y, simulated(graph, x))
     assert set(y[1]) == {round(256 / length) - 128}

@@ -9,6 +9,7 @@ from tosa_deploy.importers.lowerings.arrays.dtypes import INT32
 from tosa_deploy.importers.lowerings.arrays.emitter import Emitter
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import quantize
+from tosa_deploy.importers.lowerings.quantized_softmax import softmax
 from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
 from tosa_deploy.spec.elements import Element
 
@@ -34,6 +35,12 @@ def sigmoid(count, is_tanh, multiplier=3, shift=0):
     builder.output(
         Sigmoid(is_tanh, multiplier, shift).exact(builder, builder.input("x", (count,), "int16")), "y"
     )
+    return builder.build()
+
+
+def softmax_rows(rows, length):
+    builder = Builder()
+    builder.output(softmax(builder, builder.input("x", (rows, length), "int8"), 0.1), "y")
     return builder.build()
 
 

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from tests.support.elementwise import RECIPES
-from tests.support.exact_forms import float_ends, quantizer, sigmoid, truncation
+from tests.support.exact_forms import float_ends, quantizer, sigmoid, softmax_rows, truncation
 from tests.support.float_networks import FloatNetwork, float_inputs, nan_comparisons
 from tests.support.layers import Network, layer_inputs, streaming_step, tuned_graph
 from tests.support.lone_operators import LONE_OPERATORS
@@ -74,6 +74,7 @@ def graphs_and_inputs():
     yield from ((graph, [inputs]) for graph, inputs in map(nan_comparisons, ("fp32", "fp16")))
     for graph in integer_graphs():
         yield graph, layer_inputs(graph, 0)
+    yield softmax_rows(1, 1024), [{"x": np.zeros((1, 1024), np.int8)}]
 
 
 @cache

@@ -348,6 +348,7 @@ _TABLE = (
     Kernel(165, "fused_dequantize", DEQUANTIZE),
     Kernel(170, "fused_softmax", SOFTMAX),
     Kernel(171, "fused_products", PRODUCTS),
+    Kernel(172, "fused_long_softmax", SOFTMAX),
     # 192-255: Helium only.
     Kernel(192, "helium_convolve", MVE_CONVOLUTION, _HELIUM),
     Kernel(193, "helium_dense", MVE_DENSE, _HELIUM),

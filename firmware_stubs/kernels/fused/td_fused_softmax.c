@@ -75,3 +75,7 @@ static bool verify(const td_call *call)
 }
 
 const td_kernel td_kernel_fused_softmax = {verify, run};
+
+/* The firmware of 0.1.0 has the kernel above, but gets the largest sums wrong. Rows that can reach them ask
+ * for it by another id, so that such a board runs their operators instead. */
+const td_kernel td_kernel_fused_long_softmax = {verify, run};

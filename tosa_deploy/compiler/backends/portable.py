@@ -109,7 +109,8 @@ def _softmax(node: ir.Softmax) -> Call:
         rows=node.input.size // node.length, length=node.length, zero_point=node.zero_point
     )
     inputs = node.input, node.exponentials.astype("<i4").tobytes()
-    return Call(KERNELS["fused_softmax"], inputs, node.writes, blob, overlaps=[Overlap(0)])
+    kernel = KERNELS["fused_long_softmax" if node.has_large_sums else "fused_softmax"]
+    return Call(kernel, inputs, node.writes, blob, overlaps=[Overlap(0)])
 
 
 def quantize_call(node: ir.Quantize) -> Call:
@@ -190,4 +191,6 @@ _NEEDED_KERNELS: dict[type[ir.Node], abi.Kernel] = {
 
 def needed_kernel(node: ir.Node) -> abi.Kernel | None:
     """The kernel, newer than 0.1.0, without which the node cannot be lowered."""
+    if isinstance(node, ir.Softmax) and node.has_large_sums:
+        return KERNELS["fused_long_softmax"]
     return floats.float_kernel(node) if type(node) in floats.LOWERINGS else _NEEDED_KERNELS.get(type(node))

@@ -54,7 +54,7 @@ _BY_NAME = {
     "fused_binary": (Rate(0, 50), Rate(0, 190)),
     "fused_linear_add": (Rate(0, 13), Rate(0, 30)),
     "fused_sum": (Rate(0, 40, 5), Rate(0, 100, 9)),
-    "fused_softmax": (Rate(0, 42), Rate(0, 130)),
+    "fused_softmax fused_long_softmax": (Rate(0, 42), Rate(0, 130)),
     "fused_quantize fused_exact_quantize": (Rate(0, 21), Rate(0, 280)),
     "fused_dequantize": (Rate(0, 16), Rate(0, 340)),
     "fused_truncate": (Rate(0, 16), Rate(0, 97)),

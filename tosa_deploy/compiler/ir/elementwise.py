@@ -196,6 +196,8 @@ class Softmax(Elementwise):
     exponentials: Array
     """For each distance below the row's greatest value, from 0 to 255, in int32 with 31 fraction bits."""
     zero_point: int
+    has_large_sums: bool = False
+    """Whether the graph defines the result for a sum so large that the last shift exceeds 32 bits."""
 
     def matching_reads(self, row: int) -> Sequence[Tensor]:
         return () if row % self.length else (self.input,)

@@ -25,18 +25,18 @@ _SUM = term("REDUCE_SUM", rounded(_EXPONENTIALS, 12), axis=-1)
 _ZEROS = term("CLZ", _SUM)
 _SCALE = _reciprocal(term("LOGICAL_LEFT_SHIFT", _SUM, term("SUB", _ZEROS, 1)))
 _PRODUCTS = term("MUL", _EXPONENTIALS, _SCALE, 30)
-_SHARES = (
-    rounded(_PRODUCTS, term("SUB", 35, _ZEROS)),
-    # For long rows, where that shift could exceed 31.
-    rounded(term("ARITHMETIC_RIGHT_SHIFT", _PRODUCTS, 4, round=False), term("SUB", 31, _ZEROS)),
-)
+_SHARES = rounded(_PRODUCTS, term("SUB", 35, _ZEROS))
+# For long rows, where that shift could exceed 31.
+_LONG_SHARES = rounded(term("ARITHMETIC_RIGHT_SHIFT", _PRODUCTS, 4, round=False), term("SUB", 31, _ZEROS))
+_LEAST_LONG_ROW = 1024
+"""Each value adds at most 2^19 to the sum, and the shift exceeds 32 from a sum of 2^29."""
 
 _VALUES = Term()
 _DISTANCES = term("SUB", _VALUES, term("REDUCE_MAX", _VALUES, axis=-1))
 
 
 def _find_shares(flow: Dataflow, tensor: Tensor) -> Found | None:
-    for spelling in _SHARES:
+    for spelling in (_SHARES, _LONG_SHARES):
         found: Found = {}
         if matches(flow, spelling, tensor, found):
             return found
@@ -65,5 +65,6 @@ def match_softmax(flow: Dataflow, last: Operator) -> Softmax | None:
         shape[-1],
         chain.apply(flow, -np.arange(256)),
         output.epilogue.zero_point,
+        has_large_sums=_LONG_SHARES in found and shape[-1] >= _LEAST_LONG_ROW,
         operators=flow.exclusive([*source.operators, *chain.operators, *makers(flow, found), last]),
     )

@@ -67,8 +67,6 @@ typedef struct {
 td_status td_model_init(const td_model *model, const td_memory *memory, const td_options *options);
 td_status td_model_reset(const td_model *model);
 td_status td_model_selftest(const td_model *model, const td_goldens *goldens);
-td_status td_load_with_kernels(td_runtime *runtime, const td_kernel_set *kernels, const void *program,
-                               size_t program_size, const td_memory *memory, const td_options *options);
 
 #ifdef __cplusplus
 }

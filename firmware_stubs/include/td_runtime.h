@@ -31,7 +31,7 @@ extern "C" {
 #define TD_KERNEL_IDS 256    /* every kernel id is below this */
 #define TD_DEFAULT_LOOP_LIMIT 1000000u
 
-/* The kernels that the compiler's target can run. */
+/* The kernels that the C compiler's target can run. Generated code tests these. */
 #define TD_HAS_PORTABLE 1
 #if defined(__GNUC__) && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)
 #define TD_HAS_DSP 1

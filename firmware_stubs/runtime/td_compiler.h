@@ -1,4 +1,4 @@
-/* Keeps the kernels right whatever flags they are built with. Not part of the public API. */
+/* What the kernels ask of the C compiler, whatever flags they are built with. Not part of the public API. */
 #ifndef TD_COMPILER_H
 #define TD_COMPILER_H
 
@@ -19,6 +19,17 @@
 #endif
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=off", "no-fast-math", "no-strict-aliasing")
+#endif
+
+/* TD_APART keeps a hot loop out of its caller, where it would have to share the registers. TD_INLINE has a
+ * function compiled anew for each caller's constant arguments. Without optimization each copy would only
+ * add its variables to the caller's stack frame. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define TD_APART __attribute__((noinline))
+#define TD_INLINE inline __attribute__((always_inline))
+#else
+#define TD_APART
+#define TD_INLINE inline
 #endif
 
 /* For the elements of a kernel that works in place, reading one type and writing another over it. */

@@ -37,7 +37,7 @@ typedef struct {
 
 /* The loader has checked that the parameters and operands are in bounds and aligned to 4 bytes, and that
  * outputs are in the arena. Operands may overlap, so nothing read from the arena can be trusted as an
- * index, and copies between operands use td_memmove. */
+ * index, and copies between operands use td_move or td_memmove. */
 struct td_call {
     const void *params;
     const td_operand *inputs;
@@ -71,7 +71,18 @@ static inline void *td_out(const td_call *call, uint32_t index)
     return call->bases[place & TD_IN_STATE] + place;
 }
 
+static inline uint32_t td_smaller(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int32_t td_clamp(int32_t value, int32_t low, int32_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
 #define TD_POLL_INTERVAL 32768 /* units of work */
+#define TD_RUN 4096            /* elements that an element-wise kernel makes between reports of its work */
 
 bool td_poll(td_runtime *runtime);
 

@@ -1,5 +1,5 @@
 /* A packed model's own functions, which are the same for every model. */
-#include "td_kernel.h"
+#include "td_program.h"
 
 td_status td_model_init(const td_model *model, const td_memory *memory, const td_options *options)
 {

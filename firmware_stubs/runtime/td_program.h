@@ -38,6 +38,10 @@ td_status td_open_program(td_runtime *runtime, const td_kernel_set *kernels, con
                           size_t program_size, const td_options *options);
 td_status td_start_program(td_runtime *runtime);
 
+/* td_load_apart, with a model's own set of kernels. */
+td_status td_load_with_kernels(td_runtime *runtime, const td_kernel_set *kernels, const void *program,
+                               size_t program_size, const td_memory *memory, const td_options *options);
+
 /* Sets what all of a program's calls share. */
 static inline void td_open_calls(td_call *call, td_runtime *runtime)
 {

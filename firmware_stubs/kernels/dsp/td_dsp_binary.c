@@ -7,8 +7,6 @@
 #include "fused/td_binary.h"
 #include "td_dsp.h"
 
-#define BINARY_ROWS_WORK 4096 /* elements between polls, unless a row is longer */
-
 /* What a loop knows when it is compiled. */
 typedef struct {
     uint32_t width, operation;
@@ -120,7 +118,7 @@ static td_status run_dsp_binary(const td_call *call)
     const td_binary_axis *axes = p->axes;
     const td_requantizer limits = {{0, 0}, 0, 0, (int16_t)p->output.minimum, (int16_t)p->output.maximum, 0};
     row_combiner *combine = combiner_for(p);
-    uint32_t most = BINARY_ROWS_WORK / axes[0].extent + 1;
+    uint32_t most = TD_RUN / axes[0].extent + 1;
     int8_t *out = td_out(call, 0);
     for (uint32_t plane = 0; plane < axes[2].extent * axes[3].extent; plane++) {
         uint32_t inner = plane % axes[2].extent, outer = plane / axes[2].extent;

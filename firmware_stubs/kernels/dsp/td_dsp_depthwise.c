@@ -202,10 +202,10 @@ static TD_INLINE void convolve_group(const td_layer *layer, const job *work, uin
     if (is_wide) {
         int32_t low = requantizer->minimum, high = requantizer->maximum;
         int16_t *to = out;
-        to[0] = (int16_t)td_limit(scale_int16(s0, records), low, high);
-        to[pitch] = (int16_t)td_limit(scale_int16(s1, records + 4), low, high);
-        to[2 * pitch] = (int16_t)td_limit(scale_int16(s2, records + 8), low, high);
-        to[3 * pitch] = (int16_t)td_limit(scale_int16(s3, records + 12), low, high);
+        to[0] = (int16_t)td_clamp(scale_int16(s0, records), low, high);
+        to[pitch] = (int16_t)td_clamp(scale_int16(s1, records + 4), low, high);
+        to[2 * pitch] = (int16_t)td_clamp(scale_int16(s2, records + 8), low, high);
+        to[3 * pitch] = (int16_t)td_clamp(scale_int16(s3, records + 12), low, high);
     } else {
         const uint32_t sums[TD_LANES] = {s0, s1, s2, s3};
         for (uint32_t i = 0; i < TD_LANES; i++) {

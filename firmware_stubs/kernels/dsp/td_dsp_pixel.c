@@ -198,7 +198,7 @@ static TD_INLINE int16_t finish_shallow(const td_requantizer *requantizer, const
     __asm__("smlal %0, %1, %2, %3" : "+r"(low), "+r"(high) : "r"(sum), "r"(factor->multiplier));
     int32_t scaled =
         shift < 32 ? (int32_t)high >> shift : (int32_t)(low >> (shift & 31) | high << (-shift & 31));
-    return (int16_t)td_limit(scaled, requantizer->minimum, requantizer->maximum);
+    return (int16_t)td_clamp(scaled, requantizer->minimum, requantizer->maximum);
 }
 
 static TD_APART void convolve_shallow_pixel(const td_filters *f, const int8_t *pixel, int16_t *out)

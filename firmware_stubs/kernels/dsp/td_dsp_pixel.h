@@ -14,8 +14,8 @@ typedef struct {
     const td_layer *layer;
     const uint32_t *words; /* for each pair of channels: its weights, then both records */
     uint32_t quads, pair_words;
-    /* Unless this is 0, every weight is stored less it, and one more pair follows, whose even weights are
-     * 1. */
+    /* If this is not 0, it has been taken from every weight. One more pair then follows, whose even weights
+     * are all 1, to sum the window. */
     int32_t weight_offset;
 } td_filters;
 
@@ -28,7 +28,7 @@ static inline td_filters td_filters_of(const td_call *call, uint32_t quads)
 
 /* The sums of one pixel with two pairs, as the weights give them: odd, even, odd, even. */
 typedef void td_pixel_summer(const void *pixel, const uint32_t *weights, const uint32_t *more_weights,
-                          uint32_t quads, int32_t sums[4]);
+                             uint32_t quads, int32_t sums[4]);
 td_pixel_summer td_sum_pixel_packed, td_sum_pixel_plain, td_sum_pixel_int16;
 
 /* `pixel` is a window's values in one run. */

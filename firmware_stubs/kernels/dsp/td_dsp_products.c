@@ -1,4 +1,5 @@
-/* Each loop is unrolled, and entered part of the way through for the steps that remain. */
+/* The loops of td_dsp_products.h; the kernel dsp_products is in td_dsp_sums.c.
+ * Each loop is unrolled, and entered part of the way through for the steps that remain. */
 #include "td_dsp_loops.h"
 #include "td_dsp_products.h"
 

@@ -19,7 +19,7 @@ typedef struct {
 /* For `verify`: whether a window has few enough values to be planned. */
 static inline bool td_can_tile(const td_window *window)
 {
-    return td_times4(window->rows.kernel, window->columns.kernel, window->channels, 1) < 1u << 25;
+    return td_depth(window) < 1u << 25;
 }
 
 void td_plan_tiles(td_tiler *tiler, const td_layer *layer, uint32_t rows);

@@ -3,8 +3,8 @@
  *   P = (c - b)(f - g + h)    S = ((b + c)(f + g + h) + P) / 2
  *   left = S + (a - c) f      right = S - P + (d - b) h
  *
- * A lane is such a couple of outputs. For each step of two depths, a tile has four words of c - b, then of b
- * + c, d - b and a - c. Inputs: the data, and for each pair of output channels
+ * A lane is such a couple of outputs. For each step of two depths, a tile has four words of c - b, then of
+ * b + c, d - b and a - c. Inputs: the data, and for each pair of output channels
  *   for each step a word of the odd channel's int16 f - g + h, and one of the even one's;
  *   the same of f + g + h;
  *   h and then f as packed weights (td_dsp_products.h); and two records.

@@ -1,8 +1,6 @@
 /* The walk over a broadcast pair of tensors, and the portable kernels on it. */
 #include "td_binary.h"
 
-#define RUN 4096 /* elements between polls */
-
 bool td_binary_walk_fits(const td_call *call)
 {
     const td_binary *p = call->params;
@@ -37,7 +35,7 @@ td_status td_binary_run(const td_call *call, td_binary_row *row)
     uint32_t index[TD_BINARY_RANK] = {0}, from[2] = {0, 0};
     for (;;) {
         for (uint32_t done = 0, count; done < inner->extent; done += count, out += count * p->width) {
-            count = td_smaller(inner->extent - done, RUN);
+            count = td_smaller(inner->extent - done, TD_RUN);
             row(p, a + (from[0] + done * inner->strides[0]) * p->width,
                 b + (from[1] + done * inner->strides[1]) * p->width, out, count);
             if (!td_spend(call, count)) return TD_STOPPED;
@@ -129,7 +127,7 @@ static inline void clamped_line(const td_binary *p, const int8_t *a, const int8_
     const uint32_t right = p->output.scale.right;
     for (const int8_t *end = out + count; out != end; b += b_step) {
         int32_t sum = (int32_t)((uint32_t)*a++ * a_factor + ((uint32_t)*b * b_factor + offset));
-        *out++ = (int8_t)td_limit(sum >> right, minimum, maximum);
+        *out++ = (int8_t)td_clamp(sum >> right, minimum, maximum);
     }
 }
 

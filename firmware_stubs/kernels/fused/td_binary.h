@@ -87,7 +87,7 @@ static inline int32_t td_widen(const td_widening *widening, int32_t x)
 static inline int32_t td_narrow(const td_narrowing *narrowing, uint32_t value)
 {
     uint32_t scaled = (uint32_t)td_apply_scale(&narrowing->scale, (int32_t)(value << narrowing->left));
-    return td_limit((int32_t)(scaled + (uint32_t)narrowing->zero_point), narrowing->minimum,
+    return td_clamp((int32_t)(scaled + (uint32_t)narrowing->zero_point), narrowing->minimum,
                     narrowing->maximum);
 }
 

@@ -4,7 +4,7 @@ bool td_float_layer_fits(const td_call *call, uint32_t inputs)
 {
     const td_float_layer *layer = call->params;
     return td_has(call, inputs, 1, sizeof *layer) && (layer->window.width == 4 || layer->window.width == 2) &&
-           td_window_is_held(call, &layer->window, layer->out_channels);
+           td_window_fits(call, &layer->window, layer->out_channels);
 }
 
 bool td_float_weights_fit(const td_call *call, uint32_t width, uint32_t weight_width, uint32_t taps)

@@ -1,8 +1,7 @@
 /* The float layers that take each channel by itself, with their clamp: depthwise convolutions and pools.
  *
  * A depthwise layer has no multiplier and at least four channels. Its inputs are the data, the weights as
- * [tap][channel] with whole quads of channels, and the ending's constants. A pool's `option` says its kind.
- */
+ * [tap][channel] with whole quads of channels, and the ending's constants. A pool's `option` is its kind. */
 #include "td_float.h"
 
 enum { FLOAT_AVERAGE, FLOAT_MAXIMUM, FLOAT_SUM, FLOAT_MAXIMUM_OF_NUMBERS, FLOAT_PRODUCTS };

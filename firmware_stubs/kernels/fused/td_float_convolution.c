@@ -5,16 +5,11 @@
  * A tile is four pixels of a row, or, where `option` is set and they fit, of a column. */
 #include "td_float_products.h"
 
-static uint32_t float_depth(const td_window *window)
-{
-    return td_times4(window->rows.kernel, window->columns.kernel, window->channels, 1);
-}
-
 static bool verify_float_convolution(const td_call *call, const td_float_products *products)
 {
     const td_float_layer *layer = call->params;
     return td_float_layer_fits(call, 3) &&
-           td_float_weights_fit(call, products->width, products->weight_width, float_depth(&layer->window));
+           td_float_weights_fit(call, products->width, products->weight_width, td_depth(&layer->window));
 }
 
 /* Whether four windows, from the one at `start` and `index` on, have all their taps along an axis. */

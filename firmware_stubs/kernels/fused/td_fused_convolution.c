@@ -8,16 +8,11 @@
 #define GROUP 4   /* output channels that share each load of the input */
 #define CHUNK 256 /* this many products of int16 and int8 cannot overflow an int32 */
 
-static uint32_t depth_of(const td_window *window)
-{
-    return td_times4(window->rows.kernel, window->columns.kernel, window->channels, 1);
-}
-
 static bool verify(const td_call *call)
 {
     if (!td_layer_fits(call, 3)) return false;
     const td_layer *layer = call->params;
-    uint32_t depth = depth_of(&layer->window);
+    uint32_t depth = td_depth(&layer->window);
     return td_holds(&call->inputs[1], td_times(depth, layer->out_channels), 1) &&
            td_holds(&call->inputs[2], td_times(td_record_words(layer), layer->out_channels), 4) &&
            (td_reads_single_pixels(&layer->window) || depth <= td_scratch_size(call) / layer->window.width);
@@ -95,7 +90,7 @@ static td_status run(const td_call *call)
 {
     const td_layer *layer = call->params;
     const td_window *window = &layer->window;
-    uint32_t depth = depth_of(window), pitch = window->columns.kernel * td_pixel_bytes(window);
+    uint32_t depth = td_depth(window), pitch = window->columns.kernel * td_pixel_bytes(window);
     int8_t *patch = td_reads_single_pixels(window) ? NULL : td_out(call, 1);
     int8_t *out = td_out(call, 0);
     td_cursor cursor = td_first_pixel(window, td_in(call, 0));

@@ -4,8 +4,6 @@
 #include "portable/td_math.h"
 #include "td_unary.h"
 
-#define RUN 4096 /* elements between polls */
-
 /* ---- Multiplies, rounds to an integer within the limits, adds the zero point, keeps the low bits ---- */
 
 #define ROUNDER 0x1.8p23f /* adding this leaves a small number, rounded, in the low bits */
@@ -26,7 +24,7 @@ static TD_INLINE void quantize(quantize_params p, const float *in, int8_t *out, 
         const float value = *in * p.scale, shifted = value + ROUNDER;
         const uint32_t small = td_load_word(&shifted) - ROUNDER_BITS;
         const int32_t rounded = small + SMALL < 2 * SMALL ? (int32_t)small : round_large(value);
-        const uint32_t limited = (uint32_t)td_limit(rounded, p.minimum, p.maximum);
+        const uint32_t limited = (uint32_t)td_clamp(rounded, p.minimum, p.maximum);
         td_write_element(out, width, (int32_t)(limited + p.zero_point));
     }
 }
@@ -37,7 +35,7 @@ static td_status run_quantize(const td_call *call)
     const float *in = td_in(call, 0);
     int8_t *out = td_out(call, 0);
     for (uint32_t left = call->inputs[0].size / sizeof *in, count; left; left -= count) {
-        count = td_smaller(left, RUN);
+        count = td_smaller(left, TD_RUN);
         if (p->width == 1) quantize(*p, in, out, count, 1);
         else quantize(*p, in, out, count, 2);
         in += count, out += count * p->width;
@@ -88,7 +86,7 @@ static TD_INLINE void quantize_exactly(const exact_quantize_params *p, const flo
         int32_t result;
         if (above_least >= SMALL) result = shifted > ROUNDER ? ~least : least;
         else if (above_least << (32 - bits)) result = (int32_t)(above_least >> bits) + least;
-        else result = td_limit(round_quotient(p, *in) + p->zero_point, least, ~least);
+        else result = td_clamp(round_quotient(p, *in) + p->zero_point, least, ~least);
         td_write_element(out, width, result);
     }
 }
@@ -99,7 +97,7 @@ static td_status run_exact_quantize(const td_call *call)
     const float *in = td_in(call, 0);
     int8_t *out = td_out(call, 0);
     for (uint32_t left = call->inputs[0].size / sizeof *in, count; left; left -= count) {
-        count = td_smaller(left, RUN);
+        count = td_smaller(left, TD_RUN);
         if (p->width == 1) quantize_exactly(p, in, out, count, 1);
         else quantize_exactly(p, in, out, count, 2);
         in += count, out += count * p->width;
@@ -125,7 +123,7 @@ static td_status run_dequantize(const td_call *call)
     const int8_t *in = td_in(call, 0);
     float *out = td_out(call, 0);
     for (uint32_t left = call->outputs[0].size / sizeof *out, count; left; left -= count) {
-        count = td_smaller(left, RUN);
+        count = td_smaller(left, TD_RUN);
         for (const float *end = out + count; out != end; in += p.width) {
             *out++ = ((float)td_read_element(in, p.width) - p.zero_point) * p.scale;
         }

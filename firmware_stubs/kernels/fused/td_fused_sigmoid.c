@@ -3,7 +3,6 @@
  * Inputs: the tensor, and the table. The compiler's patterns/sigmoid.py holds the pattern. */
 #include "td_unary.h"
 
-#define SIGMOID_RUN 4096 /* elements between polls */
 #define SIGMOID_KNOTS 513
 
 /* TABLE, at a position from 0 to 65535. */
@@ -34,7 +33,7 @@ static td_status run_fused_sigmoid(const td_call *call)
     const int16_t *in = td_in(call, 0);
     int16_t *out = td_out(call, 0);
     for (uint32_t left = call->inputs[0].size / sizeof *in, count; left; left -= count) {
-        count = td_smaller(left, SIGMOID_RUN);
+        count = td_smaller(left, TD_RUN);
         if (p->logistic) sigmoid_row(*p, td_in(call, 1), in, out, count, true);
         else sigmoid_row(*p, td_in(call, 1), in, out, count, false);
         in += count, out += count;

@@ -51,7 +51,7 @@ static void softmax_row(const int8_t *in, int8_t *out, uint32_t length, const ui
     for (uint32_t i = 0; i < length; i++) {
         uint32_t share =
             shift_right(multiply(exponentials[(uint8_t)(maximum - in[i])], scale, 30), OUTPUT_SHIFT - zeros);
-        out[i] = (int8_t)td_limit((int32_t)(share + (uint32_t)zero_point), INT8_MIN, INT8_MAX);
+        out[i] = (int8_t)td_clamp((int32_t)(share + (uint32_t)zero_point), INT8_MIN, INT8_MAX);
     }
 }
 

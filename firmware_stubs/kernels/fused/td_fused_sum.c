@@ -45,10 +45,7 @@ static td_status run(const td_call *call)
 static bool verify(const td_call *call)
 {
     const sum_params *p = call->params;
-    return td_has(call, 1, 1, sizeof *p) && (p->width == 1 || p->width == 2) &&
-           td_scale_fits(&p->input.scale) && td_narrowing_fits(&p->output) &&
-           td_holds(&call->inputs[0], td_times4(p->outer, p->count, p->inner, 1), p->width) &&
-           td_holds(&call->outputs[0], p->outer * p->inner, p->width);
+    return td_has(call, 1, 1, sizeof *p) && (p->width == 1 || p->width == 2) && td_sum_fits(call);
 }
 
 const td_kernel td_kernel_fused_sum = {verify, run};

@@ -1,15 +1,12 @@
 /* From fp32 to int32 as C converts, towards zero. Large values saturate. */
 #include "portable/td_elements.h"
-#include "td_layer.h"
-
-#define TRUNCATE_RUN 4096 /* elements between polls */
 
 static td_status run_fused_truncate(const td_call *call)
 {
     const float *in = td_in(call, 0);
     int32_t *out = td_out(call, 0);
     for (uint32_t left = call->inputs[0].size / sizeof *in, count; left; left -= count) {
-        count = td_smaller(left, TRUNCATE_RUN);
+        count = td_smaller(left, TD_RUN);
         for (const float *end = in + count; in != end; in++) {
             *out++ = td_abs(*in) < 0x1p31f ? (int32_t)*in : *in < 0 ? INT32_MIN : INT32_MAX;
         }

@@ -8,7 +8,7 @@ static bool axis_is_sound(const td_axis *axis)
            td_times(axis->kernel, axis->dilation) <= MAX_REACH && axis->size <= MAX_REACH;
 }
 
-bool td_window_is_held(const td_call *call, const td_window *window, uint32_t out_channels)
+bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels)
 {
     const td_axis *rows = &window->rows, *columns = &window->columns;
     uint32_t inputs = td_times4(window->batch, rows->size, columns->size, window->channels);
@@ -18,15 +18,11 @@ bool td_window_is_held(const td_call *call, const td_window *window, uint32_t ou
            td_holds(&call->outputs[0], outputs, window->width);
 }
 
-bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels)
-{
-    return (window->width == 1 || window->width == 2) && td_window_is_held(call, window, out_channels);
-}
-
 bool td_layer_fits(const td_call *call, uint32_t inputs)
 {
     const td_layer *layer = call->params;
     return td_has(call, inputs, call->output_count == 2 ? 2 : 1, sizeof *layer) &&
+           (layer->window.width == 1 || layer->window.width == 2) &&
            td_window_fits(call, &layer->window, layer->out_channels);
 }
 

@@ -1,19 +1,8 @@
-/* What the fused layers share: sliding windows and requantization. compiler/abi.py declares the structures. */
+/* What the fused layers share: windows and requantization. compiler/abi.py declares the structures. */
 #ifndef TD_LAYER_H
 #define TD_LAYER_H
 
 #include "td_kernel.h"
-
-/* TD_APART keeps a hot loop out of its caller, where it would have to share the registers. TD_INLINE has a
- * function compiled anew for each caller's constant arguments. Without optimization each copy would only
- * add its variables to the caller's stack frame. */
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
-#define TD_APART __attribute__((noinline))
-#define TD_INLINE inline __attribute__((always_inline))
-#else
-#define TD_APART
-#define TD_INLINE inline
-#endif
 
 /* Portable inner loops go in blocks of a known length. With vector registers, compilers vectorize those
  * even at -O2. Without, they are best unrolled, and short enough to fit the registers. */
@@ -68,12 +57,9 @@ typedef struct {
 /* ---- For `verify` ---- */
 
 /* True if the window's positions cannot overflow, and the first input and output hold what it covers. */
-bool td_window_is_held(const td_call *call, const td_window *window, uint32_t out_channels);
-
-/* The same, and that the data is int8 or int16. */
 bool td_window_fits(const td_call *call, const td_window *window, uint32_t out_channels);
 
-/* td_has, then td_window_fits for parameters that are a td_layer. Scratch memory is optional. */
+/* td_has, then td_window_fits, for a td_layer of int8 or int16 data. Scratch memory is optional. */
 bool td_layer_fits(const td_call *call, uint32_t inputs);
 
 static inline uint32_t td_scratch_size(const td_call *call)
@@ -91,6 +77,12 @@ static inline int32_t td_span(const td_axis *axis)
 static inline uint32_t td_pixel_bytes(const td_window *window)
 {
     return window->channels * window->width;
+}
+
+/* The values in one window, or UINT32_MAX. */
+static inline uint32_t td_depth(const td_window *window)
+{
+    return td_times4(window->rows.kernel, window->columns.kernel, window->channels, 1);
 }
 
 static inline uint32_t td_out_pixels(const td_window *window)
@@ -161,11 +153,6 @@ static inline void td_copy_bytes(int8_t *to, const int8_t *from, uint32_t count)
     if (count & 2) to[0] = from[0], to[1] = from[1];
 }
 
-static inline uint32_t td_smaller(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
-
 /* (value << bits) / divisor, without the large routine that a division of 64 bits would link. */
 static inline uint32_t td_long_division(uint32_t value, uint32_t bits, uint32_t divisor)
 {
@@ -184,11 +171,6 @@ static inline uint32_t td_record_words(const td_layer *layer)
     return layer->window.width + (layer->requantizer.per_channel ? 2 : 0);
 }
 
-static inline int32_t td_limit(int32_t value, int32_t minimum, int32_t maximum)
-{
-    return value < minimum ? minimum : value > maximum ? maximum : value;
-}
-
 /* Compilers find the instruction for one of these in a loop, but not for several. */
 static inline int8_t td_saturate8(int32_t value)
 {
@@ -196,7 +178,7 @@ static inline int8_t td_saturate8(int32_t value)
     __asm__("ssat %0, #8, %0" : "+r"(value));
     return (int8_t)value;
 #else
-    return (int8_t)td_limit(value, INT8_MIN, INT8_MAX);
+    return (int8_t)td_clamp(value, INT8_MIN, INT8_MAX);
 #endif
 }
 
@@ -206,7 +188,7 @@ int32_t td_scale_any(int32_t sum, const td_factor *factor, int32_t nudge);
 static inline int32_t td_offset_and_clamp(const td_requantizer *requantizer, int32_t scaled)
 {
     int32_t value = (int32_t)((uint32_t)scaled + (uint32_t)requantizer->zero_point);
-    return td_limit(value, requantizer->minimum, requantizer->maximum);
+    return td_clamp(value, requantizer->minimum, requantizer->maximum);
 }
 
 /* The high word of a * b + addend, where the addend is a multiple of 2^16 and at most 2^30 in magnitude. */
@@ -251,7 +233,7 @@ static inline int16_t td_finish16(const td_requantizer *requantizer, const int32
     int64_t product = (int64_t)((uint64_t)sum * (uint32_t)factor->multiplier + bias);
     uint32_t shift = (uint32_t)factor->shift;
     int32_t scaled = shift < 32 ? (int32_t)(product >> 32) >> shift : (int32_t)(product >> (shift & 31));
-    return (int16_t)td_limit(scaled, requantizer->minimum, requantizer->maximum);
+    return (int16_t)td_clamp(scaled, requantizer->minimum, requantizer->maximum);
 }
 
 #endif

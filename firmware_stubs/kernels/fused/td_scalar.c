@@ -29,7 +29,7 @@ static TD_INLINE void scalar_finish_long(bool per_channel, const td_requantizer 
             int32_t high = sum >= 0 ? td_high_word(sum, factor->multiplier, nudge)
                                     : td_high_word(sum, factor->multiplier, -nudge);
             high >>= ((uint32_t)factor->shift - 1) & 31;
-            value = td_limit(((high + 1) >> 1) + zero_point, minimum, maximum);
+            value = td_clamp(((high + 1) >> 1) + zero_point, minimum, maximum);
         }
         *out = (int8_t)value;
         record += per_channel ? 3 : 1;

@@ -15,16 +15,11 @@
 #define SCALAR_MANY_REGISTERS 0
 #endif
 
-static uint32_t scalar_depth(const td_window *window)
-{
-    return td_times4(window->rows.kernel, window->columns.kernel, window->channels, 1);
-}
-
 static bool verify_scalar_convolution(const td_call *call)
 {
     if (!td_scalar_fits(call)) return false;
     const td_layer *layer = call->params;
-    uint32_t depth = scalar_depth(&layer->window), groups = (layer->out_channels + 3) / 4;
+    uint32_t depth = td_depth(&layer->window), groups = (layer->out_channels + 3) / 4;
     uint32_t scratch = td_reads_single_pixels(&layer->window) ? 0 : depth;
     if (layer->option & TD_SCALAR_TILED) scratch = td_times(depth, 4);
     return scratch <= td_scratch_size(call) && td_holds(&call->inputs[1], td_times(depth, groups), 4);
@@ -208,7 +203,7 @@ static td_status run_scalar_convolution(const td_call *call)
 {
     const td_layer *layer = call->params;
     const td_window *window = &layer->window;
-    uint32_t depth = scalar_depth(window), offset = (uint8_t)layer->option;
+    uint32_t depth = td_depth(window), offset = (uint8_t)layer->option;
     bool is_tiled = layer->option & TD_SCALAR_TILED;
     int8_t *scratch = is_tiled || !td_reads_single_pixels(window) ? td_out(call, 1) : NULL;
     int8_t *out = td_out(call, 0);

@@ -36,6 +36,15 @@ typedef struct {
     td_narrowing output;
 } sum_params;
 
+/* For a call that has a sum_params, with a width that its kernel takes. */
+static inline bool td_sum_fits(const td_call *call)
+{
+    const sum_params *p = call->params;
+    return td_scale_fits(&p->input.scale) && td_narrowing_fits(&p->output) &&
+           td_holds(&call->inputs[0], td_times4(p->outer, p->count, p->inner, 1), p->width) &&
+           td_holds(&call->outputs[0], p->outer * p->inner, p->width);
+}
+
 extern const td_kernel td_kernel_fused_quantize;
 extern const td_kernel td_kernel_fused_exact_quantize;
 extern const td_kernel td_kernel_fused_dequantize;

@@ -6,8 +6,6 @@
 
 #include "fused/td_unary.h"
 
-#define TD_MVE_RUN 4096 /* elements between polls */
-
 /* The lanes that are left out are 0. */
 static TD_INLINE int32x4_t td_mve_load_lanes(const void *from, mve_pred16_t lanes, uint32_t width)
 {
@@ -62,7 +60,7 @@ static TD_INLINE td_status td_mve_each_run(const td_call *call, uint32_t count, 
     const int8_t *in = td_in(call, 0);
     int8_t *out = td_out(call, 0);
     for (uint32_t run; count; count -= run, in += run * input_width, out += run * output_width) {
-        run = td_smaller(count, TD_MVE_RUN);
+        run = td_smaller(count, TD_RUN);
         compute(call, in, out, (int32_t)run);
         if (!td_spend(call, run)) return TD_STOPPED;
     }

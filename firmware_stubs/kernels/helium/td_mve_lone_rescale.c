@@ -48,7 +48,7 @@ static td_status run_lone_rescale(const td_call *call)
     int8_t *out = td_out(call, 0);
     for (uint32_t row = 0; row < p->rows; row++) {
         for (uint32_t done = 0, count; done < p->length; done += count) {
-            count = td_smaller(p->length - done, TD_MVE_RUN);
+            count = td_smaller(p->length - done, TD_RUN);
             rescale_run(p, scales + done / 4 * p->per_channel, in, out, (int32_t)count);
             in += count * p->input_width, out += count * p->output_width;
             if (!td_spend(call, count)) return TD_STOPPED;

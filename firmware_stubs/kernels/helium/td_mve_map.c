@@ -66,7 +66,7 @@ static td_status run_mve_map(const td_call *call)
             b += rest % p->axes[axis].extent * p->axes[axis].strides[1];
         }
         for (uint32_t done = 0, count; done < p->row_length; done += count, out += count) {
-            count = td_smaller(p->row_length - done, TD_MVE_RUN);
+            count = td_smaller(p->row_length - done, TD_RUN);
             lane_rows[p->option](a + done, b + done * p->steps[1], out, (int32_t)count, p->steps[1]);
             if (!td_spend(call, count)) return TD_STOPPED;
         }

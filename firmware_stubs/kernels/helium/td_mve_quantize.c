@@ -1,6 +1,6 @@
 /* The kernels of fused/td_fused_quantize.c, four lanes at a time, where Helium has floats.
  *
- * Helium takes subnormal numbers for 0, so the compiler keeps these for scales with which that changes nothing. */
+ * Helium treats subnormal numbers as 0, so the compiler uses these only where that changes no result. */
 #include "td_mve_lanes.h"
 
 #if __ARM_FEATURE_MVE & 2

@@ -83,7 +83,7 @@ static td_status run_mve_sum(const td_call *call)
     const sum_params *p = call->params;
     sum_function *const sum = choose_sum(p);
     const bool is_along = p->inner == 1;
-    const uint32_t most = is_along ? TD_MVE_RUN / p->count + 1 : 4;
+    const uint32_t most = is_along ? TD_RUN / p->count + 1 : 4;
     int8_t *out = td_out(call, 0);
     for (uint32_t done = 0, total = p->outer * p->inner, sums; done < total; done += sums) {
         const uint32_t outer = done / p->inner, inner = done % p->inner;
@@ -98,10 +98,7 @@ static td_status run_mve_sum(const td_call *call)
 static bool verify_mve_sum(const td_call *call)
 {
     const sum_params *p = call->params;
-    return td_has(call, 1, 1, sizeof *p) && td_mve_is_width(p->width) && p->count <= INT32_MAX &&
-           td_scale_fits(&p->input.scale) && td_narrowing_fits(&p->output) &&
-           td_holds(&call->inputs[0], td_times4(p->outer, p->count, p->inner, 1), p->width) &&
-           td_holds(&call->outputs[0], p->outer * p->inner, p->width);
+    return td_has(call, 1, 1, sizeof *p) && td_mve_is_width(p->width) && p->count <= INT32_MAX && td_sum_fits(call);
 }
 
 const td_kernel td_kernel_helium_sum = {verify_mve_sum, run_mve_sum};

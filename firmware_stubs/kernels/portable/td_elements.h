@@ -48,11 +48,6 @@ static inline int32_t td_int_max(uint32_t type)
     return type == TD_INT32 ? INT32_MAX : type == TD_INT16 ? INT16_MAX : INT8_MAX;
 }
 
-static inline int32_t td_clamp(int32_t value, int32_t low, int32_t high)
-{
-    return value < low ? low : value > high ? high : value;
-}
-
 static inline int32_t td_saturate(int32_t value, uint32_t type)
 {
     return td_clamp(value, -td_int_max(type) - 1, td_int_max(type));

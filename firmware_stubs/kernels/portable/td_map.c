@@ -1,7 +1,6 @@
 #include "td_map.h"
 
-#define CHUNK 16        /* lanes converted at a time */
-#define DIRECT_RUN 4096 /* lanes between polls, where nothing needs converting */
+#define CHUNK 16 /* lanes converted at a time */
 
 static bool holds_lanes(const td_operand *operand, uint32_t count, uint32_t type)
 {
@@ -95,7 +94,7 @@ td_status td_map(const td_call *call, const td_lane_types *types, td_status (*ap
     for (uint32_t r = 0; r < params->rows; r++) {
         for (uint32_t column = 0; column < params->row_length; column += row.count, written += row.count) {
             uint32_t left = params->row_length - column;
-            uint32_t most = is_lane(params->output_type) ? DIRECT_RUN : CHUNK;
+            uint32_t most = is_lane(params->output_type) ? TD_RUN : CHUNK;
             for (uint32_t i = 0; i < call->input_count; i++) {
                 uint32_t type = params->input_types[i], step = params->steps[i];
                 uint32_t start = row_start(params, i, r) + column * step;

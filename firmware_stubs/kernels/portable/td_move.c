@@ -149,8 +149,7 @@ static void copy_row(const copy_params *p, uint8_t *output, uint32_t to, const u
         for (; TD_UNALIGNED_WORDS && !from_step && to_step == 1 && left >= 4; left -= 4, to += 4) {
             store_word(output + to, input[from] * UINT32_C(0x01010101)); /* PAD's margins */
         }
-        /* Loads that follow each other overlap. Only a copy that drops bytes works in place, and it goes
-         * up. */
+        /* Adjacent loads are quicker. Loading ahead is safe, since a copy in place only moves bytes down. */
         for (; left >= 4; left -= 4, from += 4 * from_step, to += 4 * to_step) {
             uint8_t a = input[from], b = input[from + from_step], c = input[from + 2 * from_step];
             uint8_t d = input[from + 3 * from_step];

@@ -1,12 +1,9 @@
 /* RESCALE and TABLE. */
-#include "fused/td_layer.h"
 #include "td_elements.h"
-
-#define RUN 4096 /* elements between polls */
 
 static uint32_t run_end(uint32_t start, uint32_t count)
 {
-    return count - start < RUN ? count : start + RUN;
+    return count - start < TD_RUN ? count : start + TD_RUN;
 }
 
 /* ---- RESCALE. Inputs: data, multipliers, shifts, and the zero points of the input and the output ---- */
@@ -98,7 +95,7 @@ static TD_INLINE bool rescale_run(const rescaling *shared, uint32_t i, uint32_t 
 }
 
 #define USUAL_RESCALES(X)                                                                                    \
-    X(INT32, INT8, 0) X(INT32, INT16, 0) X(INT32, INT16, 1) X(INT48, INT16, 0)                    \
+    X(INT32, INT8, 0) X(INT32, INT16, 0) X(INT32, INT16, 1) X(INT48, INT16, 0)                               \
     X(INT16, INT8, 0) X(INT16, INT32, 0) X(INT8, INT16, 0) X(INT8, INT32, 0)
 
 #define DEFINE_RESCALE(from, to, each)                                                                       \

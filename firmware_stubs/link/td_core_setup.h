@@ -4,7 +4,7 @@
 
 #include "td_link.h"
 
-/* If the MPU is off, and the port's RAM is where the core takes memory for a device, makes it normal memory. */
+/* If the MPU is off and the port's RAM lies in a device region, maps that RAM as normal memory. */
 void td_allow_unaligned_access(const td_port *port);
 
 #endif

@@ -87,7 +87,8 @@ uint32_t td_stack_used(void)
 {
     const volatile uint32_t *word = td_device.port->stack;
     uint32_t used = td_device.port->stack_bytes;
-    if (used < STACK_GUARD + sizeof *word || *(word += STACK_GUARD / sizeof *word) != STACK_PAINT) return used;
+    if (used < STACK_GUARD + sizeof *word || *(word += STACK_GUARD / sizeof *word) != STACK_PAINT)
+        return used;
     for (used -= STACK_GUARD; used >= sizeof *word && *word++ == STACK_PAINT;) used -= sizeof *word;
     return used;
 }

@@ -20,9 +20,9 @@ static TD_INLINE void sigmoid_row(sigmoid_params p, const int16_t *knots, const 
         if (p.shift) wide = ((wide >> (p.shift - 1)) + 1) >> 1;
         const uint32_t at = td_smaller((uint32_t)(wide < 0 ? -wide : wide), p.reach);
         const int32_t size =
-            logistic
-                ? (sigmoid_height(knots, at >> 1) + sigmoid_height(knots, (at + 1) >> 1) + (1 << 23) + 512) >> 10
-                : (sigmoid_height(knots, at) + (1 << 22) + 128) >> 8;
+            logistic ? (sigmoid_height(knots, at >> 1) + sigmoid_height(knots, (at + 1) >> 1) + (1 << 23) +
+                        512) >> 10
+                     : (sigmoid_height(knots, at) + (1 << 22) + 128) >> 8;
         *out++ = (int16_t)((wide < 0 ? -size : size) + (logistic ? 1 << 14 : 0));
     }
 }

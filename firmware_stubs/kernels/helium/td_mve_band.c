@@ -47,11 +47,12 @@ static void copy_wide_pixels(int8_t *to, const int8_t *from, const band_shape *s
                 a += shape.column_step, b += shape.tap;
             } while (--left);
         }
-        for (; row; row--, target += shape.tap, source += shape.row_step) copy_across(target, source, shape, 16);
+        for (; row; row--, target += shape.tap, source += shape.row_step)
+            copy_across(target, source, shape, 16);
     }
 }
 
-/* With one byte to a pixel, no load has two bytes of a column, so a gather makes no more loads than must be. */
+/* With one byte to a pixel, a column's bytes are never adjacent, so a gather costs no extra loads. */
 static void copy_single_bytes(int8_t *to, const int8_t *from, const band_shape *shared)
 {
     const band_shape shape = *shared;
@@ -94,7 +95,8 @@ static TD_INLINE void fill_band(const td_mve_window *w, int8_t *band, const int8
     td_mve_fill(band, w->pad_value, (uint32_t)(inside - band));
     td_mve_fill(inside + shape->columns * shape->column_step, w->pad_value,
                 (uint32_t)(end - last) * shape->column_step);
-    copy(inside + rows.skip * shape->tap, image + (rows.first * w->x.size + (uint32_t)first) * shape->tap, shape);
+    copy(inside + rows.skip * shape->tap, image + (rows.first * w->x.size + (uint32_t)first) * shape->tap,
+         shape);
 }
 
 td_status td_mve_each_band(const td_call *call, td_mve_chunk_function *compute, void *context)
@@ -112,7 +114,8 @@ td_status td_mve_each_band(const td_call *call, td_mve_chunk_function *compute, 
             const td_mve_span rows = td_mve_taps(&w->y, y);
             for (uint32_t x = 0, count; x < w->x.outputs; x += count, out += count * out_bytes) {
                 count = td_smaller(p->chunk, w->x.outputs - x);
-                fill_band(w, band, image, rows, td_mve_origin(&w->x, x), band_reach(&w->x, count), &shape, copy);
+                fill_band(w, band, image, rows, td_mve_origin(&w->x, x), band_reach(&w->x, count), &shape,
+                          copy);
                 compute(context, band, count, out);
                 if (!td_spend(call, count * work)) return TD_STOPPED;
             }

@@ -58,7 +58,7 @@ static TD_INLINE void transpose(const td_mve_tile *tile, const td_mve_sweep *row
 }
 
 #define TRANSPOSER(name, kind, height)                                                                       \
-    static TD_APART void name(const td_mve_tile *tile, const td_mve_sweep *rows, uint32_t channel)                  \
+    static TD_APART void name(const td_mve_tile *tile, const td_mve_sweep *rows, uint32_t channel)           \
     {                                                                                                        \
         transpose(tile, rows, channel, kind, height);                                                        \
     }

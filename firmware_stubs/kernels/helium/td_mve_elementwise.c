@@ -10,14 +10,16 @@
 /* Lays `rows` rows of one input end to end. */
 static void join_rows(const td_binary *p, uint32_t side, const int8_t *from, int8_t *to, uint32_t rows)
 {
-    const uint32_t width = p->width, bytes = p->axes[0].extent * width, step = p->axes[1].strides[side] * width;
+    const uint32_t width = p->width, bytes = p->axes[0].extent * width,
+                   step = p->axes[1].strides[side] * width;
     for (uint32_t done = 0; done < bytes; done += 16) {
         const mve_pred16_t lanes = vctp8q(bytes - done);
         const int8_t *in = from;
         int8_t *out = to + done;
         uint32_t left = rows;
         if (p->axes[0].strides[side]) {
-            for (; left; left--, in += step, out += bytes) vstrbq_p_s8(out, vldrbq_z_s8(in + done, lanes), lanes);
+            for (; left; left--, in += step, out += bytes)
+                vstrbq_p_s8(out, vldrbq_z_s8(in + done, lanes), lanes);
         } else if (width == 1) {
             for (; left; left--, in += step, out += bytes) vstrbq_p_s8(out, vdupq_n_s8(*in), lanes);
         } else {

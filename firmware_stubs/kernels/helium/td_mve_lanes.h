@@ -10,7 +10,8 @@
 static TD_INLINE int32x4_t td_mve_load_lanes(const void *from, mve_pred16_t lanes, uint32_t width)
 {
     if (width == 4) return vldrwq_z_s32((const int32_t *)from, lanes);
-    return width == 1 ? vldrbq_z_s32((const int8_t *)from, lanes) : vldrhq_z_s32((const int16_t *)from, lanes);
+    return width == 1 ? vldrbq_z_s32((const int8_t *)from, lanes)
+                      : vldrhq_z_s32((const int16_t *)from, lanes);
 }
 
 /* Keeps the low bits. */

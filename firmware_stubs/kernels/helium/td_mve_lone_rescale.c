@@ -16,8 +16,8 @@ typedef struct {
     int8_t right[4]; /* negated */
 } lane_scales;
 
-static TD_INLINE void rescale_lanes(lone_rescale_params p, const lane_scales *scales, const int8_t *in, int8_t *out,
-                                    int32_t count, uint32_t input_width)
+static TD_INLINE void rescale_lanes(lone_rescale_params p, const lane_scales *scales, const int8_t *in,
+                                    int8_t *out, int32_t count, uint32_t input_width)
 {
     const int32_t greatest = td_mve_greatest(p.output_width);
     for (; count > 0; count -= 4, in += 4 * input_width, out += 4 * p.output_width, scales += p.per_channel) {
@@ -32,8 +32,8 @@ static TD_INLINE void rescale_lanes(lone_rescale_params p, const lane_scales *sc
     }
 }
 
-static void rescale_run(const lone_rescale_params *p, const lane_scales *scales, const int8_t *in, int8_t *out,
-                        int32_t count)
+static void rescale_run(const lone_rescale_params *p, const lane_scales *scales, const int8_t *in,
+                        int8_t *out, int32_t count)
 {
     if (p->input_width == 1) rescale_lanes(*p, scales, in, out, count, 1);
     else if (p->input_width == 2) rescale_lanes(*p, scales, in, out, count, 2);
@@ -61,7 +61,8 @@ static bool verify_lone_rescale(const td_call *call)
 {
     const lone_rescale_params *p = call->params;
     if (!td_has(call, 2, 1, sizeof *p) || p->per_channel > 1) return false;
-    const uint32_t count = td_times(p->rows, p->length), groups = p->per_channel ? (p->length - 1) / 4 + 1 : 1;
+    const uint32_t count = td_times(p->rows, p->length),
+                   groups = p->per_channel ? (p->length - 1) / 4 + 1 : 1;
     return td_mve_is_width(p->input_width) && td_mve_is_width(p->output_width) &&
            td_holds(&call->inputs[0], count, p->input_width) &&
            td_holds(&call->inputs[1], td_times(groups, sizeof(lane_scales)), 1) &&

@@ -1,5 +1,6 @@
-/* The commonest of portable/td_map_int.c's operators, four lanes at a time: with one input a CAST between signed
- * integers, and with two the operation on int32 that `option` names. Only the second broadcasts along a row. */
+/* The commonest of portable/td_map_int.c's operators, four lanes at a time: with one input a CAST between
+ * signed integers, and with two the operation on int32 that `option` names. Only the second input broadcasts
+ * along a row. */
 #include "td_mve_lanes.h"
 
 #include "portable/td_map.h"
@@ -14,7 +15,8 @@ typedef void lane_row(const int32_t *a, const int32_t *b, int32_t *out, int32_t 
     }
 
 #define LANE_ROW(name, expression)                                                                           \
-    static void lanes_##name(const int32_t *a, const int32_t *b, int32_t *out, int32_t count, uint32_t b_step)\
+    static void lanes_##name(const int32_t *a, const int32_t *b, int32_t *out, int32_t count,                \
+                             uint32_t b_step)                                                                \
     {                                                                                                        \
         const int32_t only = *b;                                                                             \
         if (b_step) LANE_LOOP(expression, vldrwq_z_s32(b, lanes))                                            \
@@ -32,8 +34,9 @@ LANE_ROW(shift_left, vshlq_s32(x, y))
 LANE_ROW(shift_right, vshlq_s32(x, vnegq_s32(y)))
 LANE_ROW(round_right, vrshlq_s32(x, vnegq_s32(y)))
 
-static lane_row *const lane_rows[] = {lanes_add, lanes_subtract, lanes_multiply,   lanes_maximum,     lanes_minimum,
-                                      lanes_and, lanes_or,       lanes_shift_left, lanes_shift_right, lanes_round_right};
+static lane_row *const lane_rows[] = {lanes_add,         lanes_subtract,   lanes_multiply, lanes_maximum,
+                                      lanes_minimum,     lanes_and,        lanes_or,       lanes_shift_left,
+                                      lanes_shift_right, lanes_round_right};
 
 static TD_INLINE void cast_lanes(const int8_t *in, int8_t *out, int32_t count, uint32_t from, uint32_t to)
 {
@@ -56,7 +59,8 @@ static td_status run_mve_map(const td_call *call)
 {
     const td_map_params *p = call->params;
     if (call->input_count == 1) {
-        return td_mve_each_run(call, p->row_length, td_width(p->input_types[0]), td_width(p->output_type), cast_run);
+        return td_mve_each_run(call, p->row_length, td_width(p->input_types[0]), td_width(p->output_type),
+                               cast_run);
     }
     int32_t *out = td_out(call, 0);
     for (uint32_t row = 0; row < p->rows; row++) {

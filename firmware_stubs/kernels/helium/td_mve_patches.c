@@ -169,7 +169,8 @@ bool td_mve_chunks_fit(const td_call *call)
 bool td_mve_convolution_fits(const td_call *call)
 {
     const td_mve_convolution *p = call->params;
-    if (!td_has(call, 3, call->output_count == 2 ? 2 : 1, sizeof *p) || !td_mve_chunks_fit(call)) return false;
+    if (!td_has(call, 3, call->output_count == 2 ? 2 : 1, sizeof *p) || !td_mve_chunks_fit(call))
+        return false;
     return reads_in_place(&p->window) ||
            (call->output_count == 2 && td_holds(&call->outputs[1], td_times(p->chunk, patch_bytes(p)), 1));
 }

@@ -57,7 +57,8 @@ static TD_INLINE void quantize_lanes_exactly(const exact_quantize_params *p, con
         const int32x4_t fine = vcvtnq_s32_f32(without_nan(vmulq_n_f32(values, inverse)));
         const bool is_tied = vminvq_s32(0, vshlq_r_s32(fine, 32 - bits)) == INT32_MIN;
         const int32x4_t steps = is_tied ? divide_lanes(p, values) : vrshlq_n_s32(fine, -bits);
-        td_mve_store_lanes(out, td_mve_clamp(vqaddq_n_s32(steps, zero_point), ~greatest, greatest), lanes, width);
+        td_mve_store_lanes(out, td_mve_clamp(vqaddq_n_s32(steps, zero_point), ~greatest, greatest), lanes,
+                           width);
     }
 }
 

@@ -1,7 +1,7 @@
 /* fused/td_fused_sigmoid.c, four lanes at a time. */
 #include "td_mve_lanes.h"
 
-/* The logistic's mean of two neighbouring heights lies on one line of the table, at one more bit of fraction. */
+/* The logistic averages two neighbouring heights, which is one look-up with an extra bit of fraction. */
 static TD_INLINE void sigmoid_lanes(sigmoid_params p, const int16_t *knots, const int16_t *in, int16_t *out,
                                     int32_t count, bool logistic)
 {

@@ -1,4 +1,4 @@
-/* fused/td_fused_sum.c, four lanes at a time. A width of 4 is a plain REDUCE_SUM of int32, with no rescales. */
+/* fused/td_fused_sum.c, four lanes at a time. A width of 4 is a REDUCE_SUM of int32, with no rescales. */
 #include "td_mve_lanes.h"
 
 /* What a loop knows when it is compiled. */
@@ -7,7 +7,8 @@ typedef struct {
     bool scaled, doubles;
 } sum_variant;
 
-static TD_INLINE int32x4_t load_terms(const td_widening *input, const int8_t *in, mve_pred16_t lanes, sum_variant v)
+static TD_INLINE int32x4_t load_terms(const td_widening *input, const int8_t *in, mve_pred16_t lanes,
+                                      sum_variant v)
 {
     const int32x4_t values = td_mve_load_lanes(in, lanes, v.width);
     return v.scaled ? td_mve_widen(values, input, true, v.doubles) : values;
@@ -25,7 +26,8 @@ static TD_INLINE void write_sum(const sum_params *p, int8_t *out, int32_t terms,
 }
 
 /* `rows` sums, each of adjacent elements. */
-static TD_INLINE void sum_along(const sum_params *p, const int8_t *in, int8_t *out, uint32_t rows, sum_variant v)
+static TD_INLINE void sum_along(const sum_params *p, const int8_t *in, int8_t *out, uint32_t rows,
+                                sum_variant v)
 {
     const td_widening input = p->input;
     for (const uint32_t count = p->count; rows; rows--, in += count * v.width, out += v.width) {
@@ -40,7 +42,8 @@ static TD_INLINE void sum_along(const sum_params *p, const int8_t *in, int8_t *o
 }
 
 /* Up to four adjacent sums. */
-static TD_INLINE void sum_across(const sum_params *p, const int8_t *in, int8_t *out, uint32_t sums, sum_variant v)
+static TD_INLINE void sum_across(const sum_params *p, const int8_t *in, int8_t *out, uint32_t sums,
+                                 sum_variant v)
 {
     const td_widening input = p->input;
     const mve_pred16_t lanes = vctp32q(sums);
@@ -98,7 +101,8 @@ static td_status run_mve_sum(const td_call *call)
 static bool verify_mve_sum(const td_call *call)
 {
     const sum_params *p = call->params;
-    return td_has(call, 1, 1, sizeof *p) && td_mve_is_width(p->width) && p->count <= INT32_MAX && td_sum_fits(call);
+    return td_has(call, 1, 1, sizeof *p) && td_mve_is_width(p->width) && p->count <= INT32_MAX &&
+           td_sum_fits(call);
 }
 
 const td_kernel td_kernel_helium_sum = {verify_mve_sum, run_mve_sum};

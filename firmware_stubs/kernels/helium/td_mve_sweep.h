@@ -1,5 +1,5 @@
-/* The common case of td_mve_depthwise_small.c, in one pass of assembly over a tile's whole blocks: a kernel of
- * up to three rows, no depth multiplier, shifts above 31, and no clamp but the type's. */
+/* The common case of td_mve_depthwise_small.c, in one pass of assembly over a tile's whole blocks: a kernel
+ * of up to three rows, no depth multiplier, shifts above 31, and no clamp but the type's. */
 #ifndef TD_MVE_SWEEP_H
 #define TD_MVE_SWEEP_H
 

@@ -111,7 +111,7 @@ void td_move(uint8_t *output, const uint8_t *input, uint32_t size)
 }
 
 #if defined(__ARM_FEATURE_MVE)
-/* False if vectors do not suit the row. A gather makes the loads that scalar code would, and saves its stores. */
+/* False if vectors do not suit the row. A gather makes as many loads as scalar code, but fewer stores. */
 static bool copy_row_in_vectors(const copy_params *p, uint8_t *output, const uint8_t *input)
 {
     const int32_t from_step = p->axes[0].strides[0], to_step = p->axes[0].strides[1];

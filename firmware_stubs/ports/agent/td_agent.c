@@ -191,7 +191,7 @@ __attribute__((used, section(".boot.code"))) void td_agent_take_over(void)
 #endif
 #if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
     CPACR |= 0xFu << 20;
-    /* No lazy save is owed to the last program's stack, and a new context rounds to nearest, with subnormals. */
+    /* Cancels the last program's lazy save. A new context rounds to nearest, and keeps subnormals. */
     FPCCR = (FPCCR & ~1u) | 3u << 30;
     FPDSCR = 0;
 #endif

@@ -68,7 +68,8 @@ static void pass_on_printed_text(void)
     uint8_t text[256];
     DWORD size;
     fflush(stdout);
-    while (PeekNamedPipe(printed, NULL, 0, NULL, &size, NULL) && size && ReadFile(printed, text, sizeof text, &size, NULL))
+    while (PeekNamedPipe(printed, NULL, 0, NULL, &size, NULL) && size &&
+           ReadFile(printed, text, sizeof text, &size, NULL))
         socket_write(text, size);
 }
 
@@ -115,7 +116,8 @@ static DWORD WINAPI run_firmware(void *unused)
     return unused != NULL;
 }
 
-/* Windows has no exec, so the firmware starts again on a new thread. Its stack is committed, to be measured. */
+/* Windows has no exec, so the firmware starts again on a new thread.
+ * Its stack is committed, so that its use can be measured. */
 static bool boot(void)
 {
     HANDLE thread = CreateThread(NULL, 2 * STACK_BYTES, run_firmware, NULL, 0, NULL);
@@ -144,7 +146,8 @@ td_port td_board = {
 /* The cause is the low half of the exception's code: 5 for a bad address, 0x1D for a bad instruction. */
 static LONG WINAPI on_fault(EXCEPTION_POINTERS *fault)
 {
-    td_board_fault((uintptr_t)fault->ContextRecord->PROGRAM_COUNTER, fault->ExceptionRecord->ExceptionCode & 0xFFFF);
+    td_board_fault((uintptr_t)fault->ContextRecord->PROGRAM_COUNTER,
+                   fault->ExceptionRecord->ExceptionCode & 0xFFFF);
     return EXCEPTION_EXECUTE_HANDLER;
 }
 
@@ -175,8 +178,8 @@ int main(int count, char **values)
         return 2;
     }
     listener = (SOCKET)strtoul(values[1], NULL, 10);
-    if (WSAStartup(MAKEWORD(2, 2), &winsock) || _pipe(ends, 16 * BUFFER_BYTES, _O_BINARY) || _dup2(ends[1], 1) ||
-        !CreateThread(NULL, 0, end_with_input, NULL, 0, NULL))
+    if (WSAStartup(MAKEWORD(2, 2), &winsock) || _pipe(ends, 16 * BUFFER_BYTES, _O_BINARY) ||
+        _dup2(ends[1], 1) || !CreateThread(NULL, 0, end_with_input, NULL, 0, NULL))
         return 1;
     printed = (HANDLE)_get_osfhandle(ends[0]);
     td_board.ram_bytes = MOST_RAM_BYTES;

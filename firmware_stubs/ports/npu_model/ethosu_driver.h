@@ -1,4 +1,4 @@
-/* As much of the interface of Arm's Ethos-U core driver as the adapter uses. td_npu_model.c stands in for it. */
+/* The part of Arm's Ethos-U core driver that the adapter uses. td_npu_model.c stands in for the driver. */
 #ifndef TD_STAND_IN_ETHOSU_DRIVER_H
 #define TD_STAND_IN_ETHOSU_DRIVER_H
 

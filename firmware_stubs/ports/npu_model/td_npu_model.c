@@ -138,7 +138,8 @@ void ethosu_get_hw_info(struct ethosu_driver *driver, struct ethosu_hw_info *har
     hardware->cfg.macs_per_cc = log_macs;
 }
 
-static const char *fault_in(const void *payload, int size, const uint64_t *bases, const size_t *sizes, int regions)
+static const char *fault_in(const void *payload, int size, const uint64_t *bases, const size_t *sizes,
+                            int regions)
 {
     if ((uintptr_t)payload % DRIVER_ALIGNMENT || size % 4) return "the payload is not aligned";
     if (!is_clean(payload, (size_t)size)) return "the payload was not cleaned from the data cache";
@@ -156,7 +157,8 @@ int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payl
 {
     (void)user_argument;
     if (driver != &the_driver || !driver->reserved) return complain("the driver is not reserved");
-    if (regions <= WORKSPACE || regions > REGIONS) return complain("Vela's streams take two or three regions");
+    if (regions <= WORKSPACE || regions > REGIONS)
+        return complain("Vela's streams take two or three regions");
     if (regions > FAST) {
         if (sizes[FAST] > driver->fast_memory_size) return complain("the fast memory is too small");
         bases[FAST] = driver->fast_memory;
@@ -170,7 +172,8 @@ int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payl
     send_block(payload, (size_t)payload_bytes);
     for (int region = 0; region < regions; region++) {
         memory[region] = (uint8_t *)(uintptr_t)bases[region];
-        if (region == WORKSPACE && sizes[region]) memory[region] = find_cleaned(memory[region], sizes[region])->bytes;
+        if (region == WORKSPACE && sizes[region])
+            memory[region] = find_cleaned(memory[region], sizes[region])->bytes;
         send_block(memory[region], sizes[region]);
     }
     struct pollfd answer = {.fd = channel, .events = POLLIN};
@@ -187,7 +190,8 @@ __attribute__((constructor)) static void start_npu(void)
     const char *settings = getenv("TD_NPU_MODEL");
     void *fast = NULL;
     size_t fast_bytes;
-    if (!settings || sscanf(settings, "%d %u %u %zu", &channel, &product, &log_macs, &fast_bytes) != 4) return;
+    if (!settings || sscanf(settings, "%d %u %u %zu", &channel, &product, &log_macs, &fast_bytes) != 4)
+        return;
     if (fast_bytes && posix_memalign(&fast, DRIVER_ALIGNMENT, fast_bytes)) abort();
     the_driver.fast_memory = (uintptr_t)fast;
     the_driver.fast_memory_size = fast_bytes;

@@ -4,7 +4,8 @@
 #define CORE_CLOCK_HZ 64000000
 #define RAM_BYTES (64 * 1024) /* all that the board can spare: it holds the program and the arena */
 
-/* On an STM32 whose USART has an ICR, such as an L4, G4 or H7, give its address to have the first two written. */
+/* On an STM32 whose USART has an ICR, such as an L4, G4 or H7, define its address.
+ * This file then provides board_read and board_write. */
 /* #define STM32_USART 0x40004400 */
 
 /* Takes up to `capacity` bytes that have already arrived, and returns how many. Must not wait.
@@ -21,7 +22,8 @@ uint32_t board_ticks(void);
 #define USART_REGISTER(offset) (*(volatile uint32_t *)(STM32_USART + (offset)))
 
 enum { USART_AT_ISR = 0x1C, USART_AT_ICR = 0x20, USART_AT_RDR = 0x24, USART_AT_TDR = 0x28 };
-enum { USART_ERRORS = 0xF /* parity, framing, noise, overrun */, USART_RECEIVED = 1 << 5, USART_EMPTY = 1 << 7 };
+enum { USART_ERRORS = 0xF }; /* parity, framing, noise, overrun */
+enum { USART_RECEIVED = 1 << 5, USART_EMPTY = 1 << 7 };
 
 size_t board_read(uint8_t *data, size_t capacity)
 {

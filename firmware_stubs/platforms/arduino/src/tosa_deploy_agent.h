@@ -45,7 +45,8 @@ private:
         if (agent.has_sent) agent.stream->flush(); /* USB holds a short packet back until then */
         agent.has_sent = false;
         size_t size = 0;
-        for (int value; size < capacity && (value = agent.stream->read()) >= 0;) data[size++] = (uint8_t)value;
+        for (int value; size < capacity && (value = agent.stream->read()) >= 0;)
+            data[size++] = (uint8_t)value;
         if (!size) yield(); /* where some cores serve USB */
         return size;
     }

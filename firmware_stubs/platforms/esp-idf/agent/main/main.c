@@ -19,7 +19,8 @@
 
 static void open_line(void)
 {
-    usb_serial_jtag_driver_config_t config = {.tx_buffer_size = 2 * SEND_BYTES, .rx_buffer_size = RECEIVE_BYTES};
+    usb_serial_jtag_driver_config_t config = {.tx_buffer_size = 2 * SEND_BYTES,
+                                              .rx_buffer_size = RECEIVE_BYTES};
     ESP_ERROR_CHECK(usb_serial_jtag_driver_install(&config));
 }
 

@@ -91,6 +91,34 @@ def test_a_wrong_import_is_not_packed():
     assert "the import was not checked" in str(td.compare(td.pack(wrong, source_check=False)))
 
 
+def inexact_then_add(cause):
+    """Its first operator differs from the source's, as a note warns. The ADD after it does not."""
+    net, rng, shape = tflite_files.Net(), np.random.default_rng(0), [1, 64]
+    if cause == "hybrid":
+        x, first, y = net.input(shape, "float32"), net.tensor(shape, "float32"), net.output(shape, "float32")
+        weights = net.constant(rng.integers(-127, 128, (64, 64)), "int8", (0.01, 0))
+        net.op("FULLY_CONNECTED", [x, weights], first, tflite_files.options("FullyConnected"))
+    else:
+        x, y = net.input(shape, "int8", (0.1, 0)), net.output(shape, "int8", (0.2, 0))
+        first = net.tensor(shape, "int8", (0.27, 0))
+        net.op("RELU", [x], first)
+    net.op("ADD", [first, x], y, tflite_files.options("Add"))
+    Path("model.tflite").write_bytes(net.content())
+    return td.load("model.tflite", approximate=["rounding"] * (cause == "rounding"))
+
+
+def test_a_note_excuses_its_own_operator_and_no_other():
+    graph = inexact_then_add("hybrid")
+    assert td.pack(graph).manifest["source"]["result"] == "differs"
+    with pytest.raises(td.MismatchError) as refusal:
+        td.pack(with_fault(graph, "ADD", name="SUB"))
+    assert refusal.value.result.first_wrong_source_operator == "operator 1 (ADD)"
+
+
+def test_a_chosen_approximation_is_packed():
+    assert td.pack(inexact_then_add("rounding")).manifest["source"]["result"] == "differs"
+
+
 def test_a_wrong_layer_that_the_outputs_hide_is_unproven():
     net = onnx_models.Net()
     Path("model.onnx").write_bytes(

@@ -5,7 +5,7 @@ right ways to compute a quantized operator round nearly the same real number, so
 step. That bound holds for each operator, whereas no useful one holds for a whole network.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,9 +36,12 @@ class SourceDifference:
 
 
 def first_difference(
-    source: SourceModel, vectors: Vectors, invocations: Sequence[int]
+    source: SourceModel, vectors: Vectors, invocations: Sequence[int], excused: Collection[str] = ()
 ) -> SourceDifference | None:
-    """Among these invocations. A model with state is followed through all up to the last of them."""
+    """Among these invocations. A model with state is followed through all up to the last of them.
+
+    The `excused` operators may differ. Those after them still get the source's operands, and are judged.
+    """
     graph = source.graph
     by_name = {tensor.name: tensor for operator in graph.main.operators for tensor in operator.outputs}
     counterparts = [one for one in source.link.counterparts if one.name in by_name]
@@ -50,7 +53,7 @@ def first_difference(
         for name in set(source.state) - source.hidden_variables:
             simulator.state[name] = source.state[name]
         outputs, traced = source.run_watched(vectors.inputs[index])
-        step = _Invocation(index, source.runtime.is_exact)
+        step = _Invocation(index, source.runtime.is_exact, excused)
         for counterpart, values in zip(counterparts, traced, strict=True):
             step.expect(counterpart, by_name[counterpart.name], values)
         if found := step.follow(simulator, vectors.inputs[index], name_values(graph.outputs, outputs)):
@@ -59,8 +62,8 @@ def first_difference(
 
 
 class _Invocation:
-    def __init__(self, index: int, is_exact: bool) -> None:
-        self._index, self._is_exact = index, is_exact
+    def __init__(self, index: int, is_exact: bool, excused: Collection[str]) -> None:
+        self._index, self._is_exact, self._excused = index, is_exact, excused
         self._expected: dict[Tensor, tuple[str, Array]] = {}
         self._found: dict[Tensor, SourceDifference] = {}
         self._approximated: set[Tensor] = set()
@@ -93,7 +96,8 @@ class _Invocation:
         for position, tensor in enumerate(operator.outputs):
             if tensor in self._expected:
                 name, given[position] = self._expected[tensor]
-                if not (verdict := self._judge(tensor, given[position], results[position])).passed:
+                verdict = self._judge(tensor, given[position], results[position])
+                if not verdict.passed and name not in self._excused:
                     self._found[tensor] = SourceDifference(name, tensor.name, self._index, verdict)
         return given
 

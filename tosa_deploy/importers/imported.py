@@ -49,7 +49,7 @@ class Imported:
     """In the order in which the source model runs."""
     notes: Sequence[str] = ()
     """Where the graph computes otherwise than its source, or in another type."""
-    may_differ: bool = False
-    """Whether a note warns of results that a comparison with the source would not allow."""
+    inexact_operators: Collection[str] = ()
+    """Those that a note says may differ from the source by more than rounding, named as in `counterparts`."""
     misread_by: Mapping[str, str] = field(default_factory=dict)
     """The runtimes that cannot judge this model, by distribution, each with what it computes otherwise."""

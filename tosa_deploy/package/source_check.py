@@ -3,8 +3,11 @@
 import hashlib
 import logging
 from contextlib import closing
+from dataclasses import replace
 
 from tosa_deploy.comparator.against_source import compare_with
+from tosa_deploy.comparator.comparison import Comparison
+from tosa_deploy.comparator.source_operators import first_difference
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Values, Vectors
 from tosa_deploy.device.simulator import SimulatorDevice, SimulatorModel
@@ -21,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def check_import(graph: Graph, inputs: list[Values], is_wanted: bool) -> Manifest:
-    """The manifest's `source`. Raises WrongGoldensError for a difference that no note warns of."""
+    """The manifest's `source`. Raises WrongGoldensError for a difference that no note explains."""
     assert isinstance(graph.origin, SourceLink)
     imported = graph.origin.imported
     record: Manifest = {
@@ -40,13 +43,14 @@ def check_import(graph: Graph, inputs: list[Values], is_wanted: bool) -> Manifes
             comparison = compare_with(
                 source, simulator, SimulatorDevice.name, Vectors(inputs), Tolerance(), "speed"
             )
+            refused = _unexplained(source, comparison)
     except (NoRuntimeError, DeviceError) as cause:
         return record | {"reason": str(cause).removeprefix(f"{graph.source}: ")}
-    if not comparison.agrees and not imported.may_differ:
+    if refused:
         log.warning(
             "--no-source-check packs %s although it differs from %s", graph.source, source.runtime.title
         )
-        raise WrongGoldensError(comparison)
+        raise WrongGoldensError(refused)
     checks = [one for one in comparison.checks if one.against == source.runtime.title]
     error = max((one.largest_error for one in checks), default=0.0)
     if differs := not comparison.agrees or comparison.source_difference is not None:
@@ -60,3 +64,15 @@ def check_import(graph: Graph, inputs: list[Values], is_wanted: bool) -> Manifes
         "result": "differs" if differs else "rounding" if error else "equal",
         "max_error": error,
     }
+
+
+def _unexplained(source: SourceModel, comparison: Comparison) -> Comparison | None:
+    """None if the outputs agree, or if the only operators that differ are those that a note warns of."""
+    if comparison.agrees:
+        return None
+    excused, first = source.link.imported.inexact_operators, comparison.source_difference
+    if first is None or first.operator not in excused:
+        return comparison
+    inputs = comparison.vectors.inputs
+    other = first_difference(source, Vectors(inputs), range(len(inputs)), excused)
+    return other and replace(comparison, source_difference=other)

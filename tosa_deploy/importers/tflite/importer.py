@@ -8,6 +8,7 @@ from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer.checked_access import Buffer
 from tosa_deploy.formats.limits import MAX_CALL_DEPTH
 from tosa_deploy.graph import DYNAMIC, Block, Graph, Quantization, Tensor
+from tosa_deploy.graph.model import walk
 from tosa_deploy.graph.names import DistinctNames, positional_name
 from tosa_deploy.graph.ports import fix_inputs
 from tosa_deploy.graph.prepare import resolve_shapes
@@ -44,14 +45,13 @@ def import_tflite(content: Buffer, source: str, options: ImportOptions) -> Impor
         _round_once(graph, translation)
     graph = replace(graph, source=source, defects=list(translation.refusals))
     counterparts = [] if subgraph.index else _counterparts(scope, graph.main)
-    notes = translation.notes
     return Imported(
         graph,
         "tflite",
         bytes(content),
         counterparts,
-        list(notes),
-        any(notes.values()),
+        list(translation.notes),
+        translation.inexact_operators,
         translation.misread_by,
     )
 
@@ -105,7 +105,7 @@ def _note_type(scope: Scope, tensor: SourceTensor, port: Tensor) -> None:
     keep_source_type(port, tensor.type)
     if port.dtype.name != tensor.type:
         note = f"'{port.name}' is {tensor.type} in the file, and {port.dtype.name} here"
-        scope.translation.notes[note] = False
+        scope.translation.notes[note] = None
 
 
 def _open_shape(tensor: SourceTensor) -> tuple[int, ...]:
@@ -165,10 +165,14 @@ def _add_outputs(scope: Scope, names: DistinctNames, ports: dict[SourceTensor, T
 
 
 def _round_once(graph: Graph, translation: Translation) -> None:
-    for operator in graph.main.walk():
-        if operator.attrs.get("rounding_mode") == "DOUBLE_ROUND":
-            operator.attrs["rounding_mode"] = "SINGLE_ROUND"
-            translation.notes["approximate rounding: each RESCALE rounds once, and can be off by 1"] = True
+    for outer in graph.main.operators:
+        for operator in walk([outer]):
+            if operator.attrs.get("rounding_mode") == "DOUBLE_ROUND":
+                operator.attrs["rounding_mode"] = "SINGLE_ROUND"
+                translation.notes["approximate rounding: each RESCALE rounds once, and can be off by 1"] = (
+                    None
+                )
+                translation.inexact_operators.add(str(outer.location.item))
 
 
 def _counterparts(scope: Scope, function: Block) -> list[Counterpart]:

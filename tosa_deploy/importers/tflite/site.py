@@ -140,8 +140,13 @@ class Site:
     def approximates(self, kind: str) -> bool:
         return kind in self.scope.translation.approximate
 
-    def note(self, text: str, may_differ: bool = True) -> None:
-        self.scope.translation.notes[text] = may_differ
+    def note(self, text: str) -> None:
+        self.scope.translation.notes[text] = None
+
+    def note_inexact(self, text: str) -> None:
+        """For an operator that may differ from its source by more than a comparison allows."""
+        self.note(text)
+        self.scope.translation.inexact_operators.add(self.scope.translation.entry_operator)
 
     def misread_by(self, runtime: str, what: str) -> None:
         """That runtime computes `what` wrongly, or not as TFLite Micro does, so it cannot judge the model."""

@@ -35,8 +35,10 @@ class Translation:
         self.approximate = approximate
         self.emitter = Emitter()
         self.variables = Variables(self.emitter)
-        self.notes: dict[str, bool] = {}
-        """Each with whether it warns of results that a comparison with the source would not allow."""
+        self.notes: dict[str, None] = {}
+        self.inexact_operators: set[str] = set()
+        self.entry_operator = ""
+        """The operator of the entry subgraph that is being lowered, or whose call is."""
         self.misread_by: dict[str, str] = {}
         self.refusals: dict[Finding, None] = {}
         self.depth = 0
@@ -101,6 +103,8 @@ class Scope:
         translation = self.translation
         for operator in self.subgraph.operators:
             location = self._location(operator)
+            if not translation.depth:
+                translation.entry_operator = str(operator)
             with translation.emitter.located(location), np.errstate(all="ignore"):
                 try:
                     self._lower(operator)

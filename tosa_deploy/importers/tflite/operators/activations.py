@@ -82,7 +82,7 @@ def _relu(site: Site) -> Value:
     if (scale, source.zero_point) == (ONE, to.zero_point):
         return clamped(site.input(), name, to)
     if name == "RELU6" and site.result.type != "uint8":
-        site.note("a RELU6 keeps its input's scale, as in TFLite Micro but not in LiteRT", may_differ=False)
+        site.note("a RELU6 keeps its input's scale, as in TFLite Micro but not in LiteRT")
         site.misread_by(LITERT, "a RELU6 that changes the scale")
         return clamped(site.input(), name, source)
     scaled = site.mapped(
@@ -240,5 +240,5 @@ def squashed(site: Site, x: Tensor, sigmoid: Sigmoid) -> Tensor:
         return sigmoid.exact(site.builder, x)
     result, bound = sigmoid.rough(site.builder, x)
     name = "tanh" if sigmoid.is_tanh else "logistic"
-    site.note(f"approximate activations: the int16 {name} of {site.operator} can be off by {bound}")
+    site.note_inexact(f"approximate activations: the int16 {name} of {site.operator} can be off by {bound}")
     return result

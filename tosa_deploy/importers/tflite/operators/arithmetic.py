@@ -56,10 +56,7 @@ def _either(site: Site, plain: Callable[[Value, Value], Value], quantized: _Inte
 def _add(site: Site) -> Value:
     total = _either(site, Value.__add__, partial(quantized_arithmetic.add, site.builder))
     if site.result.type == "int32" and site.options["activation"] != "NONE":
-        site.note(
-            "an ADD of int32 ignores its fused activation, as in TFLite Micro but not in LiteRT",
-            may_differ=False,
-        )
+        site.note("an ADD of int32 ignores its fused activation, as in TFLite Micro but not in LiteRT")
         site.misread_by(LITERT, "an ADD of int32 with an activation")
         return total
     return activated(site, total)
@@ -78,7 +75,7 @@ def _multiply(site: Site) -> Value:
 @lowers("DIV", (*FLOAT, *BYTES, *WHOLE), "A quantized quotient near 0 is 0, where TFLite shifts too far.")
 def _divide(site: Site) -> Value:
     def integers(tensors: Sequence[Tensor], sources: Sequence[Quantization], to: Quantization) -> Tensor:
-        site.note("a quantized DIV gives 0 for a quotient near 0, where TFLite's shift is undefined")
+        site.note_inexact("a quantized DIV gives 0 for a quotient near 0, where TFLite's shift is undefined")
         x, y = (widen(site.builder, one, own.zero_point) for one, own in zip(tensors, sources, strict=True))
         x, y = (y < 0).choose(-x, x), abs(y).at_least(1)  # TFLite aborts on a divisor of 0
         zeros, room = y.leading_zeros(), x.at_least(-1 - x).leading_zeros() - 1

@@ -45,7 +45,9 @@ def _quantized(site: Site) -> Value:
             lambda x: quantization.requantize(builder, x, site.quantization(), site.to, site.element)
         )
     if site.approximates("quantize"):
-        site.note("approximate quantize: a float on or next to a half can give a value that is off by 1")
+        site.note_inexact(
+            "approximate quantize: a float on or next to a half can give a value that is off by 1"
+        )
         return site.mapped(lambda x: quantization.quantize_roughly(builder, x, site.to, site.element))
     return site.mapped(lambda x: quantization.quantize(builder, x, site.to, site.element))
 
@@ -54,7 +56,7 @@ def _quantized(site: Site) -> Value:
 def _dequantize(site: Site) -> Value:
     x = site.input()
     if site.source().type == "float16":
-        site.note("its float16 weights run as float32", may_differ=False)
+        site.note("its float16 weights run as float32")
         return cast(x, FLOAT32)
     if x.data is not None:
         return restored(site, site.source(), x.data)

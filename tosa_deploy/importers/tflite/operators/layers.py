@@ -38,7 +38,7 @@ def weights_for(site: Site, index: int, x: SourceTensor) -> Value:
     """A hybrid layer, which has float inputs and integer weights, gets them as floats."""
     source = site.source(index)
     if x.type == "float32" and source.type in ("int8", "uint8", "int4"):
-        site.note("its hybrid layers run in float, where LiteRT quantizes their inputs on the fly")
+        site.note_inexact("its hybrid layers run in float, where LiteRT quantizes their inputs on the fly")
         values = site.array(index)
         # The first converters stored these signed weights under the type uint8.
         values = values.view(np.int8) if not any(source.zero_points) else values
@@ -68,7 +68,7 @@ def integer_sums(
 ) -> IntegerSums:
     """`in_32_bits` is for int16 layers whose sums TFLite keeps in int32, and so scales as those of int8."""
     if in_32_bits and site.approximates("rounding"):
-        site.note(
+        site.note_inexact(
             "approximate rounding: int16 layers with 32-bit sums have 16-bit multipliers, and can be off by 2"
         )
         in_32_bits = False
@@ -76,10 +76,7 @@ def integer_sums(
     # LiteRT scales a uint8 FULLY_CONNECTED in float64. One more in the multiplier rounds halves alike.
     round_twice = (site.operator.name, site.result.type) != ("FULLY_CONNECTED", "uint8")
     if not round_twice:
-        site.note(
-            "a uint8 FULLY_CONNECTED can differ from LiteRT's by 1 within a millionth of a half",
-            may_differ=False,
-        )
+        site.note("a uint8 FULLY_CONNECTED can differ from LiteRT's by 1 within a millionth of a half")
         scales = [Scale(min(one.multiplier + 1, 2**31 - 1), one.exponent) for one in scales]
 
     def finish(sums: Tensor, channels: slice) -> Tensor:
@@ -140,7 +137,7 @@ def _sums_in_32_bits(site: Site, bias_index: int) -> bool:
         site.misread_by(LITERT, what)
     if not micro_can:
         site.misread_by(MICRO, what)
-        site.note(f"TFLite Micro misreads {what}", may_differ=False)
+        site.note(f"TFLite Micro misreads {what}")
     return micro_can or is_declared
 
 

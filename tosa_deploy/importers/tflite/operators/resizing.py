@@ -66,8 +66,7 @@ def _bilinear(site: Site) -> Value:
         return _blended(site, x)
     if x.dtype == np.uint8:
         site.note(
-            "a RESIZE_BILINEAR of uint8 runs in float, as in LiteRT, and can differ from it by 1 on a half",
-            may_differ=False,
+            "a RESIZE_BILINEAR of uint8 runs in float, as in LiteRT, and can differ from it by 1 on a half"
         )
         return arithmetic.cast(_blended(site, arithmetic.cast(x, FLOAT32)) + 0.5, x.dtype)
     sums = _blended(site, x)

@@ -89,6 +89,7 @@ def open_device(
     """
     from tosa_deploy.device import registry
 
+    registry.require_gdb([name], target=target, ram=ram)
     return registry.open_device(
         name, baud=baud, timeout=timeout, reset=reset, backend=backend, core=target, ram=ram
     )

@@ -60,6 +60,8 @@ class ModelFile:
     def choose(self, **options: Unpack[ModelOptions]) -> "ModelFile":
         """With another entry function, shapes for its dynamic inputs, or fewer ports."""
         check_options(options)
+        if options.get("approximate"):
+            raise UsageError(f"{self.path}: --approximate applies only where a .tflite file is imported")
         options = in_own_names(options)
         entry, shapes = options.get("entry"), options.get("shapes")
         changes_ports = any(options.get(key) for key in ("fix", "state_pairs", "scales", "rename"))
@@ -187,6 +189,8 @@ def _from_import(imported: "Imported", source: str, options: ModelOptions) -> Mo
         log.info("%s: %s", source, note)
     graph = replace(imported.graph, origin=SourceLink.of(imported, import_options(options)))
     left: ModelOptions = {**options, "shapes": None, "fix": None}
+    if imported.format == "tflite":
+        left["approximate"] = None
     return ModelFile(source, graph, imported=imported).choose(**left)
 
 

@@ -36,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--tosa-baud", type=int, default=115200, help="(default: 115200)")
     group.addoption(
-        "--tosa-timeout", type=float, metavar="SECONDS", help="the longest silence to bear (default: 10)"
+        "--tosa-timeout", type=float, metavar="SECONDS", help="how long a silent device is waited for (default: 10)"
     )
     group.addoption(
         "--tosa-reset", default="none", metavar="none|dtr|rts", help="pulse this line before each test"
@@ -47,6 +47,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tosa-ram", action="append", metavar="ADDRESS:SIZE", help="RAM for gdb://; may be repeated"
     )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Without --tosa-device, a suite may yet name a gdb:// device of its own."""
+    option = config.option
+    if option.tosa_device and (option.tosa_target or option.tosa_ram):
+        from tosa_deploy.device.registry import require_gdb
+
+        try:
+            require_gdb(option.tosa_device, **{"tosa-target": option.tosa_target, "tosa-ram": option.tosa_ram})
+        except Error as error:
+            raise pytest.UsageError(str(error)) from None
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -127,7 +139,7 @@ class SuiteCase(pytest.Item):
 
 
 def _pool(config: pytest.Config) -> "BoardPool":
-    from tosa_deploy.api import open_device
+    from tosa_deploy.device.registry import open_device
     from tosa_deploy.regression.pool import BoardPool
 
     if _POOL not in config.stash:
@@ -137,7 +149,7 @@ def _pool(config: pytest.Config) -> "BoardPool":
             baud=option.tosa_baud,
             timeout=option.tosa_timeout,
             reset=option.tosa_reset,
-            target=option.tosa_target,
+            core=option.tosa_target,
             ram=option.tosa_ram,
         )
         shared_folder = Path(worker["tosa_shared_folder"]) if worker else None

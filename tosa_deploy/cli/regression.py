@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from tosa_deploy.device.registry import require_gdb
 from tosa_deploy.cli import console
 from tosa_deploy.cli.common import device_options
 from tosa_deploy.cli.output import Output
@@ -28,6 +29,7 @@ def test(options: Namespace) -> int:
 
 
 def conformance(options: Namespace) -> int:
+    require_gdb([options.device], target=options.target, ram=options.ram)
     output, tests = Output(options), find_tests(options.folder)
     results = run_tests(
         tests, options.device, opener(device_options(options), options.target), console.Progress()

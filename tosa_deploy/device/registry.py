@@ -1,9 +1,10 @@
 """Opens a device by name."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, get_args
 
+from tosa_deploy.wording import listed
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import UsageError
 from tosa_deploy.firmware.boards import BOARDS, advice_on_core
@@ -39,6 +40,18 @@ _PORT = re.compile(r"[/\\]|^COM\d+$", re.IGNORECASE)
 def is_built_in(name: str) -> bool:
     """For a name that `canonical_name` gave."""
     return name in BUILT_IN or name.startswith("npu:")
+
+
+def is_gdb(name: str) -> bool:
+    return name.strip().lower().startswith("gdb://")
+
+
+def require_gdb(devices: Iterable[str], **options: object) -> None:
+    """Refuses any of these options that is given, unless one of the devices is behind a GDB server."""
+    names = list(dict.fromkeys(devices))
+    for option, value in options.items():
+        if value and not any(map(is_gdb, names)):
+            raise UsageError(f"--{option} is only for a gdb:// device, not for {listed(names)}")
 
 
 def canonical_name(name: str) -> str:
@@ -81,7 +94,7 @@ def open_device(
 
     `timeout` is the longest silence in seconds; a busy device is never silent. `reset` pulses "dtr" or "rts"
     first. `firmware` says how to build `host` or a QEMU board. `log` gets each line that the device prints.
-    `core` and `ram` are for gdb:// alone.
+    `core` and `ram` reach only a gdb:// device, so that devices of several kinds can share the options.
     """
     signal = _check_options(baud, timeout, reset)
     key = canonical_name(name)
@@ -105,7 +118,7 @@ def open_device(
 
         npu = NPUS[key.removeprefix("npu:")]
         return NpuDevice(npu, firmware or BuildOptions(), timeout, backend, progress, log)
-    if key.lower().startswith("gdb://"):
+    if is_gdb(key):
         from tosa_deploy.device.gdb.address import parse_address
         from tosa_deploy.device.gdb.device import GdbDevice
         from tosa_deploy.firmware.build import BuildOptions

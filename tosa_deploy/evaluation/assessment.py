@@ -50,6 +50,8 @@ class DataSet:
         samples = read_samples(
             self.inputs, self.labels, {one.name for graph in graphs for one in graph.inputs}
         )
+        if self.reading.raw_type and not any(one.raw for one in samples.arrays):
+            raise UsageError(f"--raw-type is only for raw files, and {samples.source} has a type of its own")
         feeds = feed_models(samples, graphs, self.reading)
         truths = [
             find_truth(samples.labels, graph, feed.samples, feed.batch, self.task, self.classes)
@@ -59,9 +61,11 @@ class DataSet:
         truths = with_real_labels(truths, self.reading.quantize)
         task = truths[0].task if truths else self.task
         is_separate = task == "classification" or feeds[0].frames > 1
-        return Trial(
-            files, samples, feeds, truths, task, not is_separate if self.stream is None else self.stream
-        )
+        stream = not is_separate if self.stream is None else self.stream
+        trial = Trial(files, samples, feeds, truths, task, stream)
+        if self.classes:
+            trial.require_classes("--classes")
+        return trial
 
 
 @dataclass(frozen=True)
@@ -98,10 +102,10 @@ class Trial:
     task: str | None
     stream: bool
 
-    def require_classes(self) -> None:
+    def require_classes(self, needed_by: str = "a least accuracy") -> None:
         if self.task != "classification" or not self.truths:
             found = "these labels are the values of a regression" if self.truths else "there are no labels"
-            raise UsageError(f"a least accuracy needs classes, but {found}")
+            raise UsageError(f"{needed_by} needs classes, but {found}")
 
     def score(self, index: int, outputs: Values) -> Scored:
         truth = self.truths[index] if self.truths else None

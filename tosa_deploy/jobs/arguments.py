@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tosa_deploy import api
 from tosa_deploy.checker import check_runnable, obstacles_to_running
 from tosa_deploy.device.base import Device
-from tosa_deploy.device.registry import open_device
+from tosa_deploy.device.registry import open_device, require_gdb
 from tosa_deploy.errors import CheckError, InputError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import Arrays, Source
@@ -98,6 +98,7 @@ def using(
     """A device that the caller opened stays open."""
     open_named = opener(options, target)
     if isinstance(device := _as_device(device), str):
+        require_gdb([device], ram=options.get("ram"))
         return open_named(device)
     if options:
         raise UsageError(f"{device.name} is already open, so give `{min(options)}` to open_device")

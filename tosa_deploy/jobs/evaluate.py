@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from tosa_deploy.device.registry import is_gdb
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import InputError, UsageError
@@ -94,20 +95,26 @@ def evaluate(
     trial = data.bind(files)
     if min_accuracy is not None:
         trial.require_classes()
+    if top_k is not None:
+        trial.require_classes("--top-k")
+    if target is not None and other is None and not (isinstance(device, str) and is_gdb(device)):
+        raise UsageError("--target is for the sizes of two models, or the core of a gdb:// device")
     sized_for = next((file for file in reversed(files) if file.package), files[0]).target(
         target, to_pack=True
     )
-    return EvaluateResult(assess_on(trial, device, sized_for, optimize, for_device), top_k, min_accuracy)
+    assessment = assess_on(trial, device, sized_for, optimize, for_device, core=target)
+    return EvaluateResult(assessment, top_k, min_accuracy)
 
 
 def assess_on(
-    trial: Trial, device: str | Device, target: Target, optimize: Optimize | None, options: Any
+    trial: Trial, device: str | Device, target: Target, optimize: Optimize | None, options: Any, core: TargetLike | None
 ) -> Assessment:
+    """`target` is the one that the models are sized for, and `core` the one that a gdb:// device is given."""
     # An open device takes no options, but the samples' progress is not the device's.
     own: Any = {
         key: one for key, one in options.items() if key != "progress" or not isinstance(device, Device)
     }
-    with using(device, own) as opened:
+    with using(device, own, core) as opened:
         return trial.assess(opened, target, optimize, options.get("progress"))
 
 

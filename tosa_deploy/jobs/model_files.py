@@ -44,6 +44,9 @@ def audit_models(
                 raise
             log.error("%s", error)
             rows.append(ModelAudit(path, unreadable=str(error)))
+    audited = [audit.target for row in rows for audit in row.audits]
+    if clock_hz and audited and not any(target.core or target.npu for target in audited):
+        raise UsageError("--clock needs a target with a core or an NPU, such as --target cortex-m4")
     return rows
 
 

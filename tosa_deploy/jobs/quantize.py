@@ -91,6 +91,9 @@ def quantize(
     original = as_model(model, **for_model)
     link = quantizable_source(original.runnable)
     is_package = _is_package(output, link)
+    if not is_package and (vela_options or not source_check):
+        option = "--vela-option" if vela_options else "--no-source-check"
+        raise UsageError(f"{option} is only for a package, and {output} is the quantized model")
     original.protect(output)
     resolved, alone = original.target(target, to_pack=True), data.bind([original])
     if min_accuracy is not None:
@@ -117,7 +120,7 @@ def quantize(
             source_check=source_check,
         )
         trial = replace(trial, files=[original, replace(quantized, package=package.file.package)])
-    assessment = assess_on(trial, "sim" if device is None else device, resolved, optimize, for_device)
+    assessment = assess_on(trial, "sim" if device is None else device, resolved, optimize, for_device, target)
     if device is None:
         assessment = _with_costs(assessment, trial, resolved, optimize)
     paths = [Path(output)] if output is not None and meets(assessment, min_accuracy) else []

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from tosa_deploy.device.registry import require_gdb
 from tosa_deploy.device.base import Device
 from tosa_deploy.files import PathLike
 from tosa_deploy.jobs.arguments import DeviceOptions, TargetLike, device_list, opener
@@ -37,6 +38,7 @@ def run_suite(
     cases = replace(cases, baseline=Path(baseline) if baseline else None if save_baseline else cases.baseline)
     chosen = device_list(devices)
     runner = SuiteRunner(cases, failures, chosen, starts_baseline=bool(save_baseline))
+    require_gdb(runner.device_names, target=target, ram=options.get("ram"))
     if record:
         record_goldens(cases)
     outcomes = runner.run_all(open_named)

@@ -122,11 +122,15 @@ class SuiteRunner:
         ]
         self._baseline_applies = starts_baseline or any(self._saved_costs(*case) for case in self._cases)
 
+    @property
+    def device_names(self) -> list[str]:
+        return list(dict.fromkeys(name for _, name in self._cases))
+
     def run_all(self, opener: Opener) -> list[Outcome]:
         """What goes wrong with one case stops no other."""
         cases = self._cases
         jobs = {entry.name: _job_or_error(entry) for entry in self._suite.entries}
-        names = list(dict.fromkeys(name for _, name in cases))
+        names = self.device_names
 
         def work(name: str) -> dict[str, Outcome]:
             with closing(BoardPool(opener, keep_open=True)) as pool:

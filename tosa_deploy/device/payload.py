@@ -1,29 +1,24 @@
 """Makes what a device is sent for a graph."""
 
 import logging
-import struct
 from dataclasses import dataclass, field, replace
-
-from flatbuffers.table import Table
 
 from tosa_deploy.compiler import Program, compile_graph, dump_to
 from tosa_deploy.compiler.abi import KERNELS, Kernel
+from tosa_deploy.compiler.emit.read_back import format_of, needs_of
 from tosa_deploy.device.fit import require_features, require_kernels, require_npu
-from tosa_deploy.errors import DeviceError, UsageError
+from tosa_deploy.errors import DeviceError, ReadError, UsageError
 from tosa_deploy.files import PathLike
 from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph
 from tosa_deploy.graph.npu_operator import has_streams
 from tosa_deploy.link.description import Backend, Description
 from tosa_deploy.npu.deployment import Deployment
-from tosa_deploy.spec.cores import BACKENDS, Optimize
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.target import load_target
 
 logger = logging.getLogger(__name__)
-
-_CALLS_FIELD = 7
-_CALL_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -115,43 +110,25 @@ def _payload_text(backend: Backend) -> str:
     return "programs of version {} and kernel ABI {}".format(*backend.program_format)
 
 
-class _MismatchError(Exception):
-    pass
-
-
-def kernel_ids(program: bytes) -> frozenset[int]:
-    table = Table(program, struct.unpack_from("<I", program)[0])
-    field = table.Offset(4 + 2 * _CALLS_FIELD)
-    calls = table.Vector(field)
-    return frozenset(program[calls : calls + _CALL_BYTES * table.VectorLen(field) : _CALL_BYTES])
-
-
 def _arena_if_usable(stored: bytes, backend: Backend) -> int | None:
     try:
-        return _stored_arena_bytes(stored, backend)
-    except _MismatchError as mismatch:
-        logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
-        return None
+        if (mismatch := _mismatch(stored, backend)) is None:
+            return needs_of(stored).arena_bytes
+    except ReadError:
+        mismatch = "cannot be read by this release"
+    logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
+    return None
 
 
-def _stored_arena_bytes(data: bytes, backend: Backend) -> int:
-    """Reads the head of schema/program.fbs. The device verifies the rest."""
-    try:
-        table = Table(data, struct.unpack_from("<I", data)[0])
-        fields = [table.Offset(4 + 2 * index) for index in range(4)]
-        version, abi, code, arena_bytes = (
-            int(struct.unpack_from("<I", data, table.Pos + offset)[0]) if offset else 0 for offset in fields
-        )
-        if (version, abi) != backend.program_format:
-            raise _MismatchError(f"has version {version} and kernel ABI {abi}, unlike the firmware")
-        kernels = kernel_ids(data)
-        is_for_any_core = BACKENDS[code] == "portable" and KERNELS["npu"].id in kernels
-        if BACKENDS[code] != backend.kernel_core and not is_for_any_core:
-            raise _MismatchError(
-                f"is for {BACKENDS[code]} kernels and the device has {backend.kernel_core} ones"
-            )
-    except (struct.error, IndexError, TypeError):
-        raise _MismatchError("cannot be read") from None
-    if not all(map(backend.has_kernel, kernels)):
-        raise _MismatchError("needs a kernel that the firmware lacks")
-    return arena_bytes
+def _mismatch(stored: bytes, backend: Backend) -> str | None:
+    """Why the back end cannot run it. The device verifies the rest."""
+    version, abi = format_of(stored)
+    if (version, abi) != backend.program_format:
+        return f"has version {version} and kernel ABI {abi}, unlike the firmware"
+    needs = needs_of(stored)
+    is_for_any_core = needs.backend == "portable" and KERNELS["npu"] in needs.kernels
+    if needs.backend != backend.kernel_core and not is_for_any_core:
+        return f"is for {needs.backend} kernels and the device has {backend.kernel_core} ones"
+    if needs.kernels & missing_kernels(backend):
+        return "needs a kernel that the firmware lacks"
+    return None

@@ -41,7 +41,7 @@ def kernels_to_export(
             if with_first_release and not model.program and needed & newer:
                 kernels[backend].update(compile_graph(model.graph, backend, model.optimize, newer).kernels)
         if model.program:
-            needs = needs_of(model.program, model.graph.source or "the package")
+            needs = needs_of(model.program, model.graph.source)
             kernels[needs.backend] |= needs.kernels
     return {backend: some | kernels["portable"] for backend, some in kernels.items()}
 
@@ -55,7 +55,7 @@ def kernels_of(
 
 def _kernels_as_packed(model: Model, backend: BackendName) -> frozenset[Kernel]:
     kernels = kernels_of([model.graph], backend, model.optimize)
-    needs = needs_of(model.program, model.graph.source or "the package") if model.program else None
+    needs = needs_of(model.program, model.graph.source) if model.program else None
     return kernels.union(needs.kernels) if needs and needs.backend == backend else kernels
 
 

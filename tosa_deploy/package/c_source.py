@@ -74,7 +74,7 @@ def _prefix(name: str) -> str:
 def c_unit(package: Package, prefix: str, *, shared_arena: bool = False, sizes_only: bool = False) -> "Unit":
     """With `sizes_only`, the arrays have their sizes but not their contents."""
     graph, golden = package.graph, package.golden
-    needs = needs_of(package.program, graph.source or "the package")
+    needs = needs_of(package.program, graph.source)
     floats = [one.name for one in graph.outputs if one.element in PRECISIONS]
     api = model_api(
         prefix,

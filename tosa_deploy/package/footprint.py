@@ -32,7 +32,7 @@ def footprint_of(package: Package) -> Footprint | None:
     unit = c_unit(package, "model", sizes_only=True)
     files = {"model.h": unit.header(), "model.c": unit.source("model.h")}
     running = ["model_init", "model_run", "model_reset", "model_runtime", "td_input", "td_output"]
-    kernels = needs_of(package.program, package.graph.source or "the package").kernels
+    kernels = needs_of(package.program, package.graph.source).kernels
     try:
         compiler, (plain, tested) = linked_sizes(
             core, kernels, files, [running, [*running, "model_selftest"]]

@@ -1,6 +1,8 @@
 """What a program's own bytes say that it needs, whichever release wrote them."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +14,8 @@ from tosa_deploy.spec.cores import BACKENDS, BackendName
 
 SCRATCH_UNIT = 32
 """As td_apart.c has it."""
-_CORE, _ARENA_BYTES, _INPUTS, _OUTPUTS, _VARIABLES, _CALLS, _OPERANDS = range(8, 22, 2)
+_VERSION, _KERNEL_ABI, _CORE, _ARENA_BYTES, _INPUTS, _OUTPUTS, _VARIABLES, _CALLS, _OPERANDS = range(4, 22, 2)
+"""The fields of schema/program.fbs, by their places in its vtable."""
 
 
 @dataclass(frozen=True)
@@ -31,32 +34,50 @@ class Needs:
         return self.arena_bytes - self.scratch_offset
 
 
-def needs_of(program: bytes, source: str) -> Needs:
+def format_of(program: bytes) -> tuple[int, int]:
+    """Its version and kernel ABI, on which the meaning of all else depends."""
+    with _root(program, None) as table:
+        return _number(table, _VERSION), _number(table, _KERNEL_ABI)
+
+
+def needs_of(program: bytes, source: str | None = None) -> Needs:
+    with _root(program, source) as table:
+        by_id = {kernel.id: kernel for kernel in KERNELS.values()}
+        kernels = frozenset(by_id[head & 0xFF] for head, *_ in _rows(table, _CALLS, 4))
+        return Needs(
+            BACKENDS[_number(table, _CORE)], kernels, _number(table, _ARENA_BYTES), _state_bytes(table)
+        )
+
+
+@contextmanager
+def _root(program: bytes, source: str | None) -> Iterator[Table]:
     try:
-        return _needs(Table(program, struct.unpack_from("<I", program)[0]))
+        yield Table(program, struct.unpack_from("<I", program)[0])
     except (struct.error, ValueError, TypeError, LookupError):
         raise ReadError(
-            f"{source}: the program is damaged, or from a later release; pack the model again"
+            f"{source or 'the package'}: the program is damaged, or from a later release; pack the model again"
         ) from None
 
 
-def _needs(table: Table) -> Needs:
-    def number(field: int) -> int:
-        offset = table.Offset(field)
-        return struct.unpack_from("<I", table.Bytes, table.Pos + offset)[0] if offset else 0
+def _number(table: Table, field: int) -> int:
+    offset = table.Offset(field)
+    return struct.unpack_from("<I", table.Bytes, table.Pos + offset)[0] if offset else 0
 
-    def rows(field: int, words: int) -> list[list[int]]:
-        offset = table.Offset(field)
-        values = np.frombuffer(table.Bytes, "<u4", words * table.VectorLen(offset), table.Vector(offset))
-        return list(values.reshape(-1, words).tolist())
 
+def _rows(table: Table, field: int, words: int) -> list[list[int]]:
+    offset = table.Offset(field)
+    values = np.frombuffer(table.Bytes, "<u4", words * table.VectorLen(offset), table.Vector(offset))
+    return list(values.reshape(-1, words).tolist())
+
+
+def _state_bytes(table: Table) -> int:
     state = 0
-    for _, place, size, _, initial_size, written, _ in rows(_VARIABLES, 7):
+    for _, place, size, _, initial_size, written, _ in _rows(table, _VARIABLES, 7):
         state = max(state, place + size, 0 if initial_size else written + 1)
     # The state ends at the first place after the variables that no operand lies across.
-    for place, size in sorted(rows(_INPUTS, 2) + rows(_OUTPUTS, 2) + rows(_OPERANDS, 2)):
+    for place, size in sorted(
+        row for field in (_INPUTS, _OUTPUTS, _OPERANDS) for row in _rows(table, field, 2)
+    ):
         if place < state and not place & 1:
             state = max(state, place + size)
-    by_id = {kernel.id: kernel for kernel in KERNELS.values()}
-    kernels = frozenset(by_id[head & 0xFF] for head, *_ in rows(_CALLS, 4))
-    return Needs(BACKENDS[number(_CORE)], kernels, number(_ARENA_BYTES), state)
+    return state

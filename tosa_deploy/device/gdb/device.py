@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 from tosa_deploy.compiler.abi import Kernel
 from tosa_deploy.compiler.emit.kernel_table import kernels_for
+from tosa_deploy.compiler.emit.read_back import needs_of
 from tosa_deploy.device import fit
 from tosa_deploy.device.board_device import BoardDevice, default_log
 from tosa_deploy.device.gdb import chip, layout, ram
 from tosa_deploy.device.gdb.address import Address
-from tosa_deploy.device.payload import Payload, kernel_ids
+from tosa_deploy.device.payload import Payload
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.findings import Location
 from tosa_deploy.firmware.agent import Agent, build_agent
@@ -177,12 +178,11 @@ class GdbDevice(BoardDevice):
 
     def _make_room(self, payload: Payload, location: Location) -> None:
         backend, size = super().backend, len(payload.data)
-        needed = kernel_ids(payload.data) if backend.payload == "program" else frozenset()
+        needed = needs_of(payload.data).kernels if backend.payload == "program" else frozenset()
         has_room = payload.arena_bytes <= fit.arena_room(self.description)
         has_room &= fit.store_for(self.description, size, payload.arena_bytes) is Region.RAM
-        if not (has_room and all(map(backend.has_kernel, needed))):
-            kernels = frozenset(one for one in kernels_for(backend.kernel_core) if one.id in needed)
-            self._setup = self._set_up(kernels, size, payload.arena_bytes, location)
+        if not (has_room and all(backend.has_kernel(kernel.id) for kernel in needed)):
+            self._setup = self._set_up(needed, size, payload.arena_bytes, location)
             self._end_session("another model was loaded")
 
     def _install(self, payload: Payload, location: Location) -> Loaded:

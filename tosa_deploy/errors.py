@@ -1,6 +1,8 @@
 """The exceptions that tosa-deploy raises. Each carries the exit status that the command line gives it."""
 
-from tosa_deploy.findings import Report
+from collections.abc import Sequence
+
+from tosa_deploy.findings import Finding, Report
 
 
 class Error(Exception):
@@ -56,3 +58,9 @@ class InternalError(Error):
     """One of tosa-deploy's checks on its own work failed. The fault is not the user's."""
 
     exit_status = 4
+
+
+def refuse(findings: Sequence[Finding]) -> None:
+    """Raises CheckError if there are any."""
+    if findings:
+        raise CheckError(Report(list(findings)))

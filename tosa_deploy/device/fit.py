@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tosa_deploy.checker import check_runnable, obstacles_to_running
 from tosa_deploy.compiler import Program
-from tosa_deploy.errors import CheckError, DeviceError, UsageError
+from tosa_deploy.errors import CheckError, DeviceError, UsageError, refuse
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph, Operator
 from tosa_deploy.graph.npu_operator import is_npu_operator, stream_of
@@ -28,7 +28,7 @@ def require_features(graph: Graph, backend: Backend) -> None:
     for operator in graph.main.walk():
         if name := _missing_operator(operator, backend):
             missing.setdefault(name, operator)
-    _refuse(findings + [_operator_finding(name, operator, backend) for name, operator in missing.items()])
+    refuse(findings + [_operator_finding(name, operator, backend) for name, operator in missing.items()])
 
 
 def require_npu(graph: Graph, backend: Backend) -> None:
@@ -40,12 +40,12 @@ def require_npu(graph: Graph, backend: Backend) -> None:
             message = f"a command stream is for {wanted.name}, and the device has {backend.npu or 'no NPU'}"
             fix = f"compile the model for {backend.npu}" if backend.npu else f"use a board with {wanted.name}"
             fix += f", or use --device npu:{wanted.name}"
-            _refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
+            refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
         needed, available = stream.fast_bytes, backend.npu_fast_bytes
         if needed > available:
             message = f"a command stream needs {needed:,} bytes of fast memory, and the NPU has {available:,}"
             fix = "give ethosu_init that much, or compile the model for the memory mode shared-sram"
-            _refuse([Finding("device-npu", "target", message, operator.location, needed, available, fix)])
+            refuse([Finding("device-npu", "target", message, operator.location, needed, available, fix)])
 
 
 def require_no_streams(graph: Graph, runner: str) -> None:
@@ -56,7 +56,7 @@ def require_no_streams(graph: Graph, runner: str) -> None:
         name = npu.name if npu else "an NPU"
         message = f"Vela has made this a command stream for {name}, which {runner} cannot run"
         fix = f"use --device npu:{name}; compare also needs --against with the file that Vela was given"
-        _refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
+        refuse([Finding("device-npu", "target", message, operator.location, fix=fix)])
 
 
 def require_kernels(program: Program, backend: Backend) -> None:
@@ -67,14 +67,14 @@ def require_kernels(program: Program, backend: Backend) -> None:
         if not backend.has_kernel(kernel.id):
             message = f"{operator.name} needs the kernel '{kernel.name}', not among this firmware's {held}"
             findings.append(Finding("device-operator", "target", message, operator.location, fix=fix))
-    _refuse(findings)
+    refuse(findings)
 
 
 def require_arena(needed: int, available: int, location: Location) -> None:
     if needed > available:
         message = f"the arena needs {needed:,} bytes, and the device has {available:,}"
         fix = "try --optimize memory, or give the firmware more RAM"
-        _refuse([Finding("device-arena", "target", message, location, needed, available, fix)])
+        refuse([Finding("device-arena", "target", message, location, needed, available, fix)])
 
 
 def no_kernel(backend: Backend, location: Location) -> CheckError:
@@ -101,11 +101,6 @@ def no_room(description: Description, size: int, arena_bytes: int, location: Loc
     fix = "link the program into the firmware, or give the port flash hooks"
     finding = Finding("device-program", "target", message, location, size, max(ram, flash), fix)
     return CheckError(Report([finding]))
-
-
-def _refuse(findings: list[Finding]) -> None:
-    if findings:
-        raise CheckError(Report(findings))
 
 
 def _ram_room(description: Description, arena_bytes: int) -> int:

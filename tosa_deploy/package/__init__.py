@@ -3,12 +3,11 @@
 from tosa_deploy.package.assemble import pack
 from tosa_deploy.package.c_source import write_c
 from tosa_deploy.package.contents import Golden, Package, read_package
-from tosa_deploy.package.fitting import budget_findings, cpu_side
+from tosa_deploy.package.fitting import cpu_side
 
 __all__ = [
     "Golden",
     "Package",
-    "budget_findings",
     "cpu_side",
     "pack",
     "read_package",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tosa_deploy.checker import check_runnable
 from tosa_deploy.comparator.vectors import Values, Vectors
+from tosa_deploy.errors import refuse
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Location
 from tosa_deploy.formats.flatbuffer import read_tosa, tosa_bytes
@@ -13,7 +14,7 @@ from tosa_deploy.npu.vela import accelerator_in
 from tosa_deploy.package import manifest
 from tosa_deploy.package.container import Manifest, seal
 from tosa_deploy.package.contents import Golden
-from tosa_deploy.package.fitting import budget_findings, compile_for_target, cpu_side, refuse
+from tosa_deploy.package.fitting import budget_findings, compile_for_target, cpu_side
 from tosa_deploy.package.goldens import make_goldens
 from tosa_deploy.package.npu_parts import describe_parts
 from tosa_deploy.package.npu_proof import judge_for, proof_inputs

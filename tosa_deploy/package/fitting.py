@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tosa_deploy import checker
 from tosa_deploy.compiler import Program, compile_graph, dump_to
 from tosa_deploy.device.base import runnable
-from tosa_deploy.errors import CheckError, RunError
+from tosa_deploy.errors import CheckError, RunError, refuse
 from tosa_deploy.files import PathLike
 from tosa_deploy.findings import Finding, Location, Report
 from tosa_deploy.graph import Graph
@@ -155,11 +155,6 @@ def budget_findings(
         for what, (needed, budget) in _uses(target, program_bytes, arena_bytes, fast_bytes).items()
         if needed > budget
     ]
-
-
-def refuse(findings: list[Finding]) -> None:
-    if findings:
-        raise CheckError(Report(findings))
 
 
 def _uses(

@@ -18,6 +18,7 @@ from tosa_deploy.graph.values import bind_values, coerce_value, name_values
 from tosa_deploy.spec.cores import Optimize, optimize_mode
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
+from tosa_deploy.wording import listed
 
 if TYPE_CHECKING:
     from tosa_deploy.compiler.program import Buffer, LayerNote
@@ -233,7 +234,7 @@ class State(Mapping[int | str, Array]):
         if found := named or self._by_uid.get(str(key)):
             return found
         variables = self._model.graph.variables
-        known = ", ".join(f"'{variable.name}' (uid {variable.uid})" for variable in variables) or "none"
+        known = listed(f"'{variable.name}' (uid {variable.uid})" for variable in variables)
         raise InputError(f"no variable {key!r}; the graph has: {known}")
 
 

@@ -4,11 +4,10 @@ import logging
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from tosa_deploy.device import fit
 from tosa_deploy.device.base import Device, Model
-from tosa_deploy.device.board_model import BoardModel, CycleTracer
+from tosa_deploy.device.board_model import BoardModel, CycleTracer, Result
 from tosa_deploy.device.payload import Payload, choose_backend, compile_for, deploy_for, make_payload
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.files import PathLike
@@ -23,13 +22,11 @@ from tosa_deploy.link.transport import Transport
 from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.spec.cores import Optimize
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 _device_log = logging.getLogger("tosa_deploy.device.log")
 
 _RESETS_SURVIVED = 2
 _ERASED = b"\xff"
-
-Result = TypeVar("Result")
 
 
 def default_log(name: str) -> Callable[[str], None]:
@@ -120,7 +117,7 @@ class BoardDevice(Device):
             except SessionLostError as error:
                 if not may_repeat():
                     raise DeviceError(f"{error}; the model's state is lost") from error
-                logger.warning("%s; loading the model again", error)
+                log.warning("%s; loading the model again", error)
         with self._ending_session_on_failure():
             return attempt()
 

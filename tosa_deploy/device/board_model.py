@@ -18,7 +18,7 @@ from tosa_deploy.link.client import Client, Invoked, Loaded
 from tosa_deploy.link.protocol import Region, Span, Status, VariableAction, status_text
 from tosa_deploy.spec.elements import Array
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -155,7 +155,7 @@ class BoardModel(Model):
         try:
             return replace(measured, trace=self._tracer(self, state, inputs) if self._tracer else None)
         except DeviceError as error:
-            logger.warning("cycles were not estimated: %s", error)
+            log.warning("cycles were not estimated: %s", error)
             return measured
 
     def _with_slowdowns(self, profile: Profile) -> Profile:

@@ -25,8 +25,8 @@ def with_variables_carried(graph: Graph) -> Graph:
     return replace(graph, functions=[replace(graph.main, operators=[*reads, *main.operators, *writes])])
 
 
-def _accessed(blocks: Sequence[Block], kinds: str = "VARIABLE") -> set[str]:
-    return {one.attrs["name"] for block in blocks for one in block.walk() if one.name.startswith(kinds)}
+def _accessed(blocks: Sequence[Block]) -> set[str]:
+    return {one.attrs["name"] for block in blocks for one in block.walk() if one.is_variable_access}
 
 
 def _carry_through_block(block: Block, variables: Sequence[Variable]) -> Block:
@@ -59,7 +59,7 @@ def _carry_through(
     if operator.name == "WHILE_LOOP":
         condition, body = blocks
         blocks[0] = replace(condition, outputs=condition.outputs[:1])
-        if _accessed(operator.blocks[:1], "VARIABLE_WRITE"):
+        if any(one.name == "VARIABLE_WRITE" for one in operator.blocks[0].walk()):
             # A condition can give only its verdict, so it runs again for its writes, wherever it leads.
             count = len(operator.inputs)
             arguments = [*body.inputs[:count], *map(_value_of, variables)]

@@ -13,6 +13,7 @@ from tosa_deploy.link.protocol import Region
 from tosa_deploy.spec.features import EXTENSIONS, PROFILES
 from tosa_deploy.spec.npus import npu_of_payload
 from tosa_deploy.spec.target import Target
+from tosa_deploy.wording import listed
 
 _ALIGNMENT = 16
 
@@ -142,5 +143,5 @@ def _operator_finding(name: str, operator: Operator, backend: Backend) -> Findin
         fix = "add its kernel to the port's custom_kernels"
     else:
         available, fix = list(backend.operators or ()), None
-    message = f"the back end '{backend.name}' lacks {name}; it has: {', '.join(available) or 'none'}"
+    message = f"the back end '{backend.name}' lacks {name}; it has: {listed(available)}"
     return Finding("device-operator", "target", message, operator.location, fix=fix)

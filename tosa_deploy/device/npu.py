@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from tosa_deploy.device.board_device import Result
-from tosa_deploy.device.board_model import BoardModel
+from tosa_deploy.device.board_model import BoardModel, Result
 from tosa_deploy.device.emulated import EmulatedDevice
 from tosa_deploy.device.npu_server import NpuServer
 from tosa_deploy.errors import DeviceError, Error, RunError

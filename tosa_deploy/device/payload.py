@@ -18,7 +18,7 @@ from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.target import load_target
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _arena_if_usable(stored: bytes, backend: Backend) -> int | None:
             return needs_of(stored).arena_bytes
     except ReadError:
         mismatch = "cannot be read by this release"
-    logger.info("the stored program %s, so it was rebuilt from the graph", mismatch)
+    log.info("the stored program %s, so it was rebuilt from the graph", mismatch)
     return None
 
 

@@ -1,7 +1,7 @@
 """One or two models on one data set: the work, and what it found."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -18,13 +18,12 @@ from tosa_deploy.evaluation.running import by_sample, run_samples
 from tosa_deploy.evaluation.samples import Samples, read_samples
 from tosa_deploy.evaluation.scores import Classification, Errors, Truth, find_truth, with_real_labels
 from tosa_deploy.formats.tensors import Source
+from tosa_deploy.link.client import Progress
 from tosa_deploy.model_file import ModelFile
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.target import Target
 
 log = logging.getLogger(__name__)
-
-Progress = Callable[[str, int, int], None]
 
 
 def require_share(min_accuracy: object) -> None:

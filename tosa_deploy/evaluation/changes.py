@@ -15,6 +15,7 @@ from tosa_deploy.graph.values import describe, slots
 from tosa_deploy.model_file import ModelFile
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.target import Target, backend_for
+from tosa_deploy.wording import quoted
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ def interface_changes(first: Graph, second: Graph) -> Iterator[InterfaceChange]:
         )
         kept = [other.name for one, other in pairs if one and other]
         if role != "variable" and kept != [one.name for one in after if one.name in kept]:
-            orders = (", ".join(f"'{one.name}'" for one in side) for side in (before, after))
+            orders = (quoted(one.name for one in side) for side in (before, after))
             yield InterfaceChange(f"order of {role}s", *orders)
 
 

@@ -12,6 +12,7 @@ from tosa_deploy.errors import InputError, ReadError
 from tosa_deploy.formats.csv_tables import CSV_SUFFIXES, CsvTable, is_number, read_csv
 from tosa_deploy.formats.tensors import Source, read_arrays, split_argument
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.wording import quoted
 
 LABEL_TITLES = ("label", "labels", "class", "classes", "target", "targets", "y", "y_test", "y_true")
 """What a column or an array of labels may be called."""
@@ -39,7 +40,7 @@ def read_labels(given: Source) -> Labels:
     arrays = read_arrays(given)
     titled = [one for one in arrays if str(one.key).lower() in LABEL_TITLES]
     if len(titled or arrays) != 1:
-        keys = ", ".join(f"'{one.key}'" for one in arrays) or "none"
+        keys = quoted(str(one.key) for one in arrays)
         raise InputError(f"{given}: the labels must be one array, or one named 'labels', but it has: {keys}")
     (found,) = titled or arrays
     if found.raw:

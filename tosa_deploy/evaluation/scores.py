@@ -17,6 +17,7 @@ from tosa_deploy.formats.quantization import dequantize
 from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.values import fills, slot_keys, slots
 from tosa_deploy.spec.elements import Array
+from tosa_deploy.wording import listed, quoted
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ Task = Literal["classification", "regression"]
 MOST_CLASSES = 4096
 """For a confusion matrix."""
 _Z_95 = 1.96
+_CLASSES_SHOWN = 12
 
 
 def real_values(tensor: Tensor, stored: Array) -> Array:
@@ -148,7 +150,7 @@ def find_truth(
     if labels.output in known:
         outputs = [outputs[known[labels.output]]]
     elif labels.output and len(outputs) > 1 and labels.output.lower() not in LABEL_TITLES:
-        names = ", ".join(f"'{one.name}'" for one in outputs)
+        names = quoted(one.name for one in outputs)
         raise InputError(f"{labels.source}: the model has no output '{labels.output}'; it has {names}")
     for output in outputs:
         shape = output.shape[1:] if batch > 1 else output.shape
@@ -157,7 +159,7 @@ def find_truth(
                 log.info("the labels are held against output '%s'; --labels NAME=FILE chooses", output.name)
             return truth
     _refuse_stray_word(labels.source, values)
-    shapes = ", ".join(f"'{one.name}' {list(one.shape)}" for one in outputs) or "none"
+    shapes = listed(f"'{one.name}' {list(one.shape)}" for one in outputs)
     raise InputError(
         f"{labels.source}: labels of the shape {list(values.shape[1:])} and the type {values.dtype.name}"
         f" fit no output{f' for {task}' if task else ''}; the outputs are: {shapes}"
@@ -240,10 +242,12 @@ def _classes(source: str, values: Array, count: int, names: Sequence[str]) -> tu
         if len(names) != count:
             _refuse_stray_word(source, values)
             raise InputError(
-                f"{source}: it names {len(names):,} classes ({', '.join(names[:12])}), but the model has"
+                f"{source}: it names {len(names):,} classes ({listed(names, _CLASSES_SHOWN)}), but the model has"
                 f" {count:,}; give them in the model's order with --classes"
             )
-        log.info("the classes are taken in the order %s; --classes gives another", ", ".join(names[:12]))
+        log.info(
+            "the classes are taken in the order %s; --classes gives another", listed(names, _CLASSES_SHOWN)
+        )
     numbers = {name: number for number, name in enumerate(names)}
     if unknown := [name for name in found.tolist() if name not in numbers]:
         raise InputError(f"{source}: the label '{unknown[0]}' is not among the classes")

@@ -17,7 +17,7 @@ from tosa_deploy.firmware.cache import SourceHashes, cache_folder, digest, is_ca
 from tosa_deploy.firmware.elf import MAGIC, Elf
 from tosa_deploy.firmware.toolchain import find_toolchain, run_tool
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _PORT_FOLDERS = ("ports/common", "ports/cortex_m")
 _LARGEST_ARENA = 0xFFFFFFF0
@@ -107,9 +107,7 @@ class _Build:
         objects = {source: self._object_path(source, hashes) for source in self._sources()}
         missing = [source for source, path in objects.items() if not is_cached(path)]
         if len(missing) > len(objects) // 2:
-            logger.info(
-                "building the firmware for %s; later runs will find it in the cache", self._board.name
-            )
+            log.info("building the firmware for %s; later runs will find it in the cache", self._board.name)
         # The largest first, so that no thread is left with one at the end.
         missing.sort(key=lambda source: -source.stat().st_size)
         with ThreadPoolExecutor(os.cpu_count()) as pool:

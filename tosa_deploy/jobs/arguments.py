@@ -18,6 +18,7 @@ from tosa_deploy.files import PathLike
 from tosa_deploy.formats.tensors import Arrays, Source
 from tosa_deploy.graph import Graph
 from tosa_deploy.jobs.results import PackResult
+from tosa_deploy.link.client import Progress
 from tosa_deploy.model_file import ModelFile, open_model
 from tosa_deploy.model_options import ModelOptions
 from tosa_deploy.regression.stimulus import Stimulus
@@ -39,7 +40,7 @@ class DeviceOptions(TypedDict, total=False):
     reset: str
     backend: str | None
     ram: str | Sequence[str] | None
-    progress: Callable[[str, int, int], None] | None
+    progress: Progress | None
 
 
 class RunOptions(ModelOptions, DeviceOptions):
@@ -103,6 +104,12 @@ def using(
     if options:
         raise UsageError(f"{device.name} is already open, so give `{min(options)}` to open_device")
     return nullcontext(device)
+
+
+def require_output_path(output: object) -> None:
+    """A target is easily given in its place."""
+    if not isinstance(output, str | os.PathLike | None):
+        raise UsageError(f"`output` is a path, not {type(output).__name__}; the target comes after it")
 
 
 def as_stimulus(

@@ -11,7 +11,14 @@ from tosa_deploy import package
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, file_name, write_file
-from tosa_deploy.jobs.arguments import ModelLike, TargetLike, Tensors, as_model, as_stimulus
+from tosa_deploy.jobs.arguments import (
+    ModelLike,
+    TargetLike,
+    Tensors,
+    as_model,
+    as_stimulus,
+    require_output_path,
+)
 from tosa_deploy.jobs.results import CompareResult, MismatchError, PackResult
 from tosa_deploy.model_file import ModelFile, model_name
 from tosa_deploy.model_options import ModelOptions
@@ -45,8 +52,7 @@ def pack(
     """
     if (form := str(emit).lower()) not in ("package", "c"):
         raise UsageError(f"cannot emit '{emit}'; choose from package, c")
-    if not isinstance(output, str | os.PathLike | None):
-        raise UsageError(f"`output` is a path, not {type(output).__name__}; the target comes after it")
+    require_output_path(output)
     if shared_arena and form != "c":
         raise UsageError("a shared arena is for C: add --emit c")
     if form == "c" and output is None:

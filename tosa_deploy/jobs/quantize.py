@@ -14,7 +14,7 @@ from tosa_deploy.evaluation.assessment import Assessment, Trial, require_share
 from tosa_deploy.evaluation.feeding import Reading
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.importers.source_link import SourceLink
-from tosa_deploy.jobs.arguments import RunOptions, TargetLike, Tensors, as_model
+from tosa_deploy.jobs.arguments import RunOptions, TargetLike, Tensors, as_model, require_output_path
 from tosa_deploy.jobs.evaluate import EvaluateResult, LabelsLike, assess_on, data_set
 from tosa_deploy.jobs.pack import pack
 from tosa_deploy.jobs.results import PackResult
@@ -25,6 +25,7 @@ from tosa_deploy.report.document import Document
 from tosa_deploy.report.evaluation import meets
 from tosa_deploy.spec.cores import CORES, Optimize
 from tosa_deploy.spec.target import Target
+from tosa_deploy.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +131,7 @@ def quantize(
 
 
 def _is_package(output: PathLike | None, link: SourceLink) -> bool:
-    if not isinstance(output, str | os.PathLike | None):
-        raise UsageError(f"`output` is a path, not {type(output).__name__}; the target comes after it")
+    require_output_path(output)
     suffix, own = Path(output or "").suffix.lower(), f".{link.imported.format}"
     if suffix != own and suffix in (".onnx", ".tflite", ".tosa", ".mlir", ".c", ".h"):
         raise UsageError(
@@ -148,8 +148,7 @@ def _note_floats(file: ModelFile) -> None:
     counterparts = file.imported.counterparts if file.imported else ()
     left = [one.operator for one in counterparts if one.name in floats and "QUANTIZE" not in one.operator]
     if left := list(dict.fromkeys(left)):
-        more = f" and {len(left) - _OPERATORS_SHOWN} more" if len(left) > _OPERATORS_SHOWN else ""
-        log.info("%s: these stay in float: %s%s", file.path, ", ".join(left[:_OPERATORS_SHOWN]), more)
+        log.info("%s: these stay in float: %s", file.path, listed(left, _OPERATORS_SHOWN))
 
 
 def _still_needed(options: ModelOptions, link: SourceLink) -> ModelOptions:

@@ -174,9 +174,8 @@ def _add_accessors(api: Api, side: str, index: int, tensor: Tensor, alias: str |
         api.inline(pointer, f"{side}_{alias}", "", f"return {api.prefix}_{side}_{index}();")
 
 
-def _range(tensor: Tensor) -> tuple[int, int]:
-    low = 0 if tensor.unsigned else -(1 << tensor.element.bits - 1)
-    return low, low + (1 << tensor.element.bits) - 1
+def _greatest(tensor: Tensor) -> int:
+    return tensor.element.limits(tensor.unsigned)[1]
 
 
 def _has_helpers(tensor: Tensor) -> bool:
@@ -184,7 +183,7 @@ def _has_helpers(tensor: Tensor) -> bool:
     return bool(
         quantization
         and tensor.element.is_integer
-        and _range(tensor)[1] <= _INT32.max
+        and _greatest(tensor) <= _INT32.max
         and float(_FLOAT.tiny) <= quantization.scale <= float(_FLOAT.max)
         and abs(quantization.zero_point) <= _INT32.max
     )
@@ -192,7 +191,7 @@ def _has_helpers(tensor: Tensor) -> bool:
 
 def _add_quantizers(api: Api, index: int, tensor: Tensor) -> None:
     name, macro, stored = api.prefix, f"{api.prefix.upper()}_INPUT_{index}", _c_type(tensor)
-    high = _range(tensor)[1]
+    high = _greatest(tensor)
     limits = f"{'0' if tensor.unsigned else f'-{high} - 1'}, {high}"
     value = f"td_quantize(real, {macro}_SCALE, {macro}_ZERO_POINT, {limits})"
     api.inline(stored, f"quantize_input_{index}", "float real", f"return ({stored}){value};")

@@ -22,7 +22,7 @@ from tosa_deploy.spec.cores import BackendName, Optimize
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.npus import REGIONS
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _NO_SILICON = "No Ethos-U has run these command streams, and their cycles are Vela's estimate."
 _ON_MODEL = (
@@ -61,7 +61,7 @@ def describe_parts(
     if plan.obstacles:
         on_cpu = sum(len(part.steps) for part in placed if not part.stream)
         reason = plan.obstacles[0].message
-        _log.info("%d of %d operators run on the CPU, first because %s", on_cpu, len(pipeline.steps), reason)
+        log.info("%d of %d operators run on the CPU, first because %s", on_cpu, len(pipeline.steps), reason)
     return {
         "accelerator": plan.vela.accelerator,
         "vela_version": plan.vela.version,

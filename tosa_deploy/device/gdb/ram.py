@@ -10,7 +10,7 @@ from tosa_deploy.errors import UsageError
 from tosa_deploy.link.gdb.documents import MapEntry
 from tosa_deploy.link.gdb.server import GdbServer, MemoryAccessError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 SRAM = range(0x2000_0000, 0x4000_0000)
 """Where the architecture puts on-chip RAM."""
@@ -88,7 +88,7 @@ def proven(server: GdbServer, regions: Sequence[range], from_user: bool) -> tupl
         problem = f"{region_text(region)} is not all RAM: {bad:#010x} keeps no value of its own"
         if from_user:
             raise UsageError(f"{problem}; check --ram against the chip's datasheet")
-        logger.debug("%s, so it is left out", problem)
+        log.debug("%s, so it is left out", problem)
     if not kept:
         raise UsageError(f"none of the RAM in the GDB server's memory map works; {_ADVICE}")
     return tuple(kept)

@@ -44,7 +44,6 @@ class SourceOperator:
     """By the names in `schema.OPTIONS`, with defaults filled in. An enumeration's value is its name."""
     custom_code: str = ""
     custom_options: bytes = b""
-    intermediates: tuple[SourceTensor, ...] = ()
 
     def __str__(self) -> str:
         return f"operator {self.index} ({self.custom_code if self.name == 'CUSTOM' else self.name})"

@@ -61,7 +61,7 @@ class _Quantization:
 
 
 class _Operator:
-    CODE, INPUTS, OUTPUTS, OPTIONS_TYPE, OPTIONS, CUSTOM_OPTIONS, _, _, INTERMEDIATES = range(9)
+    CODE, INPUTS, OUTPUTS, OPTIONS_TYPE, OPTIONS, CUSTOM_OPTIONS = range(6)
     LARGE_OPTIONS_OFFSET, LARGE_OPTIONS_SIZE = 9, 10
 
 
@@ -131,9 +131,8 @@ def _read_buffer(table: Table) -> Array:
 
 def _read_code(table: Table) -> tuple[str, str]:
     number = max(table.number(_Code.OLD_BUILTIN, packer.int8), table.number(_Code.BUILTIN, packer.int32))
-    return BUILTINS[number] if 0 <= number < len(BUILTINS) else f"builtin {number}", table.string(
-        _Code.CUSTOM
-    )
+    name = BUILTINS[number] if 0 <= number < len(BUILTINS) else f"builtin {number}"
+    return name, table.string(_Code.CUSTOM)
 
 
 def _read_subgraph(
@@ -232,7 +231,6 @@ def _read_operator(
         _read_options(name, table),
         custom_code,
         custom_options.tobytes(),
-        _listed(table, _Operator.INTERMEDIATES, tensors),
     )
 
 

@@ -99,6 +99,11 @@ class Site:
             raise Unsupported(f"it mixes {' and '.join(types)}")
         return [self.input(index) for index in indices]
 
+    def require_result_like(self, index: int = 0) -> None:
+        """The result must have that operand's type."""
+        if self.source(index).type != self.result.type:
+            raise Unsupported(f"it takes {self.source(index).type} and gives {self.result.type}")
+
     def array(self, index: int) -> Array:
         """An operand that must be known before the model runs."""
         values = self.input(index).data

@@ -31,8 +31,7 @@ _ROOT_BITS = 20
 
 
 def _is_float(site: Site) -> bool:
-    if site.source().type != site.result.type:
-        raise Unsupported(f"it takes {site.source().type} and gives {site.result.type}")
+    site.require_result_like()
     return site.source().type == "float32"
 
 
@@ -207,7 +206,7 @@ def _sigmoid(site: Site) -> Value:
     if site.result.type == "uint8":
         return _from_floats(site, np.tanh if is_tanh else lambda x: 1 / (1 + np.exp(-x)))
     if site.element is Element.INT16:
-        return site.mapped(lambda x: squashed(site, x, _int16_sigmoid(is_tanh, step)))
+        return site.mapped(lambda x: apply_sigmoid(site, x, _int16_sigmoid(is_tanh, step)))
     scale = Scale.of(step * 2 ** (31 - _INPUT_BITS))
     radius = math.floor(math.ldexp(2**_INPUT_BITS - 1, 31 - _INPUT_BITS - scale.exponent))
     if radius < 2:  # TFLite Micro then saturates values that are far from the curve's ends
@@ -233,7 +232,7 @@ def _int16_sigmoid(is_tanh: bool, step: float) -> Sigmoid:
     return Sigmoid(is_tanh, int(multiplier), shift)
 
 
-def squashed(site: Site, x: Tensor, sigmoid: Sigmoid) -> Tensor:
+def apply_sigmoid(site: Site, x: Tensor, sigmoid: Sigmoid) -> Tensor:
     if sigmoid.multiplier >= 1 << 16:
         raise Unsupported("its input's scale is so large that TFLite's arithmetic overflows")
     if not site.approximates("activations"):

@@ -39,22 +39,21 @@ _COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
 }
 _COMPARISON_HEADROOM = 8
 _SPLITTER = 2**12 + 1
-"""Multiplying by this parts a float32 into two halves whose products are exact."""
+"""Multiplying by this splits a float32 into two halves whose products are exact."""
 
 
-def _either(site: Site, plain: Callable[[Value, Value], Value], quantized: _Integers) -> Value:
+def _plain_or_quantized(site: Site, plain: Callable[[Value, Value], Value], quantized: _Integers) -> Value:
     operands = site.alike(0, 1)
     if site.source().type not in QUANTIZED:
         return plain(*operands)
-    if site.result.type != site.source().type:
-        raise Unsupported(f"it takes {site.source().type} and gives {site.result.type}")
+    site.require_result_like()
     tensors, order = aligned(*operands)
     return site.produced(quantized(tensors, [site.quantization(0), site.quantization(1)], site.to), order)
 
 
 @lowers("ADD", NUMBERS, "Like TFLite Micro, it ignores an activation on int32.")
 def _add(site: Site) -> Value:
-    total = _either(site, Value.__add__, partial(quantized_arithmetic.add, site.builder))
+    total = _plain_or_quantized(site, Value.__add__, partial(quantized_arithmetic.add, site.builder))
     if site.result.type == "int32" and site.options["activation"] != "NONE":
         site.note("an ADD of int32 ignores its fused activation, as in TFLite Micro but not in LiteRT")
         site.misread_by(LITERT, "an ADD of int32 with an activation")
@@ -64,12 +63,16 @@ def _add(site: Site) -> Value:
 
 @lowers("SUB", NUMBERS)
 def _subtract(site: Site) -> Value:
-    return activated(site, _either(site, Value.__sub__, partial(quantized_arithmetic.subtract, site.builder)))
+    return activated(
+        site, _plain_or_quantized(site, Value.__sub__, partial(quantized_arithmetic.subtract, site.builder))
+    )
 
 
 @lowers("MUL", NUMBERS)
 def _multiply(site: Site) -> Value:
-    return activated(site, _either(site, Value.__mul__, partial(quantized_arithmetic.multiply, site.builder)))
+    return activated(
+        site, _plain_or_quantized(site, Value.__mul__, partial(quantized_arithmetic.multiply, site.builder))
+    )
 
 
 @lowers("DIV", (*FLOAT, *BYTES, *WHOLE), "A quantized quotient near 0 is 0, where TFLite shifts too far.")
@@ -89,7 +92,7 @@ def _divide(site: Site) -> Value:
         quotient = (bits > 31).choose(0, fixed_point.divide_by_power(product, bits.at_least(0).at_most(31)))
         return narrow(quotient.at_least(-256).at_most(256), site.element, to.zero_point)
 
-    return activated(site, _either(site, arithmetic.divide, integers))
+    return activated(site, _plain_or_quantized(site, arithmetic.divide, integers))
 
 
 @lowers("SQUARED_DIFFERENCE", NUMBERS)
@@ -105,7 +108,7 @@ def _squared_difference(site: Site) -> Value:
         difference, scale = x - y, Scale.of(common * common / (4**left * to.scale))
         return rescale(site.builder, (difference * difference).tensor, scale, site.element, 0, to.zero_point)
 
-    return _either(site, lambda a, b: (a - b) * (a - b), integers)
+    return _plain_or_quantized(site, lambda a, b: (a - b) * (a - b), integers)
 
 
 @lowers("MAXIMUM MINIMUM", NUMBERS)
@@ -138,7 +141,7 @@ def centred_term(site: Site, x: Value) -> Value:
 
 
 def narrowed_sum(site: Site, total: Value) -> Value:
-    """Their sums start from the term that a stored 0 would give."""
+    """TFLite Micro starts these sums from the term that a stored 0 would give."""
     source, left = site.quantization(), quantized_arithmetic.SUM_HEADROOM[Element.INT8] - 1
     total -= source.zero_point << left
     scale = Scale.of(source.scale / (site.to.scale * 2**left))
@@ -193,7 +196,7 @@ def _floor_divide(site: Site) -> Value:
     x, y = site.alike(0, 1)
     if x.is_float:
         quotient = (arithmetic.divide(x, y) + 0.5).apply("FLOOR")
-        rest = _less_product(x, quotient, y)
+        rest = _minus_product(x, quotient, y)
     else:
         quotient = arithmetic.divide(x, y)
         rest = x - quotient * y
@@ -203,7 +206,7 @@ def _floor_divide(site: Site) -> Value:
     return arithmetic.where(is_over, rest + y, rest)
 
 
-def _less_product(x: Value, a: Value, b: Value) -> Value:
+def _minus_product(x: Value, a: Value, b: Value) -> Value:
     """x - a * b without rounding the product, whose last bit decides a floor."""
 
     def halves(value: Value) -> tuple[Value, Value]:

@@ -59,23 +59,23 @@ def _while(site: Site) -> list[Value | Handle]:
     ]
     body = translation.model.subgraphs[site.options["body_subgraph"]]
     changing = [n for n, (a, b) in enumerate(zip(body.inputs, body.outputs, strict=True)) if a is not b]
+    # A loop that changes only variables still needs one value to carry.
+    fillers = 0 if changing else 1
 
-    def among_all(states: Sequence[Value]) -> list[Value | Handle]:
+    def all_operands(states: Sequence[Value]) -> list[Value | Handle]:
         current = dict(zip(changing, states, strict=True))
         return [current.get(position, operand) for position, operand in enumerate(operands)]
 
     def step(states: Sequence[Value]) -> list[Value]:
-        results = translation.call(body.index, among_all(states[1:] if is_idle else states))
-        return [*states[:is_idle], *_tensors([results[position] for position in changing])]
+        results = translation.call(body.index, all_operands(states[fillers:]))
+        return [*states[:fillers], *_tensors([results[position] for position in changing])]
 
     def test(states: Sequence[Value]) -> Value:
-        return _condition(translation.call(site.options["cond_subgraph"], among_all(states[is_idle:])))
+        return _condition(translation.call(site.options["cond_subgraph"], all_operands(states[fillers:])))
 
-    # A loop that changes only variables still needs one value to carry.
-    is_idle = not changing
-    idle = [Value.of(site.builder, np.zeros((), np.int32))] * is_idle
-    first = [*idle, *_tensors([operands[position] for position in changing])]
-    return among_all(loops.repeat_while(first, test, step)[is_idle:])
+    filler = [Value.of(site.builder, np.zeros((), np.int32))] * fillers
+    first = [*filler, *_tensors([operands[position] for position in changing])]
+    return all_operands(loops.repeat_while(first, test, step)[fillers:])
 
 
 @lowers("CALL_ONCE", ANY, "It runs during the import, and gives variables their initial values.")

@@ -13,7 +13,7 @@ from tosa_deploy.importers.tflite.site import Site, dtype_of
 from tosa_deploy.spec.elements import Array
 
 
-def restored(site: Site, tensor: SourceTensor, values: Array) -> Value:
+def dequantized_constant(site: Site, tensor: SourceTensor, values: Array) -> Value:
     """A quantized constant in float32. It may have a scale for each channel."""
     shape, count = [1] * values.ndim, len(tensor.scales)
     if count != 1:
@@ -59,7 +59,7 @@ def _dequantize(site: Site) -> Value:
         site.note("its float16 weights run as float32")
         return cast(x, FLOAT32)
     if x.data is not None:
-        return restored(site, site.source(), x.data)
+        return dequantized_constant(site, site.source(), x.data)
     if site.result.type != "float32":
         raise Unsupported(f"it gives {site.result.type}, not float32")
     return site.mapped(lambda held: quantization.dequantize(site.builder, held, site.quantization()))

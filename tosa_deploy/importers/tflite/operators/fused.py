@@ -31,6 +31,11 @@ def activated(site: Site, x: Value, activation: str | None = None) -> Value:
     return clamped(x, activation, site.to)
 
 
+def require_no_activation(site: Site) -> None:
+    if site.options["activation"] != "NONE":
+        raise Unsupported(f"the fused activation {site.options['activation']} cannot be imported")
+
+
 def clamped(x: Value, activation: str, to: Quantization) -> Value:
     steps = round_away(np.array(_BOUNDS[activation], np.float32) / np.float32(to.scale)) + to.zero_point
     least, most = (end + offset_of(x.dtype) for end in x.tensor(x.order).element.limits())

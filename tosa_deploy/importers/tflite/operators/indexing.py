@@ -8,7 +8,7 @@ from tosa_deploy.importers.lowerings.arrays import arithmetic, indexing, moves
 from tosa_deploy.importers.lowerings.arrays.dtypes import INT32, Unsupported
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import dequantize
-from tosa_deploy.importers.tflite.operators.conversions import restored
+from tosa_deploy.importers.tflite.operators.conversions import dequantized_constant
 from tosa_deploy.importers.tflite.operators.table import ANY, lowers
 from tosa_deploy.importers.tflite.site import Site
 
@@ -117,7 +117,7 @@ def _embedding(site: Site) -> Value:
     if table.is_float or site.result.type != "float32":
         return indexing.take(table, indices, 0)
     if len(site.source(1).scales) > 1:
-        return indexing.take(restored(site, site.source(1), site.array(1)), indices, 0)
+        return indexing.take(dequantized_constant(site, site.source(1), site.array(1)), indices, 0)
     return site.produced(
         dequantize(site.builder, indexing.take(table, indices, 0).tensor(), site.quantization(1))
     )

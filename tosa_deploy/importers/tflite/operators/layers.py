@@ -18,7 +18,7 @@ from tosa_deploy.importers.lowerings.arrays.moves import section
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import ONE, Scale, rescale
 from tosa_deploy.importers.tflite.model import SourceTensor
-from tosa_deploy.importers.tflite.operators.conversions import restored
+from tosa_deploy.importers.tflite.operators.conversions import dequantized_constant
 from tosa_deploy.importers.tflite.operators.fused import (
     TO_CHANNELS_FIRST,
     TO_CHANNELS_LAST,
@@ -42,7 +42,7 @@ def weights_for(site: Site, index: int, x: SourceTensor) -> Value:
         values = site.array(index)
         # The first converters stored these signed weights under the type uint8.
         values = values.view(np.int8) if not any(source.zero_points) else values
-        return restored(site, source, values)
+        return dequantized_constant(site, source, values)
     if source.type not in _WEIGHTS.get(x.type, FLOAT):
         raise Unsupported(f"it has {source.type} weights for {x.type} values")
     return _signed(site.input(index))
@@ -104,16 +104,14 @@ def _sums(site: Site, channels: int, input_index: int = 0, bias_index: int = 2) 
     x, weights, bias = site.source(input_index), site.source(1), bias_of(site, bias_index, channels)
     if x.type == "float32":
         return bias
-    if site.result.type != x.type:
-        raise Unsupported(f"it takes {x.type} and gives {site.result.type}")
+    site.require_result_like(input_index)
     if len(weights.scales) not in (1, channels):
         raise Unsupported(f"'{weights.name}' has {len(weights.scales)} scales for {channels} channels")
     source, to, weight_zero = site.quantization(input_index), site.to, 0
     is_dense = site.operator.name == "FULLY_CONNECTED"
     scales = [Scale.of(source.scale * scale / to.scale) for scale in weights.scales]
-    if x.type == "uint8" or (
-        is_dense and len(scales) == 1
-    ):  # the other kernels take the weights' zero point as 0
+    # The other kernels take the weights' zero point as 0.
+    if x.type == "uint8" or (is_dense and len(scales) == 1):
         weight_zero = site.quantization(1).zero_point
     if x.type == "int16" and not is_dense:  # these kernels of TFLite's read no zero points
         source, to = replace(source, zero_point=0), replace(to, zero_point=0)

@@ -9,6 +9,7 @@ from tosa_deploy.importers.lowerings.arrays import moves
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import round_away
+from tosa_deploy.importers.tflite.operators.fused import require_no_activation
 from tosa_deploy.importers.tflite.operators.table import ANY, FLOAT, WHOLE, lowers
 from tosa_deploy.importers.tflite.site import Site, dtype_of, stored_zero
 
@@ -60,8 +61,7 @@ def _reverse(site: Site) -> Value:
 
 @lowers("CONCATENATION", ANY, "Only uint8 parts may differ in their quantization.")
 def _concatenate(site: Site) -> Value:
-    if site.options["activation"] != "NONE":
-        raise Unsupported(f"the fused activation {site.options['activation']} cannot be imported")
+    require_no_activation(site)
     parts = [_in_result_scale(site, *pair) for pair in enumerate(site.alike())]
     return moves.concat(parts, site.options["axis"])
 

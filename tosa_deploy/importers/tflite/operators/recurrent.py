@@ -13,7 +13,7 @@ from tosa_deploy.importers.lowerings.arrays.recurrent import Cell, lstm_step, ru
 from tosa_deploy.importers.lowerings.arrays.value import Value, binary
 from tosa_deploy.importers.lowerings.scaling import Scale, narrow, rescale, widen
 from tosa_deploy.importers.lowerings.sigmoids import Sigmoid
-from tosa_deploy.importers.tflite.operators.activations import squashed
+from tosa_deploy.importers.tflite.operators.activations import apply_sigmoid
 from tosa_deploy.importers.tflite.operators.fused import activated
 from tosa_deploy.importers.tflite.operators.layers import bias_of, integer_sums, product_scale, weights_for
 from tosa_deploy.importers.tflite.operators.table import FLOAT, lowers
@@ -45,14 +45,15 @@ def _keep(site: Site, index: int, value: Value) -> None:
     "As in TFLite Micro: with all four gates, and no peepholes, projection or layer normalization.",
 )
 def _lstm(site: Site) -> Value:
-    lacking = [name for name, indices in _VARIANTS.items() if any(map(site.has, indices))]
-    lacking += ["coupled gates"] * (not site.has(_INPUT_WEIGHTS)) + ["diagonal weights"] * site.options[
-        "diagonal"
-    ]
+    variants = [name for name, indices in _VARIANTS.items() if any(map(site.has, indices))]
+    if not site.has(_INPUT_WEIGHTS):
+        variants.append("coupled gates")
+    if site.options["diagonal"]:
+        variants.append("diagonal weights")
     if site.options["activation"] != "TANH":
-        lacking.append(f"the activation {site.options['activation']}")
-    if lacking:
-        raise Unsupported(f"an LSTM with {' and '.join(lacking)} cannot be imported")
+        variants.append(f"the activation {site.options['activation']}")
+    if variants:
+        raise Unsupported(f"an LSTM with {' and '.join(variants)} cannot be imported")
     order = (0, 1, 2) if site.options["time_major"] else (1, 0, 2)
     x = site.input().transpose(order)
     states = [_state(site, index, (x.shape[1], -1)) for index in (_HIDDEN, _CELL)]
@@ -122,19 +123,19 @@ def _integer_cell(site: Site) -> Cell:
         product = (widen(builder, a.tensor()) * widen(builder, b.tensor())).tensor
         return Value.of(builder, rescale(builder, product, Scale.of(scale), element_of(dtype), 0, zero_point))
 
-    def squash(x: Value, sigmoid: Sigmoid) -> Value:
-        return x.like(squashed(site, x.tensor(), sigmoid))
+    def curve(x: Value, sigmoid: Sigmoid) -> Value:
+        return x.like(apply_sigmoid(site, x.tensor(), sigmoid))
 
     def step(x: Value, states: Values) -> Values:
         size = states[1].shape[1]
         gates, candidate = moves.split(add(from_input(x), from_hidden(states[0])), 1, [3 * size, size])
-        entry, leave, keep = moves.chunks(squash(gates, Sigmoid(False, 3, 0)), 1, 3)
-        fresh = multiply(entry, squash(candidate, Sigmoid(True, 3, 0)), _GATE_STEP**2 / cell_step)
-        cell = add(multiply(keep, states[1], _GATE_STEP), fresh)
+        input_gate, output_gate, forget_gate = moves.chunks(curve(gates, Sigmoid(False, 3, 0)), 1, 3)
+        addend = multiply(input_gate, curve(candidate, Sigmoid(True, 3, 0)), _GATE_STEP**2 / cell_step)
+        cell = add(multiply(forget_gate, states[1], _GATE_STEP), addend)
         if site.options["cell_clip"] > 0:
             cell = arithmetic.clamp(cell, -clip, clip)
         scale = _GATE_STEP**2 / hidden.scale
-        return multiply(squash(cell, cell_tanh), leave, scale, x.dtype, hidden.zero_point), cell
+        return multiply(curve(cell, cell_tanh), output_gate, scale, x.dtype, hidden.zero_point), cell
 
     return step
 

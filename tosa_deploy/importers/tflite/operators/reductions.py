@@ -4,11 +4,12 @@ import numpy as np
 
 from tosa_deploy.importers.lowerings import fixed_point, quantized_arithmetic, quantized_softmax
 from tosa_deploy.importers.lowerings.arrays import activations, arithmetic, reductions
-from tosa_deploy.importers.lowerings.arrays.dtypes import INT8, Unsupported
+from tosa_deploy.importers.lowerings.arrays.dtypes import INT8
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.scaling import narrow, widen
 from tosa_deploy.importers.lowerings.words import Words
 from tosa_deploy.importers.tflite.operators.arithmetic import centred_term, narrowed_sum
+from tosa_deploy.importers.tflite.operators.fused import require_no_activation
 from tosa_deploy.importers.tflite.operators.table import BOOL, BYTES, FLOAT, NUMBERS, QUANTIZED, WHOLE, lowers
 from tosa_deploy.importers.tflite.site import LITERT, Site, dtype_of
 from tosa_deploy.spec.elements import Element
@@ -84,8 +85,8 @@ def _softmax(site: Site) -> Value:
     x, beta = site.input(), site.options["beta"]
     if x.is_float:
         return activations.softmax(x * beta, -1)
-    if site.result.type not in (site.source().type, "int16"):
-        raise Unsupported(f"it takes {site.source().type} and gives {site.result.type}")
+    if site.result.type != "int16":
+        site.require_result_like()
     step = site.quantization().scale * beta
     return site.produced(quantized_softmax.softmax(site.builder, x.tensor(), step, site.element))
 
@@ -101,8 +102,7 @@ def _log_softmax(site: Site) -> Value:
 @lowers("L2_NORMALIZATION", (*FLOAT, *BYTES))
 def _normalize(site: Site) -> Value:
     x, builder = site.input(), site.builder
-    if site.options["activation"] != "NONE":
-        raise Unsupported(f"the fused activation {site.options['activation']} cannot be imported")
+    require_no_activation(site)
     if x.is_float:
         return x * arithmetic.clamp(reductions.reduce("SUM", x * x, [-1]), _LEAST_NORM**2).apply("RSQRT")
     steps = widen(builder, x.tensor(), site.quantization().zero_point)

@@ -23,7 +23,7 @@ from tosa_deploy.wording import listed
 if TYPE_CHECKING:
     from tosa_deploy.compiler.program import Buffer, LayerNote
 
-_SHALLOW = 32
+_USUAL_DEPTH = 32
 _DEFAULT_FRAMES = 1000
 _FRAMES_PER_REGION = 10
 
@@ -45,7 +45,7 @@ def _make_room_for_nesting(graph: Graph) -> None:
     depth, blocks = 0, [graph.main]
     while blocks := [inner for block in blocks for operator in block.operators for inner in operator.blocks]:
         depth += 1
-    if depth > _SHALLOW:
+    if depth > _USUAL_DEPTH:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEFAULT_FRAMES + _FRAMES_PER_REGION * depth))
 
 

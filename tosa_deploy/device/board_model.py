@@ -31,8 +31,8 @@ _FAILURES: dict[int, tuple[type[RunError], str]] = {
     Status.CUSTOM_FAILED: (RunError, "a CUSTOM kernel or the back end failed"),
     Status.NPU_FAILED: (RunError, "the NPU reported an error"),
 }
-_MOST_PRUNED = 0.9
-"""The share of its MACs that a step may still do, and count as pruned."""
+_PRUNED_BELOW = 0.9
+"""A step counts as pruned if it does less than this share of its MACs."""
 
 
 class StoppedCounterError(DeviceError):
@@ -179,7 +179,7 @@ class BoardModel(Model):
         macs = step.macs + sum(nested.get(operator, 0) for operator in step.operators)
         on_npu = any(work.kernel.name == "npu" for work in step.work)
         done = sum(work.products for work in step.work if any(map(operator_macs, work.operators)))
-        is_pruned = not (on_npu or step.operators[0].blocks) and 0 < done < _MOST_PRUNED * macs
+        is_pruned = not (on_npu or step.operators[0].blocks) and 0 < done < _PRUNED_BELOW * macs
         cost = StepCost(step.kernel, step.operators, ticks, macs, layers=step.layers)
         return replace(cost, is_pruned=is_pruned, on_npu=on_npu, npu_cycles=step.npu_cycles)
 

@@ -70,7 +70,7 @@ class _ReferenceModel(Model):
         self._written = {op.attrs["name"] for op in graph.main.walk() if op.name == "VARIABLE_WRITE"}
 
     def _invoke(self, inputs: Sequence[Array]) -> list[Array]:
-        self._refuse_a_certain_read_of_nothing()
+        self._refuse_uninitialised_reads()
         variables = [variable.as_tensor() for variable in self._values]
         state = [
             np.zeros(one.shape, one.dtype) if value is None else value for one, value in self._values.items()
@@ -88,7 +88,7 @@ class _ReferenceModel(Model):
                 self._values[variable] = value
         return outputs
 
-    def _refuse_a_certain_read_of_nothing(self) -> None:
+    def _refuse_uninitialised_reads(self) -> None:
         if all(value is not None for value in self._values.values()):
             return
         now = [replace(variable, initial=value) for variable, value in self._values.items()]

@@ -21,8 +21,8 @@ _FLOATS = {Element.FP32, Element.FP16, Element.BF16}
 _WIDE = {Element.INT32, Element.INT48}
 _GENERAL = (abi.MAP, abi.FOLD, abi.RESCALE, abi.MVE_LONE_RESCALE)
 _LANES = {"portable": 4, "dsp": 4, "helium": 8}
-_DEARER = 1.5
-"""How much more a MAC must cost than in the model's best layer for few channels to be worth a word."""
+_COSTLY_RATIO = 1.5
+"""Few channels are reported only where a MAC costs this many times as much as in the model's best layer."""
 
 
 def find_slowdowns(
@@ -37,12 +37,12 @@ def find_slowdowns(
         for work, share in calls
         if work.products and _layer(work) and not step.operators[0].blocks
     )
-    usual = _DEARER * min(rates, default=0)
+    costly_rate = _COSTLY_RATIO * min(rates, default=0)
     found = []
     for step, calls, count in zip(program.steps, parts, counts, strict=True):
         totals: dict[Slowdown, float] = defaultdict(float)
         for work, share in calls if step.npu_part is None else ():
-            if slowdown := finder.of_call(work, is_dear=count * share > usual * work.products):
+            if slowdown := finder.of_call(work, is_costly=count * share > costly_rate * work.products):
                 totals[slowdown] += share
         ranked = sorted(totals.items(), key=lambda item: -item[1])
         found.append(tuple(replace(one, share=min(share, 1)) for one, share in ranked))
@@ -57,12 +57,12 @@ class _Finder:
     optimize: Optimize
     core: str
 
-    def of_call(self, work: Work, is_dear: bool) -> Slowdown | None:
+    def of_call(self, work: Work, is_costly: bool) -> Slowdown | None:
         if not work.operators or work.kernel.params in (abi.NPU, abi.CUSTOM):
             return None
         if self._has_npu and work.kernel.name != "copy":
             return Slowdown("on-cpu", work.kernel.name)
-        return self._of_build(work) or self._of_model(work, is_dear)
+        return self._of_build(work) or self._of_model(work, is_costly)
 
     def _of_build(self, work: Work) -> Slowdown | None:
         """What another mode, or other firmware, would mend. The graph is compiled so, to be sure."""
@@ -75,7 +75,7 @@ class _Finder:
             return Slowdown("no-scratch")
         return None
 
-    def _of_model(self, work: Work, is_dear: bool) -> Slowdown | None:
+    def _of_model(self, work: Work, is_costly: bool) -> Slowdown | None:
         if work.kernel.params in (abi.COPY, abi.INDEXED):
             return Slowdown("copies", work.operators[0].name)
         layer = _layer(work)
@@ -98,7 +98,7 @@ class _Finder:
         is_product = work.products and (layer or work.kernel.params is abi.PRODUCTS)
         if is_product and self.program.backend != "portable" and "portable" in work.kernel.backends:
             return Slowdown("no-simd", work.kernel.name)
-        if layer and is_dear and (channels := _channels(layer)) < _LANES[self.program.backend]:
+        if layer and is_costly and (channels := _channels(layer)) < _LANES[self.program.backend]:
             return Slowdown("few-channels", str(channels))
         return None
 

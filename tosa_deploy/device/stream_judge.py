@@ -114,17 +114,17 @@ def _traces_alone(part: Graph) -> Iterator[_Values]:
 
 
 def _noises(graph: Graph) -> Iterator[list[Array]]:
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     has_loop = any(operator.name == "WHILE_LOOP" for operator in graph.main.walk())
 
     def draw(tensor: Tensor, low: int, end: int, gain: float) -> Array:
         if tensor.element.is_float:
-            reals = gain * chance.standard_normal(tensor.shape)
+            reals = gain * rng.standard_normal(tensor.shape)
             return np.asarray(reals if low < 0 else np.abs(reals)).astype(tensor.dtype)
         half = 1 << tensor.element.bits - 1
         if has_loop and tensor.size == 1:
             half = min(half, _MOST_TURNS)
-        values = chance.integers(max(low, -half) if low < half else -half, min(end, half), tensor.shape)
+        values = rng.integers(max(low, -half) if low < half else -half, min(end, half), tensor.shape)
         if gain < 1 and isinstance(tensor.quantization, Quantization):
             values = np.clip(np.rint(gain * values) + tensor.quantization.zero_point, -half, half - 1)
         return np.asarray(values).astype(tensor.dtype)

@@ -64,8 +64,10 @@ def layer_errors(graphs: Sequence[Graph], feeds: Sequence[Feed], stream: bool) -
         for tensor in operator.outputs:
             carried[tensor] = incoming
             if partner := outputs.get(tensor) or partners.get(tensor):
-                counts = _telling(tensor, values[tensor], uses)
-                error, is_fitted = _error(partner, reference[partner][counts], tensor, values[tensor][counts])
+                counted = _counted_values(tensor, values[tensor], uses)
+                error, is_fitted = _error(
+                    partner, reference[partner][counted], tensor, values[tensor][counted]
+                )
                 rows.append(LayerError(tensor, layers[tensor], error, error - incoming, is_fitted))
                 carried[tensor] = error
     return rows
@@ -130,7 +132,7 @@ def _stays_within(tensor: Tensor, layer: str | None, uses: Uses) -> bool:
     )
 
 
-def _telling(tensor: Tensor, values: Array, uses: Uses) -> Array:
+def _counted_values(tensor: Tensor, values: Array, uses: Uses) -> Array:
     """Which values count. Before a sigmoid they may saturate on purpose, and any harm shows after it."""
     if tensor.element.is_integer and _feeds_only_tables(tensor, uses):
         limits = np.iinfo(values.dtype)

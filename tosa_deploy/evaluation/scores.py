@@ -110,14 +110,14 @@ class Truth:
         if self.classes_first:
             real = real.reshape(len(real), len(self.classes), -1).swapaxes(1, 2)
         labels, scores = self.values.ravel(), real.reshape(self.values.size, -1)
-        is_void = np.isnan(scores).any(axis=1)
+        has_nan = np.isnan(scores).any(axis=1)
         if scores.shape[1] == 1:
-            predictions = np.where(is_void, -1, _decided(self.output, np.nan_to_num(scores[:, 0])))
+            predictions = np.where(has_nan, -1, _class_of(self.output, np.nan_to_num(scores[:, 0])))
             return Classification(self.classes, labels, predictions, 1 * (predictions != labels), False)
         right = np.take_along_axis(scores, labels[:, None], axis=1)
         is_ahead = (scores > right) | ((scores == right) & (np.arange(scores.shape[1]) < labels[:, None]))
-        ranks = np.where(is_void, scores.shape[1], is_ahead.sum(axis=1))
-        return Classification(self.classes, labels, np.where(is_void, -1, scores.argmax(axis=1)), ranks, True)
+        ranks = np.where(has_nan, scores.shape[1], is_ahead.sum(axis=1))
+        return Classification(self.classes, labels, np.where(has_nan, -1, scores.argmax(axis=1)), ranks, True)
 
 
 def _is_index(output: Tensor) -> bool:
@@ -125,7 +125,7 @@ def _is_index(output: Tensor) -> bool:
     return output.element.bits >= 32 and not output.element.is_float and not output.quantization
 
 
-def _decided(output: Tensor, values: Array) -> Array:
+def _class_of(output: Tensor, values: Array) -> Array:
     """One value is a class, a probability, or else a logit."""
     if _is_index(output):
         return values.astype(np.int64)

@@ -18,7 +18,7 @@ def as_input_type(values: Array, tensor: Tensor, takers: Sequence[Tensor], are_r
     if values.dtype.kind not in "biuf" and values.dtype != tensor.dtype:
         raise InputError(f"input '{tensor.name}' is {tensor.dtype.name}, but the samples are {values.dtype}")
     if values.dtype.kind in "iu" and values.size and not are_real:
-        if owner := _owner(values, takers, is_first=tensor is takers[0]):
+        if owner := _input_that_stores(values, takers, is_first=tensor is takers[0]):
             values = _stored(values, owner)
             if (tensor.dtype, tensor.quantization) == (owner.dtype, owner.quantization):
                 return values
@@ -38,7 +38,7 @@ def as_input_type(values: Array, tensor: Tensor, takers: Sequence[Tensor], are_r
     return cast
 
 
-def _owner(values: Array, takers: Sequence[Tensor], is_first: bool) -> Tensor | None:
+def _input_that_stores(values: Array, takers: Sequence[Tensor], is_first: bool) -> Tensor | None:
     """The quantized input whose stored integers these are. None if they are real values."""
     quantized = [one for one in takers if one.quantization and one.element.is_integer]
     if not quantized:

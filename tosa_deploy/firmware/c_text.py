@@ -61,10 +61,8 @@ def renamed(text: str, names: Mapping[str, str]) -> str:
         elif word == "}" and len(in_structure) > 1:
             in_structure.pop()
         elif word in names and before not in (".", "->"):
-            is_declarator = (after in (";", ",", "[", ":") and before != "(") or (earlier, before) == (
-                "(",
-                "*",
-            )
+            is_function_pointer = (earlier, before) == ("(", "*")
+            is_declarator = is_function_pointer or (after in (";", ",", "[", ":") and before != "(")
             if not (in_structure[-1] and is_declarator):
                 pieces += text[done : token.start()], names[word]
                 done = token.end()

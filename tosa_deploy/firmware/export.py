@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from tosa_deploy.compiler.emit.kernel_table import kernels_for
 from tosa_deploy.errors import UsageError
 from tosa_deploy.files import PathLike, write_file
-from tosa_deploy.firmware.for_models import Model, kernels_to_export
+from tosa_deploy.firmware.for_models import KeptModel, kernels_to_export
 from tosa_deploy.firmware.library import Library
 from tosa_deploy.firmware.single_file import single_files
 from tosa_deploy.firmware.source_tree import tree_files
@@ -14,7 +14,7 @@ from tosa_deploy.graph import Graph
 from tosa_deploy.spec.cores import BACKENDS, Core, Optimize
 from tosa_deploy.version import __version__
 
-_SIGNS = {
+_MARKER_FILES = {
     "tree": ("runtime/td_kernel.h",),
     "single": ("tosa_deploy.c",),
     "arduino": ("src/tosa_deploy.c", "library.properties"),
@@ -22,7 +22,7 @@ _SIGNS = {
     "esp-idf": ("src/tosa_deploy.c", "idf_component.yml"),
 }
 """The files by which a folder is known to hold each layout."""
-LAYOUTS = tuple(_SIGNS)
+LAYOUTS = tuple(_MARKER_FILES)
 _USERS_FOLDERS = ("port", "agent", "examples")
 _MANIFESTS = (
     "CMakeLists.txt",
@@ -35,7 +35,7 @@ _MANIFESTS = (
 
 def export_firmware(
     folder: PathLike,
-    only: Sequence[Graph | Model] = (),
+    only: Sequence[Graph | KeptModel] = (),
     optimize: Optimize = "speed",
     core: Core | None = None,
     layout: str = "tree",
@@ -49,9 +49,10 @@ def export_firmware(
         raise UsageError(f"unknown layout '{layout}'; choose from {', '.join(LAYOUTS)}")
     library, destination = Library(), Path(folder)
     _refuse_other_layout(destination, layout)
-    models = [Model(one, optimize) if isinstance(one, Graph) else one for one in only]
+    models = [KeptModel(one, optimize) if isinstance(one, Graph) else one for one in only]
     if models:
-        kernels = kernels_to_export(models, with_first_release=layout == "tree")  # the one layout that it had
+        # C arrays from 0.1.0 are built with the tree layout, and need that release's kernels.
+        kernels = kernels_to_export(models, with_first_release=layout == "tree")
     else:
         kernels = {one: set(kernels_for(one)) for one in BACKENDS}
     if layout == "tree":
@@ -86,7 +87,7 @@ def _is_users(name: str) -> bool:
 
 def _refuse_other_layout(folder: Path, layout: str) -> None:
     """A build that takes every file would get the library twice, or keep the stale one."""
-    held = [one for one, names in _SIGNS.items() if all((folder / name).is_file() for name in names)]
+    held = [one for one, names in _MARKER_FILES.items() if all((folder / name).is_file() for name in names)]
     if held and layout not in held:
         raise UsageError(
             f"{folder} holds the layout '{held[0]}': give --layout {held[0]} to update it,"

@@ -1,4 +1,4 @@
-"""Firmware for given models."""
+"""Finds the kernels that given models need, and builds firmware with only those."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -17,7 +17,9 @@ _FIRST_RELEASE_IDS = frozenset(
 )
 
 
-class Model(NamedTuple):
+class KeptModel(NamedTuple):
+    """A model whose kernels a build must keep."""
+
     graph: Graph
     """Prepared."""
     optimize: Optimize
@@ -26,7 +28,7 @@ class Model(NamedTuple):
 
 
 def kernels_to_export(
-    models: Sequence[Model], with_first_release: bool = False
+    models: Sequence[KeptModel], with_first_release: bool = False
 ) -> dict[BackendName, set[Kernel]]:
     """What each back end's build needs to run these models, compiled for it or as portable programs.
 
@@ -53,7 +55,7 @@ def kernels_of(
     return frozenset(kernel for graph in graphs for kernel in compile_graph(graph, backend, optimize).kernels)
 
 
-def _kernels_as_packed(model: Model, backend: BackendName) -> frozenset[Kernel]:
+def _kernels_as_packed(model: KeptModel, backend: BackendName) -> frozenset[Kernel]:
     kernels = kernels_of([model.graph], backend, model.optimize)
     needs = needs_of(model.program, model.graph.source) if model.program else None
     return kernels.union(needs.kernels) if needs and needs.backend == backend else kernels
@@ -68,7 +70,7 @@ def build_for_models(
     arena_bytes: int | None = None,
     sources: Sequence[PathLike] = (),
     compiler: str | None = None,
-    packed: Sequence[Model] = (),
+    packed: Sequence[KeptModel] = (),
 ) -> Firmware:
     """With the operators of the graphs in `only`, or all if there are none, and `linked` in the image.
 
@@ -79,7 +81,7 @@ def build_for_models(
     program = compile_graph(linked, backend, optimize) if linked else None
     kernels = kernels_of(only, backend, optimize).union(program.kernels if program else ()) if only else None
     if kernels is not None:
-        models = [*(Model(graph, optimize) for graph in only), *packed]
+        models = [*(KeptModel(graph, optimize) for graph in only), *packed]
         for model in packed:
             kernels |= _kernels_as_packed(model, backend)
         if sources:  # a host compiles for the device's kernels, but the user's C may load a portable program

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.build import Firmware
-from tosa_deploy.firmware.for_models import Model, build_for_models
+from tosa_deploy.firmware.for_models import KeptModel, build_for_models
 from tosa_deploy.model_file import open_model
 from tosa_deploy.spec.cores import Optimize
 
 
-def models_to_keep(paths: Sequence[PathLike], optimize: Optimize | None) -> list[Model]:
+def models_to_keep(paths: Sequence[PathLike], optimize: Optimize | None) -> list[KeptModel]:
     """A package counts as it was packed, unless `optimize` is given."""
     return [
-        Model(file.runnable, file.optimize(optimize), file.package.program if file.package else None)
+        KeptModel(file.runnable, file.optimize(optimize), file.package.program if file.package else None)
         for file in map(open_model, paths)
     ]
 

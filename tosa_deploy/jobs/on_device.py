@@ -142,7 +142,7 @@ def run(
     target: TargetLike | None = None,
     **options: Unpack[RunOptions],
 ) -> Run:
-    """The command of that name. Programs have `Model.run`."""
+    """The job of the `run` command. It is not public, since programs have `Model.run`."""
     for_model, for_device = split_options(options)
     stimulus = as_stimulus(inputs, random, seed, quantize, None, state, expected_state)
     tolerance, file = Tolerance(atol, rtol), model_to_run(model, target, for_model)

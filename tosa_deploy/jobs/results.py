@@ -130,7 +130,7 @@ class CompareResult(Result):
 
 
 class MismatchError(RunError):
-    """The simulator does not give the expected outputs that were to be packed. `result` says where."""
+    """A model to be packed differs from the expected outputs or from its source. `result` says where."""
 
     def __init__(self, result: CompareResult) -> None:
         super().__init__(result)

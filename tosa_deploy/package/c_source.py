@@ -71,7 +71,7 @@ def _prefix(name: str) -> str:
     return prefix if re.match("(?i)(?!td(_|$))[a-z]", prefix) else f"model_{prefix}"
 
 
-def c_unit(package: Package, prefix: str, *, shared_arena: bool = False, sizes_only: bool = False) -> "Unit":
+def c_unit(package: Package, prefix: str, *, shared_arena: bool = False, sizes_only: bool = False) -> "CUnit":
     """With `sizes_only`, the arrays have their sizes but not their contents."""
     graph, golden = package.graph, package.golden
     needs = needs_of(package.program, graph.source)
@@ -85,7 +85,7 @@ def c_unit(package: Package, prefix: str, *, shared_arena: bool = False, sizes_o
         shared_arena=shared_arena,
         checksum=zlib.adler32(package.program),
     )
-    unit = Unit(prefix, api, sizes_only)
+    unit = CUnit(prefix, api, sizes_only)
     _add_program(unit, package, needs, shared_arena)
     _add_package(unit, package)
     return unit
@@ -97,7 +97,7 @@ def _string(value: str) -> str:
     return '"' + "".join(one.decode() if _PLAIN.match(one) else f"\\{one[0]:03o}" for one in characters) + '"'
 
 
-class Unit:
+class CUnit:
     """A header and its source file. Users' text goes only into string literals, never comments."""
 
     def __init__(self, prefix: str, api: Api, sizes_only: bool) -> None:
@@ -144,7 +144,7 @@ class Unit:
         return start + "\n\n".join([*self._definitions, _IF_RUNTIME, *self.api.definitions, "#endif\n"])
 
 
-def _add_program(unit: Unit, package: Package, needs: Needs, shared_arena: bool) -> None:
+def _add_program(unit: CUnit, package: Package, needs: Needs, shared_arena: bool) -> None:
     program = package.manifest["program"]
     unit.section("For td_load, in td_runtime.h.")
     unit.array("program", package.program)
@@ -166,7 +166,7 @@ def _add_program(unit: Unit, package: Package, needs: Needs, shared_arena: bool)
     ]
 
 
-def _add_package(unit: Unit, package: Package) -> None:
+def _add_package(unit: CUnit, package: Package) -> None:
     graph = package.graph
     for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
         unit.section(f"By position, as td_{side} takes them. real = SCALE * (stored - ZERO_POINT).")
@@ -187,7 +187,7 @@ def _add_package(unit: Unit, package: Package) -> None:
         _add_npu(unit, npu, package.files)
 
 
-def _add_tensor(unit: Unit, name: str, tensor: Tensor) -> None:
+def _add_tensor(unit: CUnit, name: str, tensor: Tensor) -> None:
     unit.define(f"{name}_name", _string(tensor.name))
     unit.define(f"{name}_type", _string(f"{'u' * tensor.unsigned}{tensor.element}"))
     unit.number(f"{name}_bytes", byte_size(tensor))
@@ -200,12 +200,12 @@ def _add_tensor(unit: Unit, name: str, tensor: Tensor) -> None:
         unit.define(f"{name}_zero_point", f"({tensor.quantization.zero_point})")
 
 
-def _add_golden(unit: Unit, name: str, tensors: Sequence[Tensor], invocations: Sequence[Values]) -> None:
+def _add_golden(unit: CUnit, name: str, tensors: Sequence[Tensor], invocations: Sequence[Values]) -> None:
     for index, tensor in enumerate(slots(tensors) if invocations else ()):
         unit.array(f"{name}_{index}", b"".join(encode_array(values[tensor.name]) for values in invocations))
 
 
-def _add_bounds(unit: Unit, package: Package) -> None:
+def _add_bounds(unit: CUnit, package: Package) -> None:
     """What the self-test allows of float outputs."""
     graph, golden = package.graph, package.golden
     if unit.sizes_only:
@@ -218,7 +218,7 @@ def _add_bounds(unit: Unit, package: Package) -> None:
                 unit.array(f"golden_output_{index}_{side}", b"".join(map(encode_array, arrays)))
 
 
-def _add_npu(unit: Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+def _add_npu(unit: CUnit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
     unit.section(
         "The program needs this NPU, from td_attach_ethos_u, and that much fast memory from ethosu_init.\n"
         " * No Ethos-U has run its command streams."
@@ -257,7 +257,7 @@ def _add_npu(unit: Unit, npu: Mapping[str, Any], files: Mapping[str, bytes]) -> 
 
 
 def _add_part_tensors(
-    unit: Unit, name: str, tensors: Sequence[Mapping[str, Any]], places: Sequence[Mapping[str, Any]] | None
+    unit: CUnit, name: str, tensors: Sequence[Mapping[str, Any]], places: Sequence[Mapping[str, Any]] | None
 ) -> None:
     unit.number(f"{name}_count", len(tensors))
     for index, tensor in enumerate(tensors):

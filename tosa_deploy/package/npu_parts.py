@@ -100,9 +100,8 @@ def read_deployment(graph: Graph, npu: Manifest, files: Mapping[str, bytes]) -> 
         known.update(cut.outputs)
         for side, tensors in (("input", cut.inputs), ("output", cut.outputs)):
             names = [one["name"] for one in entry[f"{side}s"]]
-            if names != [one.name for one in tensors] or len(entry.get(f"{side}_places", names)) != len(
-                names
-            ):
+            places = entry.get(f"{side}_places", names)
+            if names != [one.name for one in tensors] or len(places) != len(names):
                 raise damage
     return Deployment(pipeline, parts)
 

@@ -53,7 +53,7 @@ def quantize(request: Request) -> bytes:
         if groups := unroll_recurrences(model, lambda node: not layers.is_kept(node)):
             model = _folded(model, folder)
         layers.name_fused(model.graph)
-        _multiply_instead(model.graph, layers)
+        _replace_divisions(model.graph, layers)
         inputs, outputs = ([port.name for port in side] for side in (model.graph.input, model.graph.output))
         groups += [[inputs[taken], outputs[given]] for taken, given in request.state_pairs]
         ranges = _calibrate(model, request, folder)
@@ -108,7 +108,7 @@ def _folded(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     return folded
 
 
-def _multiply_instead(graph: onnx.GraphProto, layers: Layers) -> None:
+def _replace_divisions(graph: onnx.GraphProto, layers: Layers) -> None:
     """Div has no integer form. A constant has one scale, so its reciprocals must be of like size."""
     constants = {one.name: one for one in graph.initializer if one.data_type == onnx.TensorProto.FLOAT}
     for node in graph.node:
@@ -149,7 +149,7 @@ def _insert_quantization(model: onnx.ModelProto, ranges: Any, layers: Layers, bi
     excluded = [node for node in graph.node if layers.is_kept(node) or too_wide & {*node.input, *node.output}]
     # The integer softmax gives these steps, and any others would take one more operator.
     scale, zero_point = (2.0**-15, np.array(0, np.int16)) if is_wide else (2.0**-8, np.array(-128, np.int8))
-    shares = {
+    softmax_scales = {
         node.output[0]: [{"scale": np.array(scale, np.float32), "zero_point": zero_point}]
         for node in graph.node
         if node.op_type == "Softmax" and node not in excluded and node.output[0] in ranges
@@ -176,7 +176,7 @@ def _insert_quantization(model: onnx.ModelProto, ranges: Any, layers: Layers, bi
         extra_options={
             "ActivationSymmetric": is_wide,
             "WeightSymmetric": True,
-            "TensorQuantOverrides": {**shares, **one_scale},
+            "TensorQuantOverrides": {**softmax_scales, **one_scale},
         },
     )
     exempt = {name for node in excluded for name in (*node.input, *node.output)}

@@ -13,7 +13,7 @@ from ai_edge_quantizer.utils import qsv_utils
 
 from tosa_deploy.graph.names import DistinctNames, positional_name
 from tosa_deploy.graph.ports import fixed_value
-from tosa_deploy.quantizers.request import Refusal, Request, is_called
+from tosa_deploy.quantizers.request import Refusal, Request, matches_name
 
 
 def quantize(request: Request) -> bytes:
@@ -164,7 +164,7 @@ def _recipe(model: Any, request: Request) -> Any:
         names = [
             name
             for kind, name in layers
-            if given.upper() == kind or any(is_called(one, given) for one in (name, *name.split(";")))
+            if given.upper() == kind or any(matches_name(one, given) for one in (name, *name.split(";")))
         ]
         if not names:
             raise Refusal(f"--keep-float: the model has no operator or layer '{given}'")

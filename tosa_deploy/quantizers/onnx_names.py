@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 import onnx
 
 from tosa_deploy.graph.names import DistinctNames
-from tosa_deploy.quantizers.request import Refusal, is_called
+from tosa_deploy.quantizers.request import Refusal, matches_name
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 
@@ -31,7 +31,7 @@ class Layers:
             self._named[given] = {
                 _layer(node.name)
                 for node in nodes
-                if any(is_called(_layer(name), wanted) for name in (node.name, *node.output))
+                if any(matches_name(_layer(name), wanted) for name in (node.name, *node.output))
             }
             if not self._named[given]:
                 raise Refusal(f"--keep-float: the model has no operator or layer '{given}'")

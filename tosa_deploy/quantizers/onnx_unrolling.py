@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from tosa_deploy.spec.elements import Array
 
-MOST_STEPS = 256
+_MOST_STEPS = 256
 
 _GATES = {"RNN": "h", "GRU": "zrh", "LSTM": "iofc"}
 """In the order of their rows in the weights."""
@@ -50,13 +50,11 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 def _is_plain(node: onnx.NodeProto, constants: Mapping[str, onnx.TensorProto], shape: Sequence[int]) -> bool:
     """As frameworks export them: constant weights, no peepholes or clipping, and sequences of full length."""
-    attributes, (_, weights, recurrence, bias, lengths, _, _, peepholes) = (
-        _attributes(node),
-        [*node.input, *[""] * 8][:8],
-    )
+    attributes = _attributes(node)
+    _, weights, recurrence, bias, lengths, _, _, peepholes = [*node.input, *[""] * 8][:8]
     usual = _FUNCTIONS[node.op_type]
     functions = attributes.get("activations", usual)
-    if len(shape) != 3 or not all(shape) or shape[0] > MOST_STEPS or peepholes:
+    if len(shape) != 3 or not all(shape) or shape[0] > _MOST_STEPS or peepholes:
         return False
     if lengths and (
         lengths not in constants or (numpy_helper.to_array(constants[lengths]) != shape[0]).any()
@@ -165,10 +163,10 @@ class _Unrolled:
 
     def _lstm(self, given: Mapping[str, str], *states: str) -> list[str]:
         hidden, cell = states
-        entry, exit_, forget = (self._gate("Sigmoid", gate, given, hidden) for gate in "iof")
-        fresh = self._add("Mul", entry, self._gate("Tanh", "c", given, hidden))
-        cell = self._add("Add", self._add("Mul", forget, cell), fresh)
-        return [self._add("Mul", exit_, self._add("Tanh", cell)), cell]
+        input_gate, output_gate, forget_gate = (self._gate("Sigmoid", gate, given, hidden) for gate in "iof")
+        fresh = self._add("Mul", input_gate, self._gate("Tanh", "c", given, hidden))
+        cell = self._add("Add", self._add("Mul", forget_gate, cell), fresh)
+        return [self._add("Mul", output_gate, self._add("Tanh", cell)), cell]
 
     def _slice(self, value: str, start: int, count: int) -> str:
         return self._add("Slice", value, *(self._constant(np.array([one])) for one in (start, start + count)))

@@ -24,8 +24,8 @@ class Request:
     """Operators' types, and the names of layers."""
 
 
-def is_called(name: str, given: str) -> bool:
-    """Reports cut the start off a long name."""
+def matches_name(name: str, given: str) -> bool:
+    """Reports shorten a long name to `...END`, so the user may give it that way."""
     return name == given or (given.startswith("...") and given != "..." and name.endswith(given[3:]))
 
 

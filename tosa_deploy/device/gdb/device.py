@@ -43,8 +43,8 @@ class _Setup:
         return AgentMap.of(self.agent.symbols)
 
 
-class _Hold:
-    """The connection, and what must be undone before it closes, however the device goes."""
+class _Connection:
+    """The server, and what must be undone on the board before the connection closes."""
 
     def __init__(self, server: GdbServer) -> None:
         self.server = server
@@ -89,10 +89,10 @@ class GdbDevice(BoardDevice):
         self._progress = progress
         log = log or default_log(name)
         try:
-            self._hold = _Hold(GdbServer(address.host, address.port, timeout, log))
-            self._release = weakref.finalize(self, self._hold.release)
+            self._connection = _Connection(GdbServer(address.host, address.port, timeout, log))
+            self._release = weakref.finalize(self, self._connection.release)
             try:
-                self._survey()
+                self._inspect_board()
                 self._setup = self._set_up(frozenset(), 0, 0, Location(name))
                 self._mailbox = self._start_agent()
             except BaseException:
@@ -108,14 +108,14 @@ class GdbDevice(BoardDevice):
         super().close()
         self._release()
 
-    def _survey(self) -> None:
+    def _inspect_board(self) -> None:
         """Whatever can be refused without disturbing the board's program is refused first."""
-        server, address = self._hold.server, self._address
+        server, address = self._connection.server, self._address
         memory_map = server.memory_map()
         regions = address.ram or ram.ram_in(memory_map)
         layout.origins(regions)
         ram.refuse_flash(server, regions, memory_map, chip.program_places(server))
-        self._hold.is_disturbed = True
+        self._connection.is_disturbed = True
         if address.resets:
             chip.reset(server)
         if exception := chip.leave_handler(server):
@@ -140,7 +140,7 @@ class GdbDevice(BoardDevice):
         return _Setup(agent if places.origin == agent.origin else build(places.origin), places)
 
     def _start_agent(self) -> Mailbox:
-        server, agent, places = self._hold.server, self._setup.agent, self._setup.layout
+        server, agent, places = self._connection.server, self._setup.agent, self._setup.layout
         where, arena = self._setup.map, places.arena or range(0)
         chip.prepare_for_loading(server)
         self._upload("agent", agent.origin, agent.image)
@@ -148,7 +148,7 @@ class GdbDevice(BoardDevice):
             raise DeviceError(f"the agent did not stay intact in the RAM at {agent.origin:#010x}")
         spans = (places.ram.start, len(places.ram), arena.start, len(arena))
         server.write(where.settings, _SETTINGS.pack(*spans, self._frame_bytes, self._core.name.encode()))
-        self._hold.agent = where
+        self._connection.agent = where
         for address in (where.halt, where.fault):
             server.breakpoint(address, wanted=True)
         chip.jump(server, where.entry)
@@ -156,16 +156,16 @@ class GdbDevice(BoardDevice):
 
     def _upload(self, label: str, address: int, data: bytes) -> None:
         for start in range(0, len(data), _UPLOAD_STEP):
-            self._hold.server.write(address + start, data[start : start + _UPLOAD_STEP])
+            self._connection.server.write(address + start, data[start : start + _UPLOAD_STEP])
             if self._progress:
                 self._progress(label, min(start + _UPLOAD_STEP, len(data)), len(data))
 
     def _connected(self) -> Client:
         """Each session gets an agent that has just started."""
         if self._line and self._client is None and not self._is_fresh:
-            self._hold.unload()
+            self._connection.unload()
             if not self._mailbox.is_idle and self._address.resets:
-                chip.reset(self._hold.server)
+                chip.reset(self._connection.server)
             self._line = self._mailbox = self._start_agent()
         self._is_fresh = False
         return super()._connected()

@@ -26,13 +26,13 @@ _WORKER = "tosa_deploy.device.source.worker"
 
 
 class SourceModel(Model):
-    """Close it when it has served. The state that is inside the runtime can only be reset."""
+    """Close it after use. The state that is inside the runtime can only be reset."""
 
     def __init__(self, graph: Graph) -> None:
         require_no_streams(graph, "the model's own runtime")
         super().__init__(graph)
         self.link = link = _link_of(graph)
-        self._candidates = _judges(link.imported)
+        self._candidates = _usable_runtimes(link.imported)
         self._pairs = {pair.input.name: pair for pair in link.pairs}
         self._carried = {name: pair.zero for name, pair in self._pairs.items()}
         self.hidden_variables = frozenset(one.name for one in graph.variables) - self._pairs.keys()
@@ -104,9 +104,8 @@ class SourceModel(Model):
         link, arrays = self.link, list[Array | None]()
         kept = zip(link.inputs, link.imported.graph.inputs, strict=True)
         for position, (name, shape, dtype) in enumerate(ports):
-            if (
-                value := link.folded.get(name, link.folded.get(positional_name("input", position)))
-            ) is not None:
+            value = link.folded.get(name, link.folded.get(positional_name("input", position)))
+            if value is not None:
                 own = value.shape if value.ndim == len(shape) else (1,) * len(shape)
                 extents = [extent if extent > 0 else other for extent, other in zip(shape, own, strict=True)]
                 arrays.append(
@@ -155,7 +154,7 @@ class SourceModel(Model):
             raise UsageError(f"{self.runtime.title} lets nobody read or set the variable '{variable.name}'")
 
 
-def _judges(imported: Imported) -> list[Runtime]:
+def _usable_runtimes(imported: Imported) -> list[Runtime]:
     """The installed runtimes that run the model rightly, the best first."""
     runtimes, misread = RUNTIMES[imported.format], imported.misread_by
     fit = [one for one in runtimes if one.distribution not in misread]

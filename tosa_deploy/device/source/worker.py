@@ -91,7 +91,7 @@ class OnnxRuntime:
                     if port.name in node.output:
                         port.ClearField("type")
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(traced) - set(self._outputs))
-        # An input with a default is left out, unless it is given: then it is among `defaults`.
+        # Inputs with a default come last, since the caller may leave them out.
         defaults = {one.name for one in model.graph.initializer}
         self._ports = sorted(model.graph.input, key=lambda port: port.name in defaults)
         self._types = [
@@ -121,9 +121,8 @@ class OnnxRuntime:
 
 
 def main() -> None:
-    kind: Any = {"tflite-micro": TfliteMicro, "ai-edge-litert": LiteRt, "onnxruntime": OnnxRuntime}[
-        sys.argv[1]
-    ]
+    kinds = {"tflite-micro": TfliteMicro, "ai-edge-litert": LiteRt, "onnxruntime": OnnxRuntime}
+    kind: Any = kinds[sys.argv[1]]
     runtime: Any = None
 
     def answer(request: str, *arguments: object) -> object:

@@ -36,9 +36,9 @@ typedef struct {
 typedef struct {
     span code;
     uint64_t runs, jumps_in, jumps_out;
-    uint64_t extra_transfers;        /* of unaligned loads and stores */
-    uint64_t misses,
-        prefetch_misses; /* of flash's caches; the second are of the line after the last one fetched */
+    uint64_t extra_transfers; /* of unaligned loads and stores */
+    uint64_t misses;          /* of flash's caches */
+    uint64_t prefetch_misses; /* those of the line after the last one fetched, which `misses` leaves out */
 } block;
 
 typedef struct {

@@ -28,22 +28,25 @@ def add_data_set(parser: ArgumentParser, what: str) -> None:
         group,
         "--labels",
         metavar="[OUTPUT=]FILE",
-        help="classes or right values: .npy, .npz, CSV or a column's title (default: any among the inputs)",
+        help="the right classes or values: .npy, .npz, CSV or a column's title (default: any in the inputs)",
     )
     group.add_argument(
         "--task",
         type=str.lower,
         choices=("classification", "regression"),
-        help="(default: as the labels suggest)",
+        help="what the labels are for (default: inferred from them)",
     )
     group.add_argument(
-        "--classes", default=(), metavar="A,B,..", help="their names, in the order of the model's output"
+        "--classes",
+        default=(),
+        metavar="A,B,..",
+        help="the classes' names, in the order of the model's output",
     )
     group.add_argument(
         "--raw-type",
         type=str.lower,
         metavar="TYPE",
-        help="of .bin files, such as uint8 or float32 (default: the input's)",
+        help="the element type of .bin files, such as uint8 or float32 (default: the input's)",
     )
     group.add_argument(
         "--stream",
@@ -54,7 +57,7 @@ def add_data_set(parser: ArgumentParser, what: str) -> None:
         "--min-accuracy",
         type=_share,
         metavar="SHARE",
-        help="exit with 1 below this, such as 0.9; of two models, the second must reach it",
+        help="exit with 1 if the accuracy is below this, such as 0.9; of two models, the second counts",
     )
 
 
@@ -64,11 +67,21 @@ def add_evaluate(parser: ArgumentParser) -> None:
         parser, "other", metavar="OTHER", nargs="?", help="a second model, to compare with the first"
     )
     add_data_set(parser, "the samples")
-    parser.add_argument("--quantize", action="store_true", help="take integer samples as real values too")
     parser.add_argument(
-        "--top-k", type=options.positive_number, metavar="K", help="besides the top 1, 3 and 5"
+        "--quantize", action="store_true", help="treat integer samples as real values, and quantize them"
     )
-    options.add_path(parser, "--target", metavar="PRESET|FILE", help="for which two models' sizes are given")
+    parser.add_argument(
+        "--top-k",
+        type=options.positive_number,
+        metavar="K",
+        help="also give the top-K accuracy, besides the top 1, 3 and 5",
+    )
+    options.add_path(
+        parser,
+        "--target",
+        metavar="PRESET|FILE",
+        help="the target for two models' sizes, or the core of a gdb:// device",
+    )
     options.add_optimize(parser)
     options.add_device(parser, "sim")
     options.add_report(parser, "html")
@@ -83,13 +96,13 @@ def add_quantize(parser: ArgumentParser) -> None:
         required=True,
         help="a package, or the quantized model if it has MODEL's suffix",
     )
-    add_data_set(parser, "samples as the model will meet them, a few hundred or more")
+    add_data_set(parser, "a few hundred or more typical samples")
     parser.add_argument(
         "--activations",
         type=str.lower,
         choices=("int8", "int16"),
         default="int8",
-        help="int16 is more exact, with the same int8 weights (default: int8)",
+        help="int16 is more accurate, with the same int8 weights (default: int8)",
     )
     parser.add_argument("--float-io", action="store_true", help="keep the inputs and outputs in float")
     parser.add_argument(
@@ -99,7 +112,9 @@ def add_quantize(parser: ArgumentParser) -> None:
         metavar="LAYER|TYPE",
         help="leave this layer, or every operator of this type, in float; may be repeated",
     )
-    options.add_path(parser, "--target", metavar="PRESET|FILE", help="of the package, such as cortex-m4")
+    options.add_path(
+        parser, "--target", metavar="PRESET|FILE", help="the package's target, such as cortex-m4"
+    )
     options.add_packing(parser)
     options.add_optimize(parser)
     options.add_device(parser, "sim, with the cost counted on an emulated board")

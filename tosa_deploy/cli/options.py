@@ -108,7 +108,7 @@ def add_model(parser: ArgumentParser, many: bool = False) -> None:
         type=_named_value,
         action=ByName,
         metavar="NAME=SCALE[,ZERO]",
-        help="what an integer input or output stands for, where the model does not say; may be repeated",
+        help="the scale and zero point of an integer input or output that has none; may be repeated",
     )
     parser.add_argument(
         "--rename",
@@ -122,7 +122,7 @@ def add_model(parser: ArgumentParser, many: bool = False) -> None:
         type=lambda text: text.split(","),
         action="extend",
         metavar="KIND,...",
-        help="import with cheaper, inexact forms: quantize, activations, rounding or all",
+        help="import a .tflite file with cheaper, inexact forms: quantize, activations, rounding or all",
     )
 
 
@@ -179,7 +179,7 @@ def add_packing(parser: ArgumentParser) -> None:
         "--no-source-check",
         dest="source_check",
         action="store_false",
-        help="do not hold a .tflite or ONNX model's goldens to its own runtime",
+        help="do not compare a .tflite or ONNX model with its own runtime",
     )
     parser.add_argument(
         "--vela-option",
@@ -191,7 +191,7 @@ def add_packing(parser: ArgumentParser) -> None:
 
 
 def add_dump_passes(parser: ArgumentParser) -> None:
-    add_path(parser, "--dump-passes", metavar="DIR", help="write the compiler's IR there, after each pass")
+    add_path(parser, "--dump-passes", metavar="DIR", help="write the compiler's IR there after each pass")
 
 
 def add_device(parser: ArgumentParser, default: str | None) -> None:
@@ -203,15 +203,17 @@ def add_device(parser: ArgumentParser, default: str | None) -> None:
         metavar="D",
         default=default,
         action="store" if default else "append",
-        help="sim, ref, source, host, qemu:BOARD, gdb://HOST:PORT, a serial port or a pyserial URL "
+        help="sim, ref, source, host, qemu:BOARD, npu:NAME, gdb://HOST:PORT, a serial port or a pyserial URL "
         + (f"(default: {default})" if default else "(may be repeated; default: the suite's own)"),
     )
-    group.add_argument("--baud", type=positive_number, default=115200, help="(default: 115200)")
+    group.add_argument(
+        "--baud", type=positive_number, default=115200, help="the speed of a serial port (default: 115200)"
+    )
     group.add_argument(
         "--timeout",
         type=float,
         metavar="SECONDS",
-        help="the longest silence to bear (default: 10); a device that is computing is not silent",
+        help="how long a silent device is waited for (default: 10); one that is computing is not silent",
     )
     group.add_argument(
         "--reset",
@@ -286,7 +288,11 @@ def add_report(parser: ArgumentParser, *formats: str, has_output: bool = False) 
         suffix for suffix, name in REPORT_SUFFIXES.items() if name in choices and suffix != ".htm"
     )
     group.add_argument(
-        "--format", type=str.lower, choices=choices, default="text", help="of stdout (default: text)"
+        "--format",
+        type=str.lower,
+        choices=choices,
+        default="text",
+        help="the format of the report on stdout (default: text)",
     )
     add_path(
         group,

@@ -13,14 +13,15 @@ example:
   tosa-deploy compare model.tflite --device qemu:cortex-m4 --random 10
 
 exit status:
-  0 all is well, 1 findings or mismatches, 2 bad usage or unreadable input, 3 device or link failure"""
+  0 all is well, 1 findings or mismatches, 2 bad usage or unreadable input,
+  3 device or link failure, 4 a fault in tosa-deploy itself"""
 
 
 def build_parser(command: str | None = None) -> ArgumentParser:
     """Given a command, it leaves out most others, which take as long to set up as a small model to read."""
     parser = ArgumentParser(
         "tosa-deploy",
-        description="Take a TOSA graph to a microcontroller or NPU,\n"
+        description="Take a .tflite, ONNX or TOSA model to a microcontroller or NPU,\n"
         "and prove that it computes the right thing there.",
         epilog=_EPILOG,
         formatter_class=RawDescriptionHelpFormatter,
@@ -77,7 +78,7 @@ def _add_model_commands(commands: Commands) -> None:
     check.add_argument(
         "--details", action="store_true", help="list every finding, and every limit's headroom"
     )
-    check.add_argument("--clock", metavar="FREQUENCY", help="for the estimated times, as in 80MHz")
+    check.add_argument("--clock", metavar="FREQUENCY", help="the clock for the estimated times, as in 80MHz")
     options.add_report(check, "junit", "sarif", "html")
 
     convert = _command(
@@ -169,7 +170,7 @@ def _add_device_commands(commands: Commands) -> None:
         "--against",
         metavar="sim|source|FILE",
         default="sim",
-        help="source holds the device to a .tflite or ONNX file's own runtime; for Vela's .tflite file, "
+        help="source compares with a .tflite or ONNX file's own runtime; for Vela's .tflite file, "
         "name the file that Vela was given (default: sim)",
     )
     options.add_failures(compare)
@@ -198,7 +199,9 @@ def _add_device_commands(commands: Commands) -> None:
         options.add_state(parser)
         options.add_tolerance(parser)
     options.add_report(compare, "junit", "html")
-    profile.add_argument("--clock", metavar="FREQUENCY", help="as in 80MHz; turns cycles into milliseconds")
+    profile.add_argument(
+        "--clock", metavar="FREQUENCY", help="the clock that turns cycles into milliseconds, as in 80MHz"
+    )
     profile.add_argument(
         "--flash-wait-states",
         type=options.whole_number,
@@ -277,7 +280,7 @@ def _add_firmware_commands(commands: Commands) -> None:
         "firmware serve --device qemu:cortex-m4",
     )
     serve.add_argument(
-        "--port", type=options.whole_number, default=0, help="on loopback (default: a free one)"
+        "--port", type=options.whole_number, default=0, help="the TCP port on loopback (default: a free one)"
     )
     for parser in (build, export, serve):
         options.add_path(
@@ -292,7 +295,11 @@ def _add_firmware_commands(commands: Commands) -> None:
         options.add_optimize(parser)
     for parser in (build, serve):
         parser.add_argument(
-            "--device", "-d", metavar="D", default="host", help="host or qemu:BOARD (default: host)"
+            "--device",
+            "-d",
+            metavar="D",
+            default="host",
+            help="host, qemu:BOARD or, to serve, npu:NAME (default: host)",
         )
         options.add_path(parser, "--link", metavar="MODEL", help="link this model's program into the image")
         parser.add_argument(
@@ -301,7 +308,9 @@ def _add_firmware_commands(commands: Commands) -> None:
         options.add_path(
             parser, "--source", action="append", default=[], help="a C file with back ends or CUSTOM kernels"
         )
-        parser.add_argument("--compiler", metavar="PROGRAM", help="(default: the best one installed)")
+        parser.add_argument(
+            "--compiler", metavar="PROGRAM", help="a gcc or a clang (default: the best one installed)"
+        )
 
 
 def _add_host_commands(commands: Commands) -> None:

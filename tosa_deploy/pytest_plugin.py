@@ -36,7 +36,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--tosa-baud", type=int, default=115200, help="(default: 115200)")
     group.addoption(
-        "--tosa-timeout", type=float, metavar="SECONDS", help="how long a silent device is waited for (default: 10)"
+        "--tosa-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="how long a silent device is waited for (default: 10)",
     )
     group.addoption(
         "--tosa-reset", default="none", metavar="none|dtr|rts", help="pulse this line before each test"
@@ -56,7 +59,9 @@ def pytest_configure(config: pytest.Config) -> None:
         from tosa_deploy.device.registry import require_gdb
 
         try:
-            require_gdb(option.tosa_device, **{"tosa-target": option.tosa_target, "tosa-ram": option.tosa_ram})
+            require_gdb(
+                option.tosa_device, **{"tosa-target": option.tosa_target, "tosa-ram": option.tosa_ram}
+            )
         except Error as error:
             raise pytest.UsageError(str(error)) from None
 

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from tosa_deploy.device.registry import require_gdb
 from tosa_deploy.cli import console
 from tosa_deploy.cli.common import device_options
 from tosa_deploy.cli.output import Output
+from tosa_deploy.device.registry import require_gdb
 from tosa_deploy.jobs.arguments import opener
 from tosa_deploy.jobs.suite import run_suite
 from tosa_deploy.regression.conformance import find_tests, run_tests

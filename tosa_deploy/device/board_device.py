@@ -22,7 +22,7 @@ from tosa_deploy.link.transport import Transport
 from tosa_deploy.npu.deployment import Deployment
 from tosa_deploy.spec.cores import Optimize
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _device_log = logging.getLogger("tosa_deploy.device.log")
 
 _RESETS_SURVIVED = 2
@@ -117,7 +117,7 @@ class BoardDevice(Device):
             except SessionLostError as error:
                 if not may_repeat():
                     raise DeviceError(f"{error}; the model's state is lost") from error
-                log.warning("%s; loading the model again", error)
+                logger.warning("%s; loading the model again", error)
         with self._ending_session_on_failure():
             return attempt()
 

@@ -24,7 +24,7 @@ from tosa_deploy.link.line import Line
 from tosa_deploy.link.protocol import Region
 from tosa_deploy.spec.elements import Array
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SLOW_UPLOAD_BYTES = 16 * 1024
 """QEMU's UARTs take about 50 KB a second. A larger program is put straight into the machine's RAM."""
@@ -92,7 +92,7 @@ class EmulatedDevice(BoardDevice):
         size = len(payload.data)
         store = fit.store_for(self.description, size, payload.arena_bytes)
         if store is None and size <= self._board.spare_flash_bytes and payload.data != self._options.program:
-            log.info("the program does not fit in %s's RAM, so it is linked into the image", self.name)
+            logger.info("the program does not fit in %s's RAM, so it is linked into the image", self.name)
             options = replace(self._options, program=payload.data)
             firmware = build_firmware(self._board, options)
             self.close()

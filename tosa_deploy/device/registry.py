@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, get_args
 
-from tosa_deploy.wording import listed
 from tosa_deploy.device.base import Device
 from tosa_deploy.errors import UsageError
 from tosa_deploy.firmware.boards import BOARDS, advice_on_core
@@ -12,6 +11,7 @@ from tosa_deploy.link.line import Line
 from tosa_deploy.link.modem_lines import Reset
 from tosa_deploy.spec.npus import NPUS
 from tosa_deploy.spec.presets import PRESETS
+from tosa_deploy.wording import listed
 
 if TYPE_CHECKING:
     from tosa_deploy.files import PathLike

@@ -242,8 +242,8 @@ def _classes(source: str, values: Array, count: int, names: Sequence[str]) -> tu
         if len(names) != count:
             _refuse_stray_word(source, values)
             raise InputError(
-                f"{source}: it names {len(names):,} classes ({listed(names, _CLASSES_SHOWN)}), but the model has"
-                f" {count:,}; give them in the model's order with --classes"
+                f"{source}: it names {len(names):,} classes ({listed(names, _CLASSES_SHOWN)}),"
+                f" but the model has {count:,}; give them in the model's order with --classes"
             )
         log.info(
             "the classes are taken in the order %s; --classes gives another", listed(names, _CLASSES_SHOWN)

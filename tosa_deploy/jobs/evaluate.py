@@ -6,9 +6,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tosa_deploy.device.registry import is_gdb
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.device.base import Device
+from tosa_deploy.device.registry import is_gdb
 from tosa_deploy.errors import InputError, UsageError
 from tosa_deploy.evaluation.assessment import Assessment, DataSet, Scored, Trial, require_share
 from tosa_deploy.evaluation.feeding import Reading
@@ -107,9 +107,14 @@ def evaluate(
 
 
 def assess_on(
-    trial: Trial, device: str | Device, target: Target, optimize: Optimize | None, options: Any, core: TargetLike | None
+    trial: Trial,
+    device: str | Device,
+    target: Target,
+    optimize: Optimize | None,
+    options: Any,
+    core: TargetLike | None,
 ) -> Assessment:
-    """`target` is the one that the models are sized for, and `core` the one that a gdb:// device is given."""
+    """The models are sized for `target`. `core` is for a gdb:// device."""
     # An open device takes no options, but the samples' progress is not the device's.
     own: Any = {
         key: one for key, one in options.items() if key != "progress" or not isinstance(device, Device)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from tosa_deploy.device.registry import require_gdb
 from tosa_deploy.device.base import Device
+from tosa_deploy.device.registry import require_gdb
 from tosa_deploy.files import PathLike
 from tosa_deploy.jobs.arguments import DeviceOptions, TargetLike, device_list, opener
 from tosa_deploy.jobs.results import SuiteResult

@@ -75,4 +75,4 @@ def _unexplained(source: SourceModel, comparison: Comparison) -> Comparison | No
         return comparison
     inputs = comparison.vectors.inputs
     other = first_difference(source, Vectors(inputs), range(len(inputs)), excused)
-    return other and replace(comparison, source_difference=other)
+    return replace(comparison, source_difference=other) if other else None

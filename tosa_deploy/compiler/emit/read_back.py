@@ -54,9 +54,8 @@ def _root(program: bytes, source: str | None) -> Iterator[Table]:
     try:
         yield Table(program, struct.unpack_from("<I", program)[0])
     except (struct.error, ValueError, TypeError, LookupError):
-        raise ReadError(
-            f"{source or 'the package'}: the program is damaged, or from a later release; pack the model again"
-        ) from None
+        cause = "the program is damaged, or from a later release; pack the model again"
+        raise ReadError(f"{source or 'the package'}: {cause}") from None
 
 
 def _number(table: Table, field: int) -> int:

@@ -27,7 +27,7 @@ from tosa_deploy.link.gdb.mailbox import AgentMap, Mailbox
 from tosa_deploy.link.gdb.server import GdbServer
 from tosa_deploy.link.protocol import Region
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SETTINGS = struct.Struct("<5I28s")
 _UPLOAD_STEP = 16384
@@ -119,7 +119,7 @@ class GdbDevice(BoardDevice):
         if address.resets:
             chip.reset(server)
         if exception := chip.leave_handler(server):
-            log.warning(
+            logger.warning(
                 "the board's program stays in the handler of exception %d, so the agent runs there:"
                 " a fault may lock the core up, and SysTick may miss cycles in a step of over 16 million",
                 exception,

@@ -51,7 +51,7 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, body: bytes) -> None:
-        log.debug("gdb > %.100r", body)
+        logger.debug("gdb > %.100r", body)
         self._last_sent, self._resends = b"$%s#%s" % (body, checksum(body)), 0
         self._write(self._last_sent)
 
@@ -66,7 +66,7 @@ class Connection:
                 if token[0] == b"-":
                     self._resend()
                 elif token[1] == b"$" and self._accept(token[2], token[3]):
-                    log.debug("gdb < %.100r", token[2])
+                    logger.debug("gdb < %.100r", token[2])
                     return expand_runs(token[2])
             self._received = token[0] if token else b""
             if len(self._received) > _LONGEST_PACKET:

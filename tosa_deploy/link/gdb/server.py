@@ -163,7 +163,7 @@ class GdbServer:
 
     def monitor(self, command: str) -> None:
         """Servers differ too much in their replies for these to show whether it worked."""
-        self._ask(b"qRcmd," + command.encode().hex().encode(), lambda text: log.debug("monitor: %s", text))
+        self._ask(b"qRcmd," + command.encode().hex().encode(), lambda text: logger.debug("monitor: %s", text))
 
     def resume(self) -> None:
         self.is_running = True

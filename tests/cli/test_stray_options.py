@@ -30,6 +30,7 @@ RAM = "0x20000000:64K"
         ("evaluate m.onnx --inputs x.npy --labels x.npy --classes a,b", "--classes needs classes"),
         ("evaluate m.onnx --inputs x.npy --raw-type uint8", "--raw-type is only for raw files"),
         ("quantize m.onnx --inputs x.npy -o q.onnx --no-source-check", "is only for a package"),
+        ("firmware export out --layout single --target cortex-m4", "--target is only for --layout tree"),
         ("check m.onnx --clock 80MHz", "--clock needs a target with a core"),
         ("check m.onnx --approximate all", "--approximate applies only where a .tflite file is imported"),
     ],

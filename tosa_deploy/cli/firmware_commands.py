@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 
 from tosa_deploy.device.registry import canonical_name
+from tosa_deploy.errors import UsageError
 from tosa_deploy.files import write_file
 from tosa_deploy.firmware.build import Firmware
 from tosa_deploy.firmware.export import export_firmware
@@ -26,6 +27,10 @@ def build(options: Namespace) -> int:
 
 
 def export(options: Namespace) -> int:
+    if options.target and options.layout != "tree":
+        raise UsageError(
+            "--target is only for --layout tree; in the others, the compiler's flags choose the core"
+        )
     core = core_of(load_target(options.target)) if options.target else None
     models = models_to_keep(options.only, options.optimize)
     written = export_firmware(options.folder, models, core=core, layout=options.layout)

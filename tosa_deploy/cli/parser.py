@@ -271,7 +271,7 @@ def _add_firmware_commands(commands: Commands) -> None:
         export,
         "--target",
         metavar="PRESET|FILE",
-        help="choose the kernels and flags of its core, such as cortex-m7",
+        help="for the tree layout: choose the kernels and flags of its core, such as cortex-m7",
     )
     serve = _command(
         actions,

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def require_share(min_accuracy: object) -> None:
     if min_accuracy is not None and not (isinstance(min_accuracy, Real) and 0 <= float(min_accuracy) <= 1):
-        raise UsageError(f"the least accuracy must be from 0 to 1, such as 0.9, not {min_accuracy!r}")
+        raise UsageError(f"the minimum accuracy must be from 0 to 1, such as 0.9, not {min_accuracy!r}")
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,11 @@ class Assessment:
     cost_device: str | None = None
     """Where the instructions, cycles or nanoseconds were counted."""
 
+    def reaches(self, min_accuracy: float | None) -> bool:
+        """Of two models, the second is judged: the first is what it is compared with."""
+        score = self.models[-1].score
+        return min_accuracy is None or (isinstance(score, Classification) and score.accuracy >= min_accuracy)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -101,7 +106,7 @@ class Trial:
     task: str | None
     stream: bool
 
-    def require_classes(self, needed_by: str = "a least accuracy") -> None:
+    def require_classes(self, needed_by: str = "a minimum accuracy") -> None:
         if self.task != "classification" or not self.truths:
             found = "these labels are the values of a regression" if self.truths else "there are no labels"
             raise UsageError(f"{needed_by} needs classes, but {found}")

@@ -20,7 +20,7 @@ from tosa_deploy.jobs.results import PackResult, Result
 from tosa_deploy.model_file import ModelFile, is_package
 from tosa_deploy.model_options import ModelOptions, for_ports, split_options
 from tosa_deploy.report.document import Document
-from tosa_deploy.report.evaluation import evaluation_document, meets
+from tosa_deploy.report.evaluation import evaluation_document
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Array
 from tosa_deploy.spec.target import Target
@@ -55,7 +55,7 @@ class EvaluateResult(Result, ModelScore):
         first, *others = assessment.models
         ModelScore.__init__(self, first)
         self._settings = assessment, top_k, min_accuracy
-        self.exit_status = int(not meets(assessment, min_accuracy))
+        self.exit_status = int(not assessment.reaches(min_accuracy))
         self.device: str = assessment.device
         self.samples: int = assessment.trial.feeds[0].samples
         self.other: ModelScore | None = ModelScore(others[0]) if others else None

@@ -22,7 +22,6 @@ from tosa_deploy.model_file import ModelFile, model_name, open_content
 from tosa_deploy.model_options import ModelOptions, in_own_names, split_options
 from tosa_deploy.quantizers.driver import quantizable_source, quantized_content
 from tosa_deploy.report.document import Document
-from tosa_deploy.report.evaluation import meets
 from tosa_deploy.spec.cores import CORES, Optimize
 from tosa_deploy.spec.target import Target
 from tosa_deploy.wording import listed
@@ -124,7 +123,7 @@ def quantize(
     assessment = assess_on(trial, "sim" if device is None else device, resolved, optimize, for_device, target)
     if device is None:
         assessment = _with_costs(assessment, trial, resolved, optimize)
-    paths = [Path(output)] if output is not None and meets(assessment, min_accuracy) else []
+    paths = [Path(output)] if output is not None and assessment.reaches(min_accuracy) else []
     for path in paths:
         write_file(path, package.content if package else content)
     return QuantizeResult(assessment, min_accuracy, content, package, paths)

@@ -31,7 +31,7 @@ from tosa_deploy.report.sarif import sarif_log
 from tosa_deploy.spec.target import Target
 
 _NEAR = 0.8
-"""The share of a limit from which its headroom is shown unasked."""
+"""The share of a limit from which its headroom is shown without --details."""
 _FINDINGS_SHOWN = 3
 
 
@@ -71,7 +71,7 @@ def audit_document(rows: Sequence[ModelAudit], details: bool = False) -> Documen
     cases += [Case("check", model, "error", reason) for model, reason in unreadable.items()]
     if len(rows) == len(pairs) == 1:
         model, audit = pairs[0]
-        parts = [_facts([audit]), *_news(model, audit, None if details else _FINDINGS_SHOWN)]
+        parts = [_facts([audit]), *_finding_parts(model, audit, None if details else _FINDINGS_SHOWN)]
         summary = f"{model} conforms" if ok else f"{model} has {counted(len(findings), 'finding')}"
     else:
         parts = list(_many(rows, details))
@@ -123,7 +123,7 @@ def _facts(audits: Sequence[Audit]) -> Facts:
     return Facts([*targets, ("smallest target", smallest), *demand_facts(audits[0].demands)])
 
 
-def _news(model: str, audit: Audit, shown: int | None) -> Iterator[Part]:
+def _finding_parts(model: str, audit: Audit, shown: int | None) -> Iterator[Part]:
     """`shown` is how many findings of each cause are listed. None lists all, and every limit."""
     yield from cause_parts(model, audit.target, audit.report.findings, shown)
     yield from cause_parts(model, audit.target, audit.left_to_cpu, shown and 1, on_cpu=True)
@@ -161,20 +161,18 @@ def _many(rows: Sequence[ModelAudit], details: bool) -> Iterator[Part]:
 def _sections(row: ModelAudit, number: int, name: str, details: bool) -> Iterator[Section]:
     if row.unreadable:
         yield Section(name, _anchor(number, 0), [Note(row.unreadable)])
-    homes = _homes(row.audits)
-    for column in dict.fromkeys(homes):
-        audit, twins = (
-            row.audits[column],
-            [one for one, home in zip(row.audits, homes, strict=True) if home == column],
-        )
-        news = _news(row.model, audit, None if details else 1)
-        parts = [_facts(twins), *news] if details else [PageOnly(_facts(twins)), *news]
-        has_news = details or not audit.report.ok or audit.left_to_cpu or _near_limits(audit)
-        title = f"{name} against {', '.join(_label(one.target) for one in twins)}"
-        yield Section(title, _anchor(number, column), parts, is_quiet=not has_news)
+    shown_in = _section_columns(row.audits)
+    for column in dict.fromkeys(shown_in):
+        audit = row.audits[column]
+        alike = [one for one, place in zip(row.audits, shown_in, strict=True) if place == column]
+        findings = _finding_parts(row.model, audit, None if details else 1)
+        parts = [_facts(alike), *findings] if details else [PageOnly(_facts(alike)), *findings]
+        is_notable = details or not audit.report.ok or audit.left_to_cpu or _near_limits(audit)
+        title = f"{name} against {', '.join(_label(one.target) for one in alike)}"
+        yield Section(title, _anchor(number, column), parts, is_quiet=not is_notable)
 
 
-def _homes(audits: Sequence[Audit]) -> list[int]:
+def _section_columns(audits: Sequence[Audit]) -> list[int]:
     """The column whose section shows each audit. Targets that fail in the same way share one."""
     keys = [at if one.report.ok else (one.report, one.headroom, one.demands) for at, one in enumerate(audits)]
     return list(map(keys.index, keys))
@@ -200,7 +198,7 @@ def _matrix(rows: Sequence[ModelAudit], names: Sequence[str]) -> Table:
     for number, (row, name) in enumerate(zip(rows, names, strict=True)):
         verdicts = [
             Link(_verdict(audit), demand_lines(audit.demands), _anchor(number, column))
-            for column, audit in zip(_homes(row.audits), row.audits, strict=True)
+            for column, audit in zip(_section_columns(row.audits), row.audits, strict=True)
         ] or [Link(Mark("unreadable", "bad"), (), _anchor(number, 0))] * len(columns)
         smallest = next((str(audit.smallest_target) for audit in row.audits if audit.smallest_target), "")
         cells.append([name, *verdicts, *[smallest] * has_needs])

@@ -36,10 +36,8 @@ def comparison_document(
 ) -> Document:
     explanation = explanation or Explanation()
     subject, caveats = f"{model} on {comparison.device}", caveats_text(comparison.caveats)
-    wrong, tensors = (
-        sum(not check.passed for check in comparison.checks),
-        counted(len(comparison.checks), "tensor"),
-    )
+    wrong = sum(not check.passed for check in comparison.checks)
+    tensors = counted(len(comparison.checks), "tensor")
     invocations = counted(len(comparison.vectors.inputs), "invocation")
     if wrong:
         summary = f"{subject}: {wrong} of {tensors} wrong over {invocations}"

@@ -22,7 +22,7 @@ _COST_TITLES = {
 }
 _WORST_SHOWN = 5
 _LEAST_ERROR = 1e-5
-"""What floats' own rounding does not reach."""
+"""A smaller error may be only the rounding of floats."""
 
 
 def snr_text(decibels: float) -> str:

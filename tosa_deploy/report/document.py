@@ -98,7 +98,7 @@ class Section:
     anchor: str
     parts: Sequence["Part"]
     is_quiet: bool = False
-    """Whether it has no news, so that a terminal leaves it out and a page folds it."""
+    """Whether it has nothing to report, so that a terminal leaves it out and a page folds it."""
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,8 @@ def mismatch_pictures(comparison: Comparison) -> Iterator[Picture]:
         errors = _errors(comparison, check)
         if check.invocation not in errors or check.verdict.worst is None:
             continue
-        subject, shown = (
-            f"{check.role} '{short_name(check.name)}' from {check.against}",
-            errors[check.invocation],
-        )
+        subject = f"{check.role} '{short_name(check.name)}' from {check.against}"
+        shown = errors[check.invocation]
         worst = int(np.ravel_multi_index(check.verdict.worst.index, shown.shape)) if shown.ndim else 0
         differing = np.flatnonzero(shown)
         red, legend = (

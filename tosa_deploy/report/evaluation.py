@@ -28,15 +28,15 @@ from tosa_deploy.report.document import (
 _USUAL_TOPS = (1, 3, 5)
 _MOST_COLUMNS = 24
 _MOST_ROWS = 20
+_MOST_WRONG_SAMPLES = 200
 
 
 def evaluation_document(
     assessment: Assessment,
     top_k: int | None = None,
     min_accuracy: float | None = None,
-    title: str = "Evaluation",
 ) -> Document:
-    models, trial, names = assessment.models, assessment.trial, short_names(assessment.models)
+    models, trial, names = assessment.models, assessment.trial, _short_names(assessment.models)
     facts: list[tuple[str, Cell]] = [
         ("samples", f"{trial.feeds[0].samples:,} from {trial.samples.source}"),
         ("device", assessment.device),
@@ -47,10 +47,11 @@ def evaluation_document(
     sample_names = trial.samples.files or range(trial.feeds[0].samples)
     for name, scored in zip(names, models, strict=True):
         parts += _class_parts(name, scored.score, sample_names, is_shown=scored is models[-1])
-    parts += (
-        change_parts(assessment, names) if len(models) > 1 else () if trial.truths else _ranges(models[0])
-    )
-    is_enough = meets(assessment, min_accuracy)
+    if len(models) > 1:
+        parts += change_parts(assessment, names)
+    elif not trial.truths:
+        parts += _ranges(models[0])
+    is_enough = assessment.reaches(min_accuracy)
     first, *others = (_model_data(one, top_k) for one in models)
     data: Json = {
         **first,
@@ -69,18 +70,12 @@ def evaluation_document(
             or f"ran {counted(trial.feeds[0].samples, 'sample')}; with --labels, they are also scored"
         )
     if min_accuracy is not None:
-        summary += f", {'at or above' if is_enough else 'below'} the least of {min_accuracy:.2%}"
+        summary += f", {'at or above' if is_enough else 'below'} the minimum of {min_accuracy:.2%}"
     verdict = Note(summary, None if min_accuracy is None else verdict_mark(is_enough))
-    return Document(f"{title} of {' and '.join(names)}", parts, data, verdict)
+    return Document(f"Evaluation of {' and '.join(names)}", parts, data, verdict)
 
 
-def meets(assessment: Assessment, min_accuracy: float | None) -> bool:
-    """Of two models, the second is judged: the first is what it is compared with."""
-    score = assessment.models[-1].score
-    return min_accuracy is None or (isinstance(score, Classification) and score.accuracy >= min_accuracy)
-
-
-def short_names(models: Sequence[Scored]) -> list[str]:
+def _short_names(models: Sequence[Scored]) -> list[str]:
     paths = [one.file.path for one in models]
     choices = [*([str(Path(*Path(path).parts[-depth:])) for path in paths] for depth in (1, 2)), paths]
     return next((names for names in choices if len(set(names)) == len(paths)), ["first", "second"])
@@ -143,7 +138,7 @@ def _class_parts(name: str, score: object, samples: Sequence[object], is_shown: 
         title, table = f"Commonest mistakes of {name}", _mistake_table(score)
     yield from (Heading(title), table) if is_shown else (Details(title, [table]),)
     per_sample, rows = score.labels.size // len(samples), []
-    for index in np.flatnonzero(score.ranks)[: _MOST_ROWS * 10].tolist():
+    for index in np.flatnonzero(score.ranks)[:_MOST_WRONG_SAMPLES].tolist():
         guess, sample = int(score.predictions[index]), str(samples[index // per_sample])
         guessed = score.classes[guess] if 0 <= guess < len(score.classes) else "none"
         rows.append([sample, score.classes[score.labels[index]], guessed])

@@ -18,6 +18,7 @@ from tosa_deploy.report.document import (
     PageOnly,
     Part,
     Picture,
+    counted,
 )
 from tosa_deploy.report.slow_steps import slow_parts, slowdown_data, steps_text
 from tosa_deploy.report.steps import cost_per_mac, kernel_table, operator_names, step_table
@@ -101,10 +102,7 @@ def profile_parts(profile: Profile) -> list[Part]:
 def _estimates(profile: Profile) -> Iterator[tuple[str, Cell]]:
     if profile.trace:
         waits = profile.conditions.flash_wait_states or 0
-        yield (
-            "estimated cycles",
-            f"{profile.estimated_cycles:,}, with {waits} flash wait state{'s' * (waits != 1)}",
-        )
+        yield "estimated cycles", f"{profile.estimated_cycles:,}, with {counted(waits, 'flash wait state')}"
     if profile.conditions.clock_hz and profile.estimated_ms is not None:
         yield "estimated time", f"{profile.estimated_ms:,.3f} ms at {profile.conditions.clock_hz / 1e6:g} MHz"
     if profile.trace:

@@ -96,7 +96,7 @@ def slowdown_data(slowdown: Slowdown) -> Json:
 
 
 def slow_steps(profile: Profile) -> dict[str, dict[int, float]]:
-    """For each cause that matters, the dearest first, its share of the whole cost in each step."""
+    """For each cause that matters, the costliest first, its share of the whole cost in each step."""
     shares: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     total = max(profile.cost, 1)
     for index, step in enumerate(profile.steps):

@@ -8,8 +8,6 @@ from tosa_deploy.graph import Graph, Operator, Tensor, Variable
 from tosa_deploy.graph.names import DistinctNames
 from tosa_deploy.graph.rewrite import Cloner, accessed_variables, extract, live_operators, outer_values
 
-_ACCESSES = ("VARIABLE_READ", "VARIABLE_WRITE")
-
 
 @dataclass(frozen=True)
 class CarriedState:
@@ -64,7 +62,7 @@ class Pipeline:
 
     def _add(self, operator: Operator, current: dict[str, Tensor]) -> None:
         step = self._cloner.copy(operator)
-        name = operator.attrs["name"] if operator.name in _ACCESSES else ""
+        name = operator.attrs["name"] if operator.is_variable_access else ""
         if operator.name == "VARIABLE_READ" and name in current:
             step = replace(step, name="IDENTITY", inputs=[current[name]], attrs={})
         elif operator.name == "VARIABLE_WRITE" and name in current:

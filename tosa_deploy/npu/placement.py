@@ -29,8 +29,8 @@ Judge = Callable[[Pipeline, Graph, Stream], str | None]
 """Says what is wrong with a part's command stream, if anything is."""
 
 
-class _Wrong(Refused):
-    """It depends on the values, so other units of the same form may be right."""
+class _WrongResults(Refused):
+    """The judge found a stream wrong. That depends on the values, so units of the same form may be right."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def known_obstacles(graph: Graph, target: Target) -> tuple[list[Finding], bool]:
 
 @dataclass(eq=False)
 class _Unit:
-    """Steps that are never parted, such as a layer and its RESCALE."""
+    """Steps that are never separated, such as a layer and its RESCALE."""
 
     steps: list[int]
     obstacles: list[Finding] = field(default_factory=list)
@@ -90,7 +90,7 @@ class _Placer:
             for stretch in self._stretches():
                 result = self._compile(stretch) if self._is_for_npu(stretch) else None
                 if isinstance(result, Refused):
-                    self._blame(stretch)
+                    self._find_culprits(stretch)
                     break
                 if placed and not (result or placed[-1][1]):
                     placed[-1] = (sorted(placed[-1][0] + _steps(stretch)), None)
@@ -137,12 +137,12 @@ class _Placer:
                 part = self._pipeline.part(key)
                 compiled = self._vela.compile(part)
                 fault = self._judge(self._pipeline, part, compiled.stream) if self._judge else None
-                self._results[key] = _Wrong(fault) if fault else compiled
+                self._results[key] = _WrongResults(fault) if fault else compiled
             except Refused as refusal:
                 self._results[key] = refusal
         return self._results[key]
 
-    def _blame(self, stretch: list[_Unit]) -> None:
+    def _find_culprits(self, stretch: list[_Unit]) -> None:
         """Vela does not say where it stopped, so this is bisection."""
         good, bad = 0, len(stretch)
         while bad - good > 1:

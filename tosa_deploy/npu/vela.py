@@ -157,9 +157,8 @@ class Vela:
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UsageError(f"Vela gave no result: {error}") from error
-        said = (result.stderr.strip() or result.stdout.strip() or f"status {result.returncode}").splitlines()[
-            -1
-        ]
+        printed = result.stderr.strip() or result.stdout.strip() or f"status {result.returncode}"
+        said = printed.splitlines()[-1]
         # The compiler proper raises RuntimeError; only the code that reads options has errors of its own.
         if result.returncode == _BAD_USAGE or said.startswith("ethosu.vela.errors."):
             raise UsageError(f"Vela does not take its options: {said}")

@@ -13,6 +13,7 @@ from tosa_deploy.device.source.process import ChildProcess
 from tosa_deploy.errors import DeviceError, InputError, UsageError
 from tosa_deploy.evaluation.feeding import Feed
 from tosa_deploy.graph import Graph
+from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.importers.source_link import SourceLink
 from tosa_deploy.quantizers.request import Request
 from tosa_deploy.spec.elements import Element
@@ -23,7 +24,6 @@ _QUANTIZERS = {
     "onnx": ("ONNX Runtime's quantizer", "onnxruntime"),
     "tflite": ("ai-edge-quantizer", "ai_edge_quantizer"),
 }
-_PRODUCTS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL")
 
 
 def quantizable_source(graph: Graph) -> SourceLink:
@@ -36,7 +36,7 @@ def quantizable_source(graph: Graph) -> SourceLink:
     operators = list(graph.main.walk())
     has_floats = any(tensor.element.is_float for one in operators for tensor in one.outputs)
     if not has_floats or any(
-        one.name in _PRODUCTS and one.inputs[1].element is Element.INT8 for one in operators
+        operator_macs(one) and one.inputs[1].element is Element.INT8 for one in operators
     ):
         raise UsageError(f"{name} is already quantized; give the float model that it was made from")
     title, module = _QUANTIZERS[link.imported.format]

@@ -13,9 +13,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from tosa_deploy.npu.model.commands import Registers
 from tosa_deploy.npu.model.faults import Fault
-from tosa_deploy.npu.model.memory import Integers, Span
+from tosa_deploy.npu.model.memory import Integers
 
 _NO_ZERO_RUNS, _END_OF_STREAM, _UNCOMPRESSED = 6, 7, 7
 
@@ -68,15 +67,6 @@ class _Palette:
     entry_bits: int
     weights: NDArray[np.int16]
     """For each of the 512 indices. Those past the palette stand for themselves, with an offset."""
-
-
-def stream_span(registers: Registers, kind: str, number: int) -> Span:
-    """Where a stream of weights or of scales is."""
-    name = f"{kind}{number or ''}"
-    base, length = registers.address(f"{name}_BASE"), registers.word(f"{name}_LENGTH")
-    if (base | length) % 16:
-        raise Fault(f"{name}_BASE and {name}_LENGTH are {base} and {length}, not multiples of 16")
-    return Span(registers[f"{kind}_REGION"], base, base + length)
 
 
 def decode(data: bytes, count: int) -> NDArray[np.int16]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tosa_deploy.npu.model.commands import Registers
 from tosa_deploy.npu.model.faults import Fault
 
 Bytes = NDArray[np.uint8]
@@ -28,6 +29,15 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         place = "the table memory" if self.region == TABLES else f"region {self.region}"
         return f"bytes {self.start} to {self.stop - 1} of {place}"
+
+
+def stream_span(registers: Registers, kind: str, number: int) -> Span:
+    """Where a stream of weights or of scales is."""
+    name = f"{kind}{number or ''}"
+    base, length = registers.address(f"{name}_BASE"), registers.word(f"{name}_LENGTH")
+    if (base | length) % 16:
+        raise Fault(f"{name}_BASE and {name}_LENGTH are {base} and {length}, not multiples of 16")
+    return Span(registers[f"{kind}_REGION"], base, base + length)
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Spelling(Rewriter):
         elif fill := self._spell(original, node):
             shape = original.outputs[0].shape
             made = expand(original, lambda builder: reshaped(builder, fill(builder), shape))
-            made = [*self._strays(made), *map(self.copy, made)]
+            made = [*self._new_constants(made), *map(self.copy, made)]
         else:
             made = [self.copy(original)]
         self._made[original] = made
@@ -143,7 +143,7 @@ class Spelling(Rewriter):
             del self.inexact[operator.outputs[0]]
         return shifted
 
-    def _strays(self, operators: list[Operator]) -> list[Operator]:
+    def _new_constants(self, operators: list[Operator]) -> list[Operator]:
         """Defines the constants that a pattern has made up."""
         outer: list[Tensor] = [self.current(tensor) for tensor in outer_values(operators)]
         return [constant_operator(one) for one in outer if one.data is not None and not self.producer(one)]

@@ -19,7 +19,6 @@ Fill = Callable[[Builder], Tensor]
 
 UNIT = Scale(1 << 30, 30, False)
 
-LAYERS = ("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D")
 
 LARGEST_KERNEL, TALLEST_KERNEL = 4096, 64
 """In taps, that the NPU takes in one operation."""

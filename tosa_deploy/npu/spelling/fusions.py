@@ -1,8 +1,9 @@
 """Finds the tensors that Vela 5.2 would wrongly fuse away. It keeps those that are outputs of the graph."""
 
 from tosa_deploy.graph import Block, Operator, Tensor
+from tosa_deploy.graph.macs import CONVOLUTIONS
 from tosa_deploy.graph.rewrite import Uses
-from tosa_deploy.npu.spelling.context import LAYERS, maker_of, scalar, whole_factor
+from tosa_deploy.npu.spelling.context import maker_of, scalar, whole_factor
 from tosa_deploy.npu.spelling.margins import will_be_fused
 from tosa_deploy.spec.elements import Element
 
@@ -95,6 +96,6 @@ def _loses_saturation(first: Operator, second: Operator, is_u85: bool) -> bool:
 
 def _takes_channel_scales(maker: Operator, is_u85: bool) -> bool:
     """Only a layer whose weights Vela encodes does. Any other would use the first channel's for all."""
-    if maker.name not in LAYERS or any(one.data is None for one in maker.inputs[1:]):
+    if maker.name not in CONVOLUTIONS or any(one.data is None for one in maker.inputs[1:]):
         return False
     return not is_u85 or scalar(maker.inputs[4]) == 0

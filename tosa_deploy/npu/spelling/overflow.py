@@ -8,7 +8,7 @@ from operator import add, mul, sub
 import numpy as np
 
 from tosa_deploy.graph import Block, Operator, Tensor
-from tosa_deploy.npu.spelling.context import LAYERS
+from tosa_deploy.graph.macs import CONVOLUTIONS
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.npus import Npu
 
@@ -59,7 +59,7 @@ class Overflows:
             return "the product may wrap around, and the NPU would saturate it"
         if operator.name == "MUL" and self._of(operator.inputs[2])[1] > 31:
             return "Vela has the NPU round twice where the shift is over 31"
-        is_wide = operator.name in LAYERS and operator.outputs[0].element is Element.INT48
+        is_wide = operator.name in CONVOLUTIONS and operator.outputs[0].element is Element.INT48
         if is_wide and self._npu.family != "ethos-u85" and not _fits(exact, _U55_SUM_BITS):
             return f"its sums may need more than the NPU's {_U55_SUM_BITS} bits"
         return None
@@ -67,8 +67,7 @@ class Overflows:
     def _of(self, tensor: Tensor) -> Range:
         if tensor.data is not None:
             return int(tensor.data.min()), int(tensor.data.max())
-        half = 1 << tensor.element.bits - 1
-        return self._ranges.get(tensor, (-half, half - 1))
+        return self._ranges.get(tensor, tensor.element.limits())
 
     def _unbounded(self, operator: Operator) -> Range | None:
         """The result's range if its type had no limits, or None if nothing is known of it."""
@@ -78,7 +77,7 @@ class Overflows:
             if name == "MUL":
                 ranges[2] = _places(ranges[2][0], 63), _places(ranges[2][1], 63)
             return _corners(_MONOTONIC[name], *ranges)
-        if name in LAYERS:
+        if name in CONVOLUTIONS:
             return self._of_layer(operator)
         if name == "RESCALE":
             return self._of_rescale(operator)

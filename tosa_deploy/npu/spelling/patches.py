@@ -1,6 +1,6 @@
 """Two things that a U55 or U65 does in one operation, and that Vela cannot be asked for in TOSA.
 
-Vela compiles a near relation instead, with an odd multiplier that nothing else in the graph has. That marks
+Vela compiles a similar operation instead, with an odd multiplier that nothing else in the graph has. That marks
 the operation in the finished stream, where it is put right. If the mark is missing, Vela did not fuse it.
 """
 
@@ -42,10 +42,8 @@ class Patch:
         while at < len(payload):
             code, parameter = struct.unpack_from("<HH", payload, at)
             if code == _REGISTERS[self.kind]:
-                is_marked = (parameter, *struct.unpack_from("<I", payload, at + 4)) == (
-                    self.shift,
-                    self.given,
-                )
+                (multiplier,) = struct.unpack_from("<I", payload, at + 4)
+                is_marked = (parameter, multiplier) == (self.shift, self.given)
                 if is_marked:
                     struct.pack_into("<I", patched, at + 4, self.true)
             elif code == _ELEMENTWISE and is_marked and (self.kind == "sum" or parameter == _ABSOLUTE):

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tosa_deploy.npu.model.commands import Registers
-from tosa_deploy.npu.model.compression import decode, stream_span
+from tosa_deploy.npu.model.compression import decode
 from tosa_deploy.npu.model.faults import Fault
-from tosa_deploy.npu.model.memory import Integers, Memory, Span
+from tosa_deploy.npu.model.memory import Integers, Memory, Span, stream_span
 from tosa_deploy.npu.model.windows import cut, groups
 
 Weights = NDArray[np.int16]

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tosa_deploy.npu.model.commands import Registers, mode
-from tosa_deploy.npu.model.compression import stream_span
 from tosa_deploy.npu.model.configurations import Configuration
 from tosa_deploy.npu.model.faults import Fault
 from tosa_deploy.npu.model.feature_maps import check_size, output_shape
-from tosa_deploy.npu.model.memory import Integers, Memory, Span
+from tosa_deploy.npu.model.memory import Integers, Memory, Span, stream_span
 from tosa_deploy.npu.model.scaling import check_accumulators, divided, scaled
 from tosa_deploy.npu.model.steps import Step
 from tosa_deploy.npu.model.u85.operands import Operand, held, operand, scale_of

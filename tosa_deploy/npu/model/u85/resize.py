@@ -31,9 +31,8 @@ def resize(registers: Registers, parameter: int) -> Step:
         values = ifm.read(memory)
         # Each pass resizes the first axis, and then swaps it with the second.
         for sources in axes:
-            values = np.asarray(sum(values[at] * share[:, None, None] for at, share in sources)).swapaxes(
-                0, 1
-            )
+            blended = sum(values[at] * share[:, None, None] for at, share in sources)
+            values = np.asarray(blended).swapaxes(0, 1)
         return scale(values << _FRACTION_BITS)
 
     return kernel_step(registers, [ifm], [], compute, pointwise=False)

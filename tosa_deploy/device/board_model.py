@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from tosa_deploy.compiler.program import Program, byte_size, decode_array, encode_array
-from tosa_deploy.device.base import Model, Profile, StepCost, TraceStep
+from tosa_deploy.device.base import Model, TraceStep
 from tosa_deploy.device.estimates import CycleTrace
 from tosa_deploy.device.nested_macs import nested_macs
 from tosa_deploy.device.payload import Payload
+from tosa_deploy.device.profile import Profile, StepCost
 from tosa_deploy.device.slowdowns import find_slowdowns
 from tosa_deploy.errors import DeviceError, RunError, UnpredictableError, UsageError
 from tosa_deploy.graph import Graph, Operator, Tensor, Variable

@@ -9,8 +9,8 @@ from tosa_deploy.compiler import abi, compile_graph
 from tosa_deploy.compiler.emit.timing import shares
 from tosa_deploy.compiler.passes.unfused import reasons_unfused
 from tosa_deploy.compiler.program import Program, Work
-from tosa_deploy.device.base import Slowdown
 from tosa_deploy.device.payload import missing_kernels
+from tosa_deploy.device.profile import Slowdown
 from tosa_deploy.graph import Graph, Operator
 from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.link.description import Backend

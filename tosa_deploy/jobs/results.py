@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from tosa_deploy.comparator.caveats import Caveat
 from tosa_deploy.comparator.comparison import Comparison
 from tosa_deploy.comparator.vectors import Values
-from tosa_deploy.device.base import Profile, StepCost
+from tosa_deploy.device.profile import Profile, StepCost
 from tosa_deploy.errors import Error, RunError, UsageError
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.graph import Operator

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tosa_deploy.device.base import Profile
+from tosa_deploy.device.profile import Profile
 from tosa_deploy.files import PathLike, write_file
 from tosa_deploy.records import Record, read_json
 

@@ -14,9 +14,10 @@ from tosa_deploy.comparator.caveats import Caveat
 from tosa_deploy.comparator.comparison import Comparison
 from tosa_deploy.comparator.inputs import DEFAULT_RANDOM
 from tosa_deploy.comparator.vectors import Vectors, set_state
-from tosa_deploy.device.base import Device, Profile
+from tosa_deploy.device.base import Device
 from tosa_deploy.device.board_device import BoardDevice
 from tosa_deploy.device.board_model import StoppedCounterError
+from tosa_deploy.device.profile import Profile
 from tosa_deploy.device.registry import canonical_name
 from tosa_deploy.errors import DeviceError, Error, UsageError
 from tosa_deploy.evaluation.assessment import Trial

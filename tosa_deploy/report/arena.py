@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tosa_deploy.compiler.program import Buffer
-from tosa_deploy.device.base import Profile
+from tosa_deploy.device.profile import Profile
 from tosa_deploy.report.charts import Box, Peak, chart
 from tosa_deploy.report.document import Cell, Details, Part, Picture, Table, short_name
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from tosa_deploy.compiler.program import LayerNote
-from tosa_deploy.device.base import Profile
+from tosa_deploy.device.profile import Profile
 from tosa_deploy.report.arena import arena_parts, peak_step
 from tosa_deploy.report.charts import Box, chart
 from tosa_deploy.report.document import (

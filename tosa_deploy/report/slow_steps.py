@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tosa_deploy.device.base import Profile, Slowdown
+from tosa_deploy.device.profile import Profile, Slowdown
 from tosa_deploy.report.document import Heading, Json, Mark, Note, Part
 
 _LEAST_SHARE = 0.03

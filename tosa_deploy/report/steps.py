@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tosa_deploy.device.base import Profile, StepCost
+from tosa_deploy.device.profile import Profile, StepCost
 from tosa_deploy.graph import Operator, Tensor
 from tosa_deploy.graph.macs import operator_macs
 from tosa_deploy.report.document import Bar, Cell, Mark, Number, Table, short_name

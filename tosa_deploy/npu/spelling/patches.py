@@ -1,7 +1,7 @@
 """Two things that a U55 or U65 does in one operation, and that Vela cannot be asked for in TOSA.
 
-Vela compiles a similar operation instead, with an odd multiplier that nothing else in the graph has. That marks
-the operation in the finished stream, where it is put right. If the mark is missing, Vela did not fuse it.
+Vela compiles a similar operation instead, with an odd multiplier that nothing else in the graph has. That
+marks the operation in the finished stream, where it is corrected. Without the mark, Vela did not fuse it.
 """
 
 import struct

@@ -94,11 +94,15 @@ def test_a_graph_with_no_inputs_and_an_output_listed_twice():
     assert golden.outputs == [{"a,b": number, "a,b_1": number} for number in (1, 2, 3, 4)]
 
 
-def test_the_target_is_enforced(content):
-    memory = read_package(content, "p").manifest["memory"]
-    assert pack(streaming_model(), replace(TARGET, **memory))
+def test_the_target_is_enforced():
+    def packed(**budgets):
+        # For speed, the compiler would give up scratch memory to meet a budget.
+        return pack(streaming_model(), replace(TARGET, **budgets), optimize="memory")
+
+    memory = read_package(packed(), "p").manifest["memory"]
+    assert packed(**memory)
     with pytest.raises(CheckError) as refusal:
-        pack(streaming_model(), replace(TARGET, **{key: value - 1 for key, value in memory.items()}))
+        packed(**{key: value - 1 for key, value in memory.items()})
     found = [(finding.code, finding.value) for finding in refusal.value.report.findings]
     assert found == [("program-budget", memory["program_bytes"]), ("arena-budget", memory["arena_bytes"])]
     with pytest.raises(CheckError, match="variable"):

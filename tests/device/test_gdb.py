@@ -1,6 +1,7 @@
 """Boards with no port, through QEMU's GDB stub and rp2040js's server."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -128,6 +129,16 @@ def test_every_command(m4):
     )
     options = ["--tosa-device", m4.url, "--tosa-target", "cortex-m0plus", "--tosa-ram", M4_RAM]
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_it.py", *options], check=True)
+
+
+def test_the_command_that_a_mismatch_leaves_opens_the_board_again(m4):
+    td.save(accumulator(), "sum.tosa")
+    np.savez("x.npz", x=ints(1))
+    np.savez("wrong.npz", y=ints(5))
+    board = ["--device", m4.url, "--ram", M4_RAM]
+    cli("compare", "sum.tosa", "--inputs", "x.npz", "--expected", "wrong.npz", *board, status=1)
+    (command,) = Path("tosa-failures").rglob("command.txt")
+    assert "FAIL" in cli(*shlex.split(command.read_text())[1:], status=1).out
 
 
 def test_a_fault_gives_its_line_and_the_board_recovers(m4):

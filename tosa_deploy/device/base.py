@@ -164,6 +164,8 @@ class Device(ABC):
     """Something that runs graphs. Close it, or use it in a `with` block."""
 
     name: str
+    flags: tuple[str, ...] = ()
+    """What a command needs, beside `--device`, to open this device in the same way."""
 
     def load(self, graph: Graph, optimize: Optimize = "speed") -> Model:
         """Make the graph ready to run, with its variables at their initial values.

@@ -53,6 +53,7 @@ class BoardDevice(Device):
         self._line: Transport | None = line
         self._timeout = timeout
         self._backend_name = backend
+        self.flags += ("--backend", backend) if backend else ()
         self._progress = progress
         self._log = log or default_log(name)
         self._client: Client | None = None

@@ -133,7 +133,10 @@ def open_device(
             return EmulatedDevice(board, firmware or BuildOptions(), timeout, backend, progress, log)
     from tosa_deploy.device.board_device import BoardDevice
 
-    return BoardDevice(key, Line(key, baud, timeout, signal), timeout, backend, progress, log)
+    device = BoardDevice(key, Line(key, baud, timeout, signal), timeout, backend, progress, log)
+    device.flags += ("--baud", str(baud)) if baud != DEFAULT_BAUD else ()
+    device.flags += ("--reset", signal) if signal != "none" else ()
+    return device
 
 
 def _check_options(baud: int, timeout: float | None, reset: str) -> Reset:

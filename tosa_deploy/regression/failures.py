@@ -79,6 +79,7 @@ def explain(
         else:
             for stale in ("layer.tosa", "inputs.npz"):
                 (folder / stale).unlink(missing_ok=True)
+        command = " ".join([command, *map(shlex.quote, device.flags)])
         write_file(folder / "command.txt", f"{command}\n")
     except (Error, OSError) as error:
         log.warning("cannot leave a reproducer: %s", error)

@@ -13,7 +13,7 @@ from tosa_deploy.compiler.emit.read_back import needs_of
 from tosa_deploy.device import fit
 from tosa_deploy.device.board_device import BoardDevice, default_log
 from tosa_deploy.device.gdb import chip, layout, ram
-from tosa_deploy.device.gdb.address import Address
+from tosa_deploy.device.gdb.address import Address, region_text
 from tosa_deploy.device.payload import Payload
 from tosa_deploy.errors import DeviceError
 from tosa_deploy.findings import Location
@@ -84,6 +84,8 @@ class GdbDevice(BoardDevice):
         log: Callable[[str], None] | None = None,
     ) -> None:
         self._address = address
+        self.flags += ("--target", address.core.name) if address.core else ()
+        self.flags += ("--ram", ",".join(map(region_text, address.ram))) if address.ram else ()
         self._options = options
         self._timeout = timeout
         self._progress = progress

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tosa_deploy.compiler.abi import Kernel
+from tosa_deploy.compiler.abi import KERNELS, Kernel
 from tosa_deploy.compiler.backends import KERNEL_SETS, KernelSet
 from tosa_deploy.compiler.backends.portable import needed_kernel
 from tosa_deploy.compiler.calls import Listing
@@ -97,7 +97,10 @@ def compile_graph(
     """
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
-    entry = run_passes(graph, Options(optimize, lambda node: needed_kernel(node) not in missing), watch)
+    options = Options(
+        optimize, lambda node: needed_kernel(node) not in missing, KERNELS["copy"] not in missing
+    )
+    entry = run_passes(graph, options, watch)
     kernels = KERNEL_SETS[backend].without(missing)
     plan = partial(_plan, entry, graph, kernels.plain() if optimize == "none" else kernels, optimize)
     listing, arena = plan(1, watch)
@@ -132,7 +135,7 @@ def _plan(
     listing = pin_operands(lower(entry, graph.variables, kernels, optimize, scratch_share))
     arena = lay_out(listing)
     watch("lower", lambda: listing_text(listing, arena))
-    if optimize != "none":
+    if optimize != "none" and KERNELS["copy"] not in kernels.missing:
         listing, arena = relocate(listing, arena, optimize)
         watch("relocate", lambda: listing_text(listing, arena))
     return _Plan(listing, arena)

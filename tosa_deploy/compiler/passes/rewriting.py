@@ -19,6 +19,8 @@ class Options:
     optimize: Optimize
     is_usable: Callable[[Node], bool] = lambda node: True
     """Whether the device has a kernel for a pattern's node. If not, its operators stay as they are."""
+    can_copy: bool = True
+    """Firmware that another release built for one model may lack even that kernel."""
 
 
 def rewrite_each(nodes: Sequence[Node], kind: type[_Kind], rewrite: Callable[[_Kind], Node]) -> list[Node]:

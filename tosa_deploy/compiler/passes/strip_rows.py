@@ -1,7 +1,7 @@
 """Runs some layers a strip of rows at a time, so that the tensors between them never exist whole.
 
 Each of those becomes a buffer of a few rows. Rows that the next strip needs again are moved to its top, so
-nothing is computed twice.
+nothing is computed twice, unless the device cannot copy.
 """
 
 from collections import Counter
@@ -58,6 +58,8 @@ class Division:
     stages: Sequence[Stage]
     count: int
     """At most the rows of that output."""
+    keeps_rows: bool = True
+    """If not, the rows that two strips share are computed for each."""
 
     @property
     def output(self) -> Tensor:
@@ -77,7 +79,8 @@ class Division:
         """From the last stage back, the rows that are still missing."""
         oldest, stops = {self.output: top}, {self.output: bottom}
         for stage in reversed(self.stages):
-            missing = range(max(oldest[stage.output], done[stage]), stops.get(stage.output, 0))
+            kept = done[stage] if self.keeps_rows else 0
+            missing = range(max(oldest[stage.output], kept), stops.get(stage.output, 0))
             reads = _rows_read(stage.rows, missing)
             for source in stage.sources.values():
                 oldest[source] = min(oldest.get(source, reads.start), reads.start)
@@ -116,6 +119,11 @@ class Division:
             key: Tensor(f"{content.name} (rows)", (size,), content.element)
             for (key, size), content in zip(sizes.items(), contents, strict=True)
         }
+
+    @property
+    def aligns_rows(self) -> bool:
+        """Whether it copies an input's rows to where they can be an operand."""
+        return not all(isinstance(key, Tensor) for key in self._buffers)
 
     @property
     def new_bytes(self) -> int:
@@ -157,7 +165,9 @@ class Division:
     def _nodes(self, piece: _Piece, held: dict[Tensor, range]) -> Iterator[Node]:
         """`held` has the rows in each buffer."""
         stage, host = piece.stage, self._hosts[piece.stage.output]
-        if host is not self.output:
+        if host is not self.output and not self.keeps_rows:
+            held[host] = piece.writes
+        elif host is not self.output:
             rows = range(self._oldest[host, piece.writes.stop], piece.writes.stop)
             yield from self._scroll(host, stage.rows.out, held.get(host, range(0)), rows)
             held[host] = rows

@@ -1,7 +1,7 @@
 """Chooses the runs of layers that go in strips: as few as will bring the arena's peak down."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tosa_deploy.compiler.ir import Axis, Body, Node, Windowed
 from tosa_deploy.compiler.memory.footprint import Footprint
@@ -26,6 +26,7 @@ class _Policy:
     least_gain: float
     least_bytes: int
     """The share of the peak, and the bytes, that strips must save to be used at all."""
+    can_copy: bool = True
 
 
 _POLICIES = {
@@ -54,7 +55,8 @@ def run_in_strips(body: Body, options: Options) -> list[Node]:
     if not any(isinstance(node, Windowed) for node in body.nodes):
         return body.nodes
     replaced: dict[Node, Node | None] = {}
-    for cascade in _choose(Footprint(Timeline(body)), _POLICIES[options.optimize]):
+    policy = replace(_POLICIES[options.optimize], can_copy=options.can_copy)
+    for cascade in _choose(Footprint(Timeline(body)), policy):
         replaced.update(dict.fromkeys(cascade.nodes))
         operators = tuple(operator for node in cascade.nodes for operator in node.operators)
         replaced[cascade.nodes[-1]] = cascade.division.node(operators)
@@ -134,7 +136,9 @@ def _options(footprint: Footprint, first: int, stages: Sequence[Stage], policy: 
     pixels = next(one.node.window.pixels for one in reversed(stages) if isinstance(one.node, Windowed))
     for count in policy.counts:
         if count <= min(stages[-1].rows.out, pixels // policy.least_pixels):
-            division = Division(stages, count)
+            division = Division(stages, count, keeps_rows=policy.can_copy)
+            if not policy.can_copy and division.aligns_rows:
+                return
             ending = footprint.ending(division.inputs, end - 1)
             shared = max((shared_bytes(one, output, division.lead(one)) for one in ending), default=0)
             if (peak := held + division.new_bytes - shared) < plain:

@@ -67,6 +67,27 @@ def test_quantizing(board, element, zero_point):
     assert_same_bits(board, graph, FLOATS)
 
 
+@pytest.mark.parametrize(
+    ("least", "most", "nan_mode", "is_fused"),
+    [
+        (-133, 122, "PROPAGATE", True),
+        (0, 122, "IGNORE", True),
+        (-133, 122, "IGNORE", False),
+        (1, 122, "PROPAGATE", False),
+        (-100.5, 122, "PROPAGATE", False),
+    ],
+)
+def test_quantizing_with_a_clamp(board, least, most, nan_mode, is_fused):
+    builder = Builder()
+    values = builder.op("MUL", builder.input("x", FLOATS.shape, "fp32"), np.float32([2]))
+    values = builder.op("CLAMP", values, min_val=least, max_val=most, nan_mode=nan_mode)
+    values = builder.op("ADD", builder.op("CAST", values, result="int32"), np.int32([5]))
+    builder.output(builder.op("CAST", values, result="int8"), "y")
+    graph = builder.build()
+    assert (kernels(graph) == ["fused_quantize"]) == is_fused
+    assert_same_bits(board, graph, FLOATS)
+
+
 @pytest.mark.parametrize("element", ["int8", "int16"])
 @pytest.mark.parametrize("zero_point", [None, -128])
 def test_dequantizing(board, element, zero_point):

@@ -9,6 +9,7 @@ from tests.support.layers import RECIPES, Network, layer_inputs
 from tests.support.runtime import Loaded
 from tests.support.weaver import Weaver
 from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.ir import Axis, Pool, Window
 from tosa_deploy.compiler.passes.strip_rows import Division, layer_stage
 from tosa_deploy.device.simulator import SimulatorDevice
@@ -22,8 +23,8 @@ def in_strips(program):
     return [buffer for buffer in program.buffers if buffer.name.endswith("(rows)")]
 
 
-def checked(graph, optimize="speed"):
-    loaded, reference = Loaded(graph, optimize), SimulatorDevice().load(graph)
+def checked(graph, optimize="speed", missing=()):
+    loaded, reference = Loaded(graph, optimize, missing=missing), SimulatorDevice().load(graph)
     for inputs in layer_inputs(graph, 0):
         np.testing.assert_equal(loaded.run(*inputs.values()), list(reference.run(inputs).values()))
     return loaded.program
@@ -55,6 +56,18 @@ def test_activation_functions_between_and_after_the_layers_join_them():
     network = Network(0, (1, 48, 16, 4)).convolution(48, (1, 1), **USUAL).table()
     program = checked(network.convolution(4, (3, 3), **USUAL).table().graph())
     assert program.arena_bytes < 0.5 * 48 * 16 * 48
+
+
+@pytest.mark.parametrize("optimize", ["speed", "memory"])
+@pytest.mark.parametrize("channels", [8, 3], ids=["aligned rows", "odd rows"])
+def test_firmware_without_the_copy_kernel_computes_shared_rows_again(channels, optimize):
+    """0.1.0 built such firmware for `--only MODEL`."""
+    network = inverted_bottleneck((1, 48, 15, channels)).convolution(32, (3, 3), **USUAL)
+    graph, copy = network.table().convolution(4, (5, 1), **USUAL).graph(), KERNELS["copy"]
+    assert copy in compile_graph(graph, "portable", optimize).kernels
+    program = checked(graph, optimize, [copy])
+    assert copy not in program.kernels
+    assert in_strips(program) or channels == 3
 
 
 def test_the_weights_are_stored_once():

@@ -7,13 +7,14 @@ import pytest
 
 import tosa_deploy as td
 from tests.support.applications import STRICT
-from tests.support.boards import needs_board
+from tests.support.boards import needs_board, serve
 from tests.support.commands import cli
 from tests.support.runtime import FIRMWARE, build
 from tests.support.stored_programs import RELEASES, STORED
 from tests.support.tools import needs_programs
 from tests.support.user_builds import run
 from tosa_deploy.device.registry import open_device
+from tosa_deploy.firmware.build import BuildOptions
 from tosa_deploy.formats.detect import read_model
 from tosa_deploy.formats.tensors import read_state
 from tosa_deploy.graph import Quantization
@@ -79,6 +80,14 @@ def test_a_target_and_a_baseline_keep_their_values(release, arena_bytes):
     assert (target.name, target.core, target.arena_bytes) == ("sensor-board", "cortex-m4", 4096)
     assert td.check(td.load(STORED / release / "filter.tosa"), target).ok
     assert read_baseline(STORED / release / "baseline.json")["filter"]["host"]["arena_bytes"] == arena_bytes
+
+
+@needs_programs("cc")
+def test_the_arena_that_the_first_release_needed_is_still_enough():
+    graph = td.load(FIRST / "filter.tosa")
+    with serve(BuildOptions(arena_bytes=52)) as machine:
+        assert td.compare(graph, machine.url, random=6).proven
+    assert td.check(graph, td.Target(arena_bytes=52)).ok
 
 
 APPLICATION = """

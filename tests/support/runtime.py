@@ -137,8 +137,8 @@ class Apart(Runtime):
 class Loaded(Runtime):
     """A graph, compiled and loaded."""
 
-    def __init__(self, graph, optimize="none", options=None):
-        self.program = compile_graph(graph, "portable", optimize)
+    def __init__(self, graph, optimize="none", options=None, missing=()):
+        self.program = compile_graph(graph, "portable", optimize, missing)
         super().__init__(self.program.data, self.program.arena_bytes, options)
         assert self.status == 0, f"td_load gave {self.status} at step {self.step}"
 

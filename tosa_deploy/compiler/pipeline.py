@@ -13,7 +13,7 @@ from tosa_deploy.compiler.calls import Listing
 from tosa_deploy.compiler.emit.listing_text import listing_text
 from tosa_deploy.compiler.emit.notes import describe
 from tosa_deploy.compiler.emit.serialize import serialize
-from tosa_deploy.compiler.ir import Body, Node
+from tosa_deploy.compiler.ir import Body, Excerpt, Node, Shift
 from tosa_deploy.compiler.ir.build import build_ir
 from tosa_deploy.compiler.ir.text import ir_text
 from tosa_deploy.compiler.ir.verify import find_faults
@@ -72,6 +72,9 @@ PASSES: dict[str, Pass] = {
 }
 """`--optimize none` runs none of them."""
 
+_FEWER_COPIES = ("histories", "excerpts")
+"""The passes that may spend some bytes of arena to save a copy."""
+
 _SCRATCH_SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
 
 Watcher = Callable[[str, Callable[[], str]], None]
@@ -92,8 +95,8 @@ def compile_graph(
 ) -> Program:
     """The graph must be legal TOSA with static shapes. Raises CheckError if no firmware can run it.
 
-    The program does without the `missing` kernels where it can. It gives up scratch memory, and so some
-    speed, if that brings its arena within the budget.
+    The program does without the `missing` kernels where it can. It gives up some speed if that brings its
+    arena within the budget.
     """
     if findings := support_findings(graph):
         raise CheckError(Report(findings))
@@ -102,12 +105,17 @@ def compile_graph(
     )
     entry = run_passes(graph, options, watch)
     kernels = KERNEL_SETS[backend].without(missing)
-    plan = partial(_plan, entry, graph, kernels.plain() if optimize == "none" else kernels, optimize)
-    listing, arena = plan(1, watch)
-    if arena_budget is not None and arena.size > arena_budget >= (least := plan(0)).arena.size:
-        tighter = map(plan, _SCRATCH_SHARES)
-        listing, arena = next((one for one in tighter if one.arena.size <= arena_budget), least)
-        watch("fit-budget", lambda: listing_text(listing, arena))
+    plan = partial(_plan, graph, kernels.plain() if optimize == "none" else kernels, optimize)
+    listing, arena = plan(entry, 1, watch)
+    if arena_budget is not None and arena.size > arena_budget:
+        least = plan(entry, 0)
+        if least.arena.size > arena_budget and any(isinstance(one, Shift | Excerpt) for one in entry.nodes):
+            entry = run_passes(graph, options, without=_FEWER_COPIES)
+            least = plan(entry, 0)
+        if least.arena.size <= arena_budget:
+            tighter = (plan(entry, share) for share in _SCRATCH_SHARES)
+            listing, arena = next((one for one in tighter if one.arena.size <= arena_budget), least)
+            watch("fit-budget", lambda: listing_text(listing, arena))
     if listing.pins and all("portable" in kernel.backends for kernel in listing.kernels):
         backend = "portable"  # so that the very bytes that ship also run on the model of the NPU
     if arena.size > MAX_BYTES:
@@ -125,10 +133,10 @@ class _Plan(NamedTuple):
 
 
 def _plan(
-    entry: Body,
     graph: Graph,
     kernels: KernelSet,
     optimize: Optimize,
+    entry: Body,
     scratch_share: float,
     watch: Watcher = ignore_stage,
 ) -> _Plan:
@@ -159,10 +167,14 @@ def dump_to(folder: PathLike | None) -> Watcher:
     return write
 
 
-def run_passes(graph: Graph, options: Options, watch: Watcher = ignore_stage) -> Body:
+def run_passes(
+    graph: Graph, options: Options, watch: Watcher = ignore_stage, without: Collection[str] = ()
+) -> Body:
     entry = build_ir(graph)
     watch("build", lambda: ir_text(entry))
     for name, run in PASSES.items() if options.optimize != "none" else ():
+        if name in without:
+            continue
         changed = []
         for body in entry.walk():
             before, body.nodes = body.nodes, run(body, options)

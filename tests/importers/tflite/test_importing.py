@@ -182,6 +182,12 @@ def test_an_approximation_keeps_the_bound_that_its_note_gives(kind, operator, ty
     assert max(errors) > 0
 
 
+def test_an_approximate_quantize_needs_only_the_kernel_that_it_had_in_the_first_release():
+    for draw in map(cases("QUANTIZE", "float32")[0].draw, range(6)):
+        program = compile_graph(imported(draw, approximate=["quantize"]).graph)
+        assert [kernel.name for kernel in program.kernels] == ["fused_quantize"]
+
+
 def test_approximations_are_chosen_by_name(scratch):
     (scratch / "m.tflite").write_bytes(cases("QUANTIZE", "float32")[0].draw(0).content())
     assert "off by 1" in cli("check", "m.tflite", "--approximate", "rounding,quantize").err

@@ -51,11 +51,18 @@ def _thresholds(steps: Array, scale: np.float32, ties: Ties) -> Array:
     return np.asarray(np.where(reached, candidates, np.inf).min(axis=0), np.float32)
 
 
-def quantize_roughly(builder: Builder, x: Tensor, to: Quantization, result: Element) -> Tensor:
-    """With no table. An input on or next to a half can give a result that is off by 1."""
+def quantize_roughly(
+    builder: Builder, x: Tensor, to: Quantization, result: Element, *, takes_nan: bool = True
+) -> Tensor:
+    """With no table. An input on or next to a half can give a result that is off by 1.
+
+    If NaN need have no result, it is one kernel that every release has.
+    """
     least, most = (end - to.zero_point for end in result.limits())
     steps = builder.op("MUL", x, _reciprocal(to))
-    steps = builder.op("CLAMP", steps, min_val=least, max_val=most, nan_mode="IGNORE")
+    steps = builder.op(
+        "CLAMP", steps, min_val=least, max_val=most, nan_mode="IGNORE" if takes_nan else "PROPAGATE"
+    )
     whole = builder.op("ADD", builder.op("CAST", steps, result=Element.INT32), to.zero_point)
     return builder.op("CAST", whole, result=result)
 

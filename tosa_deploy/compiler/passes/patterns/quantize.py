@@ -43,18 +43,34 @@ class _Walk:
         self._take(operator, operator.inputs[0])
         return float(values.item())
 
+    def clamp(self, least: int, most: int) -> tuple[int, int]:
+        """Narrows the limits by a CLAMP to whole numbers, if NaN still ends as the one nearest to 0."""
+        if operator := self._maker("CLAMP"):
+            low, high = float(operator.attrs["min_val"]), float(operator.attrs["max_val"])
+            keeps_nan = low >= 0 if operator.attrs["nan_mode"] == "IGNORE" else low <= 0 <= high
+            if keeps_nan and least <= low <= high <= most and low % 1 == high % 1 == 0:
+                self._take(operator, operator.inputs[0])
+                return int(low), int(high)
+        return least, most
+
 
 def match_quantize(flow: Dataflow, last: Operator) -> Quantize | None:
-    """MUL and a CAST to a narrow type, or else to int32, with an ADD and a CAST after it."""
+    """MUL and a CAST to a narrow type, or else to int32, with an ADD and a CAST after it.
+
+    A CLAMP may follow the MUL.
+    """
     if last.name != "CAST" or (result := last.outputs[0]).element not in _NARROW:
         return None
     walk = _Walk(flow, last)
     zero_point = walk.scalar("ADD") if walk.cast(Element.INT32) else None
     limits = np.iinfo(walk.tensor.element.dtype)
-    if not walk.cast(Element.FP32) or (scale := walk.scalar("MUL")) is None:
+    if not walk.cast(Element.FP32):
+        return None
+    least, most = walk.clamp(limits.min, limits.max)
+    if (scale := walk.scalar("MUL")) is None:
         return None
     offset, operators = int(zero_point or 0), tuple(walk.operators)
-    return Quantize(walk.tensor, result, scale, offset, limits.min, limits.max, operators=operators)
+    return Quantize(walk.tensor, result, scale, offset, least, most, operators=operators)
 
 
 def match_dequantize(flow: Dataflow, last: Operator) -> Dequantize | None:

@@ -48,7 +48,9 @@ def _quantized(site: Site) -> Value:
         site.note_inexact(
             "approximate quantize: a float on or next to a half can give a value that is off by 1"
         )
-        return site.mapped(lambda x: quantization.quantize_roughly(builder, x, site.to, site.element))
+        return site.mapped(
+            lambda x: quantization.quantize_roughly(builder, x, site.to, site.element, takes_nan=False)
+        )
     return site.mapped(lambda x: quantization.quantize(builder, x, site.to, site.element))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import tosa_deploy as td
 from tests.support.applications import STRICT, build_for_board
-from tests.support.commands import cli
+from tests.support.commands import EXAMPLE, cli
 from tests.support.packages import streaming_model
 from tests.support.shared import MODELS, ROOT, needs_shared
 from tests.support.tools import needs_programs
@@ -190,8 +190,15 @@ def test_any_names_give_distinct_identifiers(runtime, tmp_path):
     output = printed(tmp_path, runtime, statements)
     assert output[:3] == ["TD_OK"] * 3
     assert len(set(output[3:])) == 7
+
+
+def test_a_model_may_have_the_runtime_s_name_but_not_its_place(runtime, tmp_path):
+    package = read_package(pack(td.load(EXAMPLE), Target()), "p")
     with pytest.raises(UsageError, match="the runtime's files"):
-        write_c(package, tmp_path / "tosa_deploy.c")
+        write_c(package, runtime / "tosa_deploy.c")
+    for _ in range(2):
+        source, _ = write_c(package, tmp_path / "tosa_deploy.c")
+    run(tmp_path, "cc", *STRICT, f"-I{ROOT}/firmware_stubs/include", "-c", source)
 
 
 def test_every_status_has_its_name(runtime, tmp_path):

@@ -64,6 +64,7 @@ def test_a_baseline_catches_growth(suite, scratch):
 def test_a_case_that_the_baseline_lacks_is_not_checked(suite):
     cli("test", suite(MODEL), "--save-baseline", "costs.json", status=0)
     assert "PASS" in cli("test", suite(MODEL), "--baseline", "costs.json", status=0).out
+    assert "UNPROVEN" in cli("test", suite(MODEL), "--baseline", "costs.json", "-d", "sim", status=0).out
     renamed = MODEL + 'name = "other"\n'
     out = cli("test", suite(MODEL + renamed), "--baseline", "costs.json", "-o", "r.xml", status=0).out
     assert "other on host: its costs were not checked" in out

@@ -1,5 +1,6 @@
 """A package as C: aligned arrays that run from flash, their functions, and a header."""
 
+import logging
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,12 +13,14 @@ from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.compiler.emit.read_back import SCRATCH_UNIT, Needs, needs_of
 from tosa_deploy.compiler.program import byte_size, encode_array
 from tosa_deploy.errors import UsageError
-from tosa_deploy.files import PathLike, write_file
+from tosa_deploy.files import PathLike, read_bytes, write_file
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.values import slots
 from tosa_deploy.package.c_api import Api, model_api
 from tosa_deploy.package.contents import Package
 from tosa_deploy.package.manifest import NPU_MEMORY_KEYS
+
+logger = logging.getLogger(__name__)
 
 _BYTES_PER_ROW = 24
 _PLAIN = re.compile(rb"[A-Za-z0-9 _.:;,+=()-]")
@@ -52,11 +55,13 @@ def write_c(package: Package, path: PathLike, *, shared_arena: bool = False) -> 
     base = Path(path).with_suffix("") if Path(path).suffix.lower() in (".c", ".h") else Path(path)
     if not _FILE_NAME.fullmatch(base.name):
         raise UsageError(f"{path}: a C file's name may hold only letters, digits, spaces and . _ + -")
-    if base.name.lower() == _RUNTIME:
-        raise UsageError(
-            f"{path}: {_RUNTIME}.c and {_RUNTIME}.h are the runtime's files; choose another name"
-        )
     source, header = (base.with_name(base.name + suffix) for suffix in (".c", ".h"))
+    if base.name.lower() == _RUNTIME:
+        if header.is_file() and b"_PACKAGE_H" not in read_bytes(header, 1 << 26):
+            raise UsageError(
+                f"{path}: {_RUNTIME}.c and {_RUNTIME}.h are the runtime's files; choose another name"
+            )
+        logger.warning("%s hides the runtime's header of that name, so the model gets no functions", header)
     unit = c_unit(package, _prefix(base.name), shared_arena=shared_arena)
     write_file(header, unit.header())
     write_file(source, unit.source(header.name))

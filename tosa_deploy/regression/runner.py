@@ -201,19 +201,21 @@ class SuiteRunner:
         if job.trial:
             score = job.trial.score_run(model, comparison.results.outputs).score
             outcome = replace(outcome, score=score, min_accuracy=entry.min_accuracy)
-        return replace(outcome, cost_caveats=list(self._cost_caveats(device.name, costs)))
+        return replace(outcome, cost_caveats=list(self._cost_caveats(entry.name, device.name, costs)))
 
     def _saved_costs(self, entry: Entry, device: str) -> dict[str, int]:
         return self._baseline.get(entry.name, {}).get(device, {})
 
-    def _cost_caveats(self, device: str, costs: Sequence[Cost]) -> Iterator[Caveat]:
+    def _cost_caveats(self, model: str, device: str, costs: Sequence[Cost]) -> Iterator[Caveat]:
         for cost in costs:
             if cost.value is None:
                 yield Caveat(
                     "not-measured", f"{device} does not measure {cost.name}, so that budget was not checked"
                 )
         path = self._suite.baseline
-        if path and not self._baseline_applies:
+        # No baseline can hold a device that measures nothing, such as the simulator.
+        is_measured = any(cost.value is not None for cost in costs)
+        if path and not self._baseline_applies and (is_measured or model not in self._baseline):
             yield Caveat(
                 "no-baseline", f"its costs were not checked: {path} has no case of this run", "failure"
             )

@@ -4,6 +4,7 @@ pytest loads this wherever tosa-deploy is installed, so it imports nothing heavy
 """
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -135,9 +136,13 @@ class SuiteCase(pytest.Item):
             pytest.fail(failure_text(outcome), pytrace=False)
         if not outcome.proven:
             pytest.skip(f"{self.name} is unproven: {caveats_text(outcome.caveats)}")
-        # Every .tflite model has that one, and under `-W error` it would fail suites that passed with 0.1.0.
-        for caveat in (one for one in outcome.caveats if one.code != IMPORT_UNCHECKED):
-            self.warn(pytest.PytestWarning(f"{self.name}: {caveat.message}"))
+        with warnings.catch_warnings():
+            warnings.simplefilter(
+                "always", pytest.PytestWarning
+            )  # a case that passes does so under -W error too
+            for caveat in outcome.caveats:
+                if caveat.code != IMPORT_UNCHECKED:  # which every imported model has
+                    self.warn(pytest.PytestWarning(f"{self.name}: {caveat.message}"))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

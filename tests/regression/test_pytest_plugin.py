@@ -104,6 +104,13 @@ def test_workers_share_a_pool_one_at_a_time_and_pass_over_a_dead_board(run_pytes
     assert all(float(a[2]) <= float(b[1]) for a, b in pairwise(leases) if a[0] == b[0])
 
 
+def test_a_caveat_is_shown_and_fails_nothing_where_warnings_are_errors(run_pytest, scratch):
+    (scratch / "a.tosa.toml").write_text('[[model]]\npath = "filter.mlir"\nbudget.cycles = 1')
+    out = run_pytest("-W", "error")
+    assert "1 passed, 1 warning" in out
+    assert "does not measure cycles" in out
+
+
 def test_suites_are_collected_and_a_failure_says_why(run_pytest, scratch):
     model = '[[model]]\npath = "filter.mlir"\n'
     suite = f'devices = ["sim", "host"]\n{model}{model}name = "tight"\nbudget.arena_bytes = 1'

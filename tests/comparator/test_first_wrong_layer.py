@@ -99,6 +99,23 @@ def test_a_float_layer_is_blamed_and_not_those_that_inherit_or_round(broken):
     cli("compare", "floats.tosa", "--device", broken, "--rtol", "0.02", "--atol", "1e-4", status=0)
 
 
+def test_the_rounding_of_a_fused_float_layer_is_not_blamed_for_wrong_goldens():
+    np.save("wrong.npy", np.full((1, 10), 0.1, np.float32))
+    report = compare(ROOT / "examples/digits/cnn.onnx", "--random", "1", "--expected", "wrong.npy")
+    assert (report["first_wrong_layer"], report["first_wrong_source_operator"]) == (None, None)
+
+
+def test_a_wrong_float_operator_is_blamed_and_not_the_activation_that_is_fused_with_it(broken):
+    onnx = pytest.importorskip("onnx")
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+        main (float[1, 64] a, float[1, 64] b) => (float[1, 64] y) { gap = Sub(a, b)  y = Relu(gap) }"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    assert len(compile_graph(td.load("m.onnx")).steps) == 1
+    report = compare("m.onnx", "--device", broken)
+    assert computing_operators(report) == ["SUB"]
+    assert report["first_wrong_source_operator"] == "operator 0 (Sub)"
+
+
 def test_a_fault_inside_a_branch_that_touches_a_variable(broken):
     builder = td.Builder()
     peak = builder.variable("peak", (1,), "int32", initial=5)

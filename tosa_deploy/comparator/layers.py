@@ -1,13 +1,14 @@
 """Follows a device through a graph, to find the first layer that it gets wrong.
 
 Each layer is judged on the device's own operands, so an error counts only where it arises.
+The specification's rules bound one operator, so floats that the device fuses get a graph's tolerance.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tosa_deploy.comparator.precision import judge_operator, operator_has_rule
-from tosa_deploy.comparator.rounding import Paths
+from tosa_deploy.comparator.rounding import Paths, may_round
 from tosa_deploy.comparator.tolerance import Tolerance
 from tosa_deploy.comparator.vectors import Values, set_state
 from tosa_deploy.comparator.verdict import Verdict
@@ -59,14 +60,27 @@ def follow_layers(model: Model, inputs: Values, state: Values, tolerance: Tolera
     paths = Paths(model.graph)
     layers: list[Layer] = []
     values: dict[Tensor, Array] = {}
+    guessed: set[Tensor] = set()  # The device does not show these, and may have rounded them otherwise.
 
     def substitute(operator: Operator, operands: list[Array], results: list[Array]) -> list[Array]:
         actual = [
             shown[one][1] if one in shown else own for one, own in zip(operator.outputs, results, strict=True)
         ]
         values.update(zip((*operator.inputs, *operator.outputs), (*operands, *actual), strict=True))
+        has_own_operands = guessed.isdisjoint(operator.inputs)
+        if not has_own_operands or may_round(operator):
+            guessed.update(one for one in operator.outputs if one not in shown and one.element.is_float)
         if any(tensor in shown and not tensor.scaling for tensor in operator.outputs):
-            verdicts = _judge(operator, operands, results, actual, tolerance, paths)
+            if has_own_operands and tolerance.is_default and operator_has_rule(operator):
+                verdicts = judge_operator(operator, operands, actual)
+            else:
+                is_whole = bool(operator.blocks) or not has_own_operands
+                verdicts = [
+                    tolerance.judge(
+                        one.element, right, given, paths.narrowest(one.element, one) if is_whole else None
+                    )
+                    for one, right, given in zip(operator.outputs, results, actual, strict=True)
+                ]
             for tensor, verdict in zip(operator.outputs, verdicts, strict=True):
                 if tensor in shown:
                     index, array = shown[tensor]
@@ -83,21 +97,3 @@ def follow_layers(model: Model, inputs: Values, state: Values, tolerance: Tolera
         if all(layer.verdict.passed for layer in layers):
             raise
     return Layers(model.graph, state, layers, values, frozenset(shown))
-
-
-def _judge(
-    operator: Operator,
-    operands: list[Array],
-    expected: list[Array],
-    actual: list[Array],
-    tolerance: Tolerance,
-    paths: Paths,
-) -> list[Verdict]:
-    if tolerance.is_default and operator_has_rule(operator):
-        return judge_operator(operator, operands, actual)
-    return [
-        tolerance.judge(
-            one.element, right, given, paths.narrowest(one.element, one) if operator.blocks else None
-        )
-        for one, right, given in zip(operator.outputs, expected, actual, strict=True)
-    ]

@@ -13,7 +13,7 @@ from tosa_deploy.graph import Block, Graph, Operator, Tensor
 from tosa_deploy.graph.rewrite import Rewriter, constant_operator, extract, outer_values
 from tosa_deploy.spec.cores import Optimize
 
-_LAYERS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL", "AVG_POOL2D", "MAX_POOL2D")
+LAYERS = ("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D", "MATMUL", "AVG_POOL2D", "MAX_POOL2D")
 _MARGINS = ("PAD", "SLICE")
 
 _Piece = tuple[Operator, ...]
@@ -59,10 +59,10 @@ def _runs_of_layers(group: _Piece) -> list[_Piece]:
     """Each layer of the group, then each two in a row, then all."""
     starts, has_layer = [0], False
     for index, operator in enumerate(group):
-        if has_layer and operator.name in (*_LAYERS, *_MARGINS):
+        if has_layer and operator.name in (*LAYERS, *_MARGINS):
             starts.append(index)
             has_layer = False
-        has_layer = has_layer or operator.name in _LAYERS
+        has_layer = has_layer or operator.name in LAYERS
     cuts = [*starts, len(group)]
     runs = (group[start:end] for count in (1, 2) for start, end in zip(cuts, cuts[count:], strict=False))
     return list(dict.fromkeys([*runs, group]))

@@ -54,6 +54,11 @@ def _rounds(operator: Operator) -> bool:
     return operator.name in RULES or operator.name == "CUSTOM"
 
 
+def may_round(operator: Operator) -> bool:
+    """Whether two right devices may give different floats for it."""
+    return _rounds(operator) or bool(operator.blocks)
+
+
 class Noise:
     """Simulates one invocation again, with every float moved by a few ulps, and sees how far results move.
 
@@ -97,7 +102,7 @@ class Noise:
         model, visit = self._model, self._moved if is_moved else self._measured
 
         def hook(operator: Operator, _: list[Array], results: list[Array]) -> list[Array]:
-            if _rounds(operator) or operator.blocks or operator.name == "VARIABLE_READ":
+            if may_round(operator) or operator.name == "VARIABLE_READ":
                 return list(map(visit, operator.outputs, results))
             return results
 

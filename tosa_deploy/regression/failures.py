@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tosa_deploy.comparator.comparison import Comparison
 from tosa_deploy.comparator.layers import Layer, Layers, follow_layers
-from tosa_deploy.comparator.reproducer import Reproducer, isolate
+from tosa_deploy.comparator.reproducer import LAYERS, Reproducer, isolate
 from tosa_deploy.comparator.vectors import Values
 from tosa_deploy.device.base import Device, Model
 from tosa_deploy.errors import Error
@@ -37,7 +37,13 @@ class Explanation:
         if self.layers and self.layers.graph.origin and (wrong := self.layers.first_wrong):
             from tosa_deploy.comparator.source_operators import source_operator
 
-            return source_operator(self.layers.graph, wrong.tensor)
+            # A step ends in its activation, or even in later layers, but the layer does the work.
+            culprits = self.culprits(wrong)
+            layers = [one for one in culprits if one.name in LAYERS]
+            results = (
+                layers[0].outputs if len(layers) == 1 else culprits[-1].outputs if self.reproducer else ()
+            )
+            return source_operator(self.layers.graph, results[0] if results else wrong.tensor)
         return None
 
     def culprits(self, layer: Layer) -> Sequence[Operator]:

@@ -5,7 +5,7 @@ import pytest
 
 import tosa_deploy as td
 from tests.support.commands import cli
-from tests.support.pages import read_page
+from tests.support.pages import read_page, text_of
 
 
 def bars(element, inputs, expected):
@@ -46,3 +46,21 @@ def test_one_wrong_element_shows_among_many_and_so_does_nan():
     assert bars("fp32", inputs, expected) == {
         "Error of each element": [("element 4 to 7: 0.5", True), ("element 996 to 999: nan", True)]
     }
+
+
+def test_every_wrong_element_is_red_and_no_other():
+    inputs = np.ones((1, 4), np.float32)
+    expected = np.float32([[1 + 2**-20, np.inf, 1.5, 1]])
+    assert [red for _, red in bars("fp32", inputs, expected)["Error of each element"]] == [False, True, True]
+    _, infinite, finite = (float(one.get("height")) for one in read_page("c.html").iter("rect"))
+    assert infinite > finite
+    assert [text_of(one) for one in read_page("c.html").iter("tspan")] == ["inf"]
+
+
+@pytest.mark.parametrize(("value", "shown"), [(np.nan, "not finite"), (np.inf, "not finite"), (2, "8")])
+def test_the_table_has_the_largest_error_of_any_invocation(value, shown):
+    bars("fp32", np.ones((2, 2), np.float32), np.float32([[value, 1], [9, 1]]))
+    page = read_page("c.html")
+    assert page.find("main/div/table/tbody/tr")[-1].text == shown
+    assert "worst at" not in text_of(page)
+    assert "max error 0" not in text_of(page)

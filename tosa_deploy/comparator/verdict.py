@@ -1,6 +1,6 @@
 """How one array stands against what it should be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,10 +33,19 @@ class Verdict:
     """Absolute, over the elements where both sides are finite."""
     passes_zeros: bool = False
     """Whether a device that gave nothing but zeros would have passed too."""
+    wrong_at: Array = field(default_factory=lambda: np.zeros(0, np.intp), compare=False, repr=False)
+    """The positions of the wrong elements, in the flattened array."""
 
     @property
     def passed(self) -> bool:
         return not self.wrong
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether a wrong element is NaN or infinite on either side, which `max_error` leaves out."""
+        return self.worst is not None and not np.isfinite(
+            float(self.worst.actual) - float(self.worst.expected)
+        )
 
 
 def make_verdict(rule: str, acceptable: Array, expected: Array, actual: Array) -> Verdict:
@@ -55,4 +64,5 @@ def make_verdict(rule: str, acceptable: Array, expected: Array, actual: Array) -
     # argmax takes a NaN as the largest, so a NaN is the worst.
     worst = difference(wrong[np.argmax(np.ravel(errors)[wrong])]) if wrong.size else None
     mean = float(finite.mean()) if finite.size else 0.0
-    return Verdict(rule, wrong.size, actual.size, first, worst, float(finite.max(initial=0)), mean)
+    largest = float(finite.max(initial=0))
+    return Verdict(rule, wrong.size, actual.size, first, worst, largest, mean, wrong_at=wrong)

@@ -162,12 +162,19 @@ def _mismatch(check: TensorCheck) -> str:
 
 def _statistics(verdict: Verdict) -> str:
     text = f"{verdict.wrong:,} of {counted(verdict.total, 'element')} wrong ({verdict.rule})"
-    if verdict.first:
-        text += f"; first at {verdict.first}" + (
-            f"; worst at {verdict.worst}" if verdict.worst != verdict.first else ""
-        )
-        text += f"; max error {verdict.max_error:.4g}, mean {verdict.mean_error:.4g}"
+    if verdict.first and verdict.worst:
+        text += f"; first at {verdict.first}"
+        if verdict.worst.index != verdict.first.index:
+            text += f"; worst at {verdict.worst}"
+        if not verdict.is_unbounded:
+            text += f"; max error {verdict.max_error:.4g}, mean {verdict.mean_error:.4g}"
     return text
+
+
+def _error_text(verdict: Verdict, largest: float) -> str:
+    if not verdict.passed and not verdict.worst:  # it has no value
+        return ""
+    return "not finite" if verdict.is_unbounded else f"{largest:.3g}"
 
 
 def _mark(verdict: Verdict) -> Mark:
@@ -175,13 +182,13 @@ def _mark(verdict: Verdict) -> Mark:
 
 
 def _check_row(check: TensorCheck) -> list[Cell]:
-    verdict = check.verdict
-    return [check.role, check.name, _mark(verdict), check.against, verdict.rule, f"{verdict.max_error:.3g}"]
+    verdict, error = check.verdict, _error_text(check.verdict, check.largest_error)
+    return [check.role, check.name, _mark(verdict), check.against, verdict.rule, error]
 
 
 def _layer_row(layer: Layer) -> list[Cell]:
     verdict, names = layer.verdict, operator_names(layer.operators)
-    errors = (f"{verdict.max_error:.3g}", f"{layer.drift:.3g}")
+    errors = (_error_text(verdict, verdict.max_error), f"{layer.drift:.3g}")
     return [
         layer.step,
         names,

@@ -23,6 +23,10 @@ from tosa_deploy.spec.elements import Element
 
 _TYPE_ORDER = [*map(str, Element), INVALID, "?"]
 _OUTCOMES = ("passed", "failure", "error", "skipped")
+_LEGEND = "Each cell is passed/run. (+N) were not run: the device lacks the operator, type or memory."
+_ABOUT_INVALID = (
+    f"\nThe tests under '{INVALID}' pass if the host refuses them, so they never reach the device."
+)
 
 
 def conformance_document(folder: str, device: str, results: Sequence[TestResult]) -> Document:
@@ -37,8 +41,8 @@ def conformance_document(folder: str, device: str, results: Sequence[TestResult]
     # An invalid graph is refused before it reaches the device.
     proven = ok and any(one.outcome == "passed" and one.type != INVALID for one in results)
     parts: list[Part] = [
+        Note(_LEGEND + (_ABOUT_INVALID if INVALID in types else "")),
         Table(("operator", *types), rows),
-        Note("Each cell is passed/run. (+N) were not run: the device lacks the operator, type or memory."),
         *(Note(f"{one.folder}: {_cause(one)}") for one in results if one.exit_status),
     ]
     summary = (

@@ -22,16 +22,8 @@ def mismatch_pictures(comparison: Comparison) -> Iterator[Picture]:
         if check.invocation not in errors or check.verdict.worst is None:
             continue
         subject = f"{check.role} '{short_name(check.name)}' from {check.against}"
-        shown = errors[check.invocation]
-        worst = int(np.ravel_multi_index(check.verdict.worst.index, shown.shape)) if shown.ndim else 0
-        differing = np.flatnonzero(shown)
-        red, legend = (
-            (differing, "ones are wrong")
-            if len(differing) == check.verdict.wrong
-            else ([worst], "is the worst")
-        )
-        caption = f"The distance of {subject}, in invocation {check.invocation}. Red {legend}."
-        yield _picture(caption, "element", shown.ravel(), red)
+        caption = f"The distance of {subject}, in invocation {check.invocation}. Red ones are wrong."
+        yield _picture(caption, "element", errors[check.invocation].ravel(), check.verdict.wrong_at)
         if len(errors) > 1:
             largest = np.zeros(max(errors) + 1)
             largest[list(errors)] = [one.max() for one in errors.values()]
@@ -56,12 +48,15 @@ def _errors(comparison: Comparison, check: TensorCheck) -> dict[int, Array]:
 def _picture(caption: str, across: str, errors: Array, wrong: Sequence[int] | Array) -> Picture:
     each, is_finite = -(-len(errors) // _MOST_BARS), np.isfinite(errors)
     top, red = float(errors[is_finite].max(initial=0)) or 1, set(np.unique(np.asarray(wrong) // each))
+    if not is_finite.all():
+        top *= 2  # so that they stand above every number
     boxes = []
     for first in range(0, len(errors), each):
         last, error = min(first + each, len(errors)) - 1, float(errors[first : first + each].max())
         label = f"{across} {first}{f' to {last}' if last > first else ''}: {error:.4g}"
         if error:
-            boxes.append(Box(first, last, 0, error if error <= top else top, label, bad=first // each in red))
+            height, lines = (error, ()) if error <= top else (top, (str(error),))
+            boxes.append(Box(first, last, 0, height, label, bad=first // each in red, lines=lines))
     if each > 1:
         caption += f" Each bar is the largest of {each:,}."
     if not is_finite.all():

@@ -23,8 +23,10 @@ from tosa_deploy.report.document import (
     Json,
     Mark,
     Note,
+    Number,
     Part,
     Table,
+    cell_text,
     counted,
     verdict_mark,
 )
@@ -100,11 +102,11 @@ def _overview(outcomes: Sequence[Outcome]) -> Table:
 
 
 def _cost_cell(cost: Cost) -> Cell:
-    return Mark(f"{cost.value:,}", "bad") if cost.problem else _amount(cost.value)
+    return Mark(cell_text(_amount(cost.value)), "bad") if cost.problem else _amount(cost.value)
 
 
 def _amount(value: float | None) -> Cell:
-    return "" if value is None else value if isinstance(value, int) else f"{value:,}"
+    return "" if value is None else value if isinstance(value, int) else Number(f"{value:,.3f}")
 
 
 def _caveats(outcomes: Sequence[Outcome]) -> list[Note]:

@@ -15,6 +15,7 @@ from tosa_deploy.graph.npu_operator import is_npu_operator
 from tosa_deploy.graph.prepare import keep_entry, repair, require_graph, resolve_shapes
 from tosa_deploy.model_file import open_model
 from tosa_deploy.model_options import LaterOptions, Shapes
+from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
@@ -95,13 +96,15 @@ def open_device(
     )
 
 
-def audit(graph: Graph, target: Target) -> checker.Audit:
+def audit(
+    graph: Graph, target: Target, optimize: Optimize = "speed", vela_options: Sequence[str] = ()
+) -> checker.Audit:
     """The checker's audit, with what only compiling shows: memory budgets, and what an NPU can run."""
     if not _needs_compiling(graph, target):
         return checker.audit(graph, target)
     from tosa_deploy.package.fitting import audit_compiled
 
-    return audit_compiled(graph, target)
+    return audit_compiled(graph, target, optimize, vela_options)
 
 
 def _needs_compiling(graph: Graph, target: Target) -> bool:

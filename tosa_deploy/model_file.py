@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tosa_deploy.checker import resolve_target
 from tosa_deploy.errors import ReadError, UsageError
-from tosa_deploy.files import PathLike, same_file
+from tosa_deploy.files import PathLike, same_file, text_encoding
 from tosa_deploy.formats.c_array import holds_model_array, read_model_array, refuse_c_file
 from tosa_deploy.formats.detect import FileKind, file_content, kind_of, read_model
 from tosa_deploy.graph import Graph
@@ -178,8 +178,22 @@ def open_content(source: str, content: bytes | mmap, **options: Unpack[ModelOpti
     except ReadError:
         if kind is FileKind.TEXT:
             refuse_c_file(source)
+            _refuse_text(source, content)
         raise
     return ModelFile(source, graph).choose(**options)
+
+
+def _refuse_text(source: str, content: bytes | mmap) -> None:
+    """A failed download keeps its name, and the errors of MLIR would only mislead its owner."""
+    if (suffix := Path(source).suffix.lower()) in (".tflite", ".onnx", ".tdpkg"):
+        start = (
+            content[:60]
+            .decode(text_encoding(content[:2]), errors="replace")
+            .strip()
+            .partition("\n")[0]
+            .strip()
+        )
+        raise ReadError(f"{source}: this is text that starts with {start!r}, not a binary {suffix} file")
 
 
 def _from_import(imported: "Imported", source: str, options: ModelOptions) -> ModelFile:

@@ -1,6 +1,8 @@
 """What `check` shows, and what it keeps for --details and JSON."""
 
+import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -135,3 +137,47 @@ def test_a_model_that_conforms_but_is_not_compiled_still_passes(tensor, reason):
     Path("m.mlir").write_text(f"func.func @main(%x: {tensor}) -> {tensor} {{ return %x : {tensor} }}")
     Path("t.toml").write_text('base = "tosa-1.1"\ncore = "cortex-m4"')
     assert reason in cli("check", "m.mlir", "--target", "t.toml", status=0).out
+
+
+def test_packages_for_different_targets_do_not_share_a_heading():
+    save_chain("m.tosa")
+    for target in ("pro-int", "tosa-1.1"):
+        cli("pack", "m.tosa", "--target", target, "-o", f"{target}.tdpkg", status=0)
+    cli("check", "pro-int.tdpkg", "tosa-1.1.tdpkg", "--report", "a.html", status=0)
+    table = read_page("a.html").find("main/div/table")
+    assert text_of(table.find("thead")).startswith("model verdict")
+    assert [text_of(one).split()[2] for one in table.iter("a")] == ["pro-int", "tosa-1.1"]
+
+
+def test_an_npu_package_is_audited_with_the_options_that_it_was_packed_with():
+    pytest.importorskip("ethosu.vela")
+    options = ("--optimize", "memory", "--vela-option=--system-config=Ethos_U55_Deep_Embedded")
+    cli("pack", INT8, "--target", "ethos-u55-128", *options, "-o", "m.tdpkg", status=0)
+    memory = cli("inspect", "m.tdpkg", "--format", "json").json["package"]["memory"]
+    demands = cli("check", "m.tdpkg", "--format", "json").json["results"][0]["demands"]
+    assert all(demands[key] == memory[key] for key in ("arena_bytes", "program_bytes"))
+    assert demands["clock_hz"] == 200e6
+
+
+def test_junit_and_sarif_give_a_float_model_the_same_fix():
+    cli("check", FLOAT, "--target", "pro-int", "--report", "a.xml", "--report", "a.sarif", status=1)
+    failure = ElementTree.parse("a.xml").find(".//failure")
+    assert "This model is float" in failure.get("message")
+    assert failure.text.count("fix:") == failure.text.count("fix: quantize it") == 1
+    results = json.loads(Path("a.sarif").read_text())["runs"][0]["results"]
+    assert len(results) == failure.text.count("needs the profile")
+    assert all("fix: quantize it" in one["message"]["text"] for one in results)
+
+
+def test_the_operators_that_a_target_lacks_are_named():
+    builder = td.Builder()
+    builder.output(builder.op("CLZ", builder.op("ABS", builder.input("x", (2,), "int32"))), "y")
+    td.save(builder.build(), "m.tosa")
+    Path("t.toml").write_text('dropped_operators = ["ABS", "CLZ"]')
+    assert "The target lacks ABS, CLZ." in cli("check", "m.tosa", "--target", "t.toml", status=1).out
+
+
+@pytest.mark.parametrize("name", ["m.tflite", "m.ONNX", "m.tdpkg"])
+def test_a_failed_download_is_not_taken_for_mlir(name):
+    Path(name).write_text("404: Not Found\n")
+    assert "text that starts with '404: Not Found', not a binary" in cli("check", name, status=2).err

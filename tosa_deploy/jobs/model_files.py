@@ -11,7 +11,6 @@ from tosa_deploy.checker import Audit, resolve_target
 from tosa_deploy.errors import CheckError, Error, UsageError
 from tosa_deploy.graph import Block, Graph
 from tosa_deploy.model_file import ModelFile
-from tosa_deploy.spec.target import Target
 
 if TYPE_CHECKING:
     from tosa_deploy.report.audit import ModelAudit
@@ -36,9 +35,7 @@ def audit_models(
     for path in paths:
         try:
             file = _read_for_audit(read, path)
-            rows.append(
-                ModelAudit(path, [_audit(file, file.target(one, **flags), clock_hz) for one in targets])
-            )
+            rows.append(ModelAudit(path, [_audit(file, one, flags, clock_hz) for one in targets]))
         except Error as error:
             if not keep_going:
                 raise
@@ -50,9 +47,15 @@ def audit_models(
     return rows
 
 
-def _audit(file: ModelFile, target: Target, clock_hz: float | None) -> Audit:
+def _audit(file: ModelFile, source: str | None, flags: Mapping[str, Any], clock_hz: float | None) -> Audit:
     """Only a target that names a core, an NPU or a budget pays for compiling."""
-    audit = api.audit(file.graph, target)
+    target = file.target(source, **flags)
+    vela_options: Sequence[str] = ()
+    if target.npu and source is None:
+        from tosa_deploy.jobs.pack import stored_vela_options
+
+        vela_options = stored_vela_options(file)
+    audit = api.audit(file.graph, target, file.optimize(None), vela_options)
     if target.core and audit.report.ok and audit.demands is None:
         from tosa_deploy.package.demands import demands_on_core
 

@@ -71,7 +71,7 @@ def pack(
             optimize=file.optimize(optimize),
             vectors=stimulus.gather(file, default_random=None) if has_vectors else None,
             seed=seed,
-            vela_options=_words(vela_options) or (_stored_options(file) if target is None else ()),
+            vela_options=_words(vela_options) or (stored_vela_options(file) if target is None else ()),
             dump_passes=dump_passes,
             source=partial(_source_record, file, source_check),
         )
@@ -88,8 +88,8 @@ def pack(
     return PackResult(name, content, packed, paths)
 
 
-def _stored_options(file: ModelFile) -> Sequence[str]:
-    """So that the C of a package has the command streams that were tested."""
+def stored_vela_options(file: ModelFile) -> Sequence[str]:
+    """So that the C and the audit of a package have the command streams that were tested."""
     package = file.any_package
     options: str | list[str] = package.manifest.get("npu", {}).get("vela_options") or [] if package else []
     return _words(options)

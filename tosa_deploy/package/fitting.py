@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tosa_deploy import checker
 from tosa_deploy.compiler import Program, compile_graph, dump_to
@@ -99,14 +100,16 @@ def _require_npu(stream: Stream, target: Target, location: Location) -> None:
         refuse([Finding("device-npu", "target", message, location, fix=fix)])
 
 
-def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
+def audit_compiled(
+    graph: Graph, target: Target, optimize: Optimize = "speed", vela_options: Sequence[str] = ()
+) -> checker.Audit:
     """The checker's audit, with the target's memory budgets and what its NPU leaves to the CPU."""
     result = checker.audit(graph, target)
     findings = checker.check(graph, cpu_side(target)).findings if target.npu else result.report.findings
     if result.smallest_target is None or (target.npu and findings):
         return replace(result, report=Report(findings))
     try:
-        fitted = _compile_as_pack_would(runnable(graph), target)
+        fitted = _compile_as_pack_would(runnable(graph), target, optimize, vela_options)
     except CheckError as error:
         return replace(result, report=Report([*findings, *error.report.findings]))
     except VelaMissingError as error:
@@ -128,11 +131,14 @@ def audit_compiled(graph: Graph, target: Target) -> checker.Audit:
     )
 
 
-def _compile_as_pack_would(graph: Graph, target: Target) -> Fitted:
+def _compile_as_pack_would(
+    graph: Graph, target: Target, optimize: Optimize, vela_options: Sequence[str]
+) -> Fitted:
+    compile_with = partial(compile_for_target, graph, target, optimize, vela_options)
     try:
-        return compile_for_target(graph, target, judge=judge_for(graph, target, proof_inputs(graph, target)))
+        return compile_with(judge=judge_for(graph, target, proof_inputs(graph, target)))
     except RunError:  # random inputs do not suit it, so `pack` would be given others
-        return compile_for_target(graph, target, judge=judge_for(graph, target, []))
+        return compile_with(judge=judge_for(graph, target, []))
 
 
 def budget_findings(

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from tosa_deploy.checker import Audit, Headroom
 from tosa_deploy.errors import ReadError
-from tosa_deploy.report.causes import cause_parts, short_location
+from tosa_deploy.report.causes import cause_parts, short_location, with_advice
 from tosa_deploy.report.demands import LEGEND, demand_facts, demand_lines, demands_data
 from tosa_deploy.report.document import (
     Bar,
@@ -28,6 +28,7 @@ from tosa_deploy.report.document import (
     verdict_mark,
 )
 from tosa_deploy.report.sarif import sarif_log
+from tosa_deploy.report.terminal import render_text
 from tosa_deploy.spec.target import Target
 
 _NEAR = 0.8
@@ -75,8 +76,14 @@ def audit_document(rows: Sequence[ModelAudit], details: bool = False) -> Documen
         summary = f"{model} conforms" if ok else f"{model} has {counted(len(findings), 'finding')}"
     else:
         parts = list(_many(rows, details))
-        summary = f"{sum(row.ok for row in rows)} of {counted(len(rows), 'model')} conform to every target"
-    sarif = sarif_log([(model, _label(target), finding) for model, target, finding in findings], unreadable)
+        verb = "conforms" if len(rows) == 1 else "conform"
+        summary = f"{sum(row.ok for row in rows)} of {counted(len(rows), 'model')} {verb} to every target"
+    advised = [
+        (model, _label(audit.target), finding)
+        for model, audit in pairs
+        for finding in with_advice(model, audit.target, audit.report.findings)
+    ]
+    sarif = sarif_log(advised, unreadable)
     return Document("TOSA audit", parts, data, Note(summary, verdict_mark(ok)), cases, sarif)
 
 
@@ -112,7 +119,8 @@ def _result_data(model: str, audit: Audit) -> Json:
 
 
 def _case(model: str, audit: Audit) -> Case:
-    message = "\n".join(map(str, audit.report.findings))
+    causes = list(cause_parts(model, audit.target, audit.report.findings, None))
+    message = render_text(Document("", causes, {})).strip()
     return Case(_label(audit.target), model, "passed" if audit.report.ok else "failure", message)
 
 
@@ -190,19 +198,25 @@ def _anchor(row: int, column: int) -> str:
 
 
 def _matrix(rows: Sequence[ModelAudit], names: Sequence[str]) -> Table:
-    audits = next((row.audits for row in rows if row.audits), ())
-    # With no target given, each module may name its own.
-    columns = [audit.target.name or "verdict" for audit in audits] or ["verdict"]
+    # With no target given, each package or module may name its own, which then goes in its cell.
+    by_column = zip(*(row.audits for row in rows if row.audits), strict=True)
+    targets = [{audit.target.name for audit in audits} for audits in by_column]
+    is_mixed = any(len(own) > 1 for own in targets)
+    columns = [(None if is_mixed else next(iter(own))) or "verdict" for own in targets] or ["verdict"]
     has_needs = not any(audit.demands for row in rows for audit in row.audits)
     cells: list[list[Cell]] = []
     for number, (row, name) in enumerate(zip(rows, names, strict=True)):
         verdicts = [
-            Link(_verdict(audit), demand_lines(audit.demands), _anchor(number, column))
+            Link(_verdict(audit), _cell_lines(audit, is_mixed), _anchor(number, column))
             for column, audit in zip(_section_columns(row.audits), row.audits, strict=True)
         ] or [Link(Mark("unreadable", "bad"), (), _anchor(number, 0))] * len(columns)
         smallest = next((str(audit.smallest_target) for audit in row.audits if audit.smallest_target), "")
         cells.append([name, *verdicts, *[smallest] * has_needs])
     return Table(("model", *columns, *["smallest target"] * has_needs), cells)
+
+
+def _cell_lines(audit: Audit, with_target: bool) -> list[str]:
+    return [*[f"target {_label(audit.target)}"] * with_target, *demand_lines(audit.demands)]
 
 
 def _verdict(audit: Audit) -> Mark:

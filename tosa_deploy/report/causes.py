@@ -48,6 +48,13 @@ def cause_parts(
             yield Details(f"The other {len(rest):,}", list(map(Note, rest)))
 
 
+def with_advice(model: str, target: Target, findings: Sequence[Finding]) -> list[Finding]:
+    """For a report that lists findings one by one. Those about floats get the fix of their group."""
+    floats = [one for one in findings if _cause(one, target)[0] == _FLOAT]
+    fix = _float_advice(model, floats, on_cpu=False)[1]
+    return [replace(one, fix=fix) if _cause(one, target)[0] == _FLOAT else one for one in findings]
+
+
 def _examples(group: Sequence[Finding], shown: int | None) -> Collection[int]:
     """The first with each message. One fix seldom mends all illegal TOSA, so more of that is listed."""
     if shown is None or len(group) <= shown:
@@ -72,6 +79,8 @@ def _advice(code: str, need: str, group: Sequence[Finding], on_cpu: bool) -> tup
     fix = fixes.pop() if len(fixes) == 1 else known.fix
     if on_cpu and (need or fix == known.fix):  # those are for a target with no CPU to fall back on
         fix = None
+    if code == "dropped-operator":
+        need = ", ".join(dict.fromkeys(one.message.rpartition(" has no ")[2] for one in group))
     return f"The {'NPU' if on_cpu else 'target'} lacks {need}." if need else known.summary, fix
 
 

@@ -192,3 +192,19 @@ def test_pack_refuses_goldens_that_the_graph_does_not_give(adder, scratch):
         "expected 2, got 1" in cli("pack", *adder, "--expected", "wrong.npz", "-o", "p.tdpkg", status=1).out
     )
     assert not (scratch / "p.tdpkg").exists()
+
+
+def test_samples_without_an_axis_for_invocations_are_told_the_shape_to_take():
+    np.save("images.npy", np.zeros((5, 1, 8, 8), np.float32))
+    command = ("run", EXAMPLE.with_name("digits.onnx"), "--inputs", "images.npy")
+    plain, quantized = (cli(*command, *flags, status=2).err for flags in ([], ["--quantize"]))
+    assert "as in [5, 1, 1, 8, 8]" in plain
+    assert "as in [5, 1, 1, 8, 8]" in quantized
+    assert ("--quantize" in plain, "--quantize" in quantized) == (True, False)
+
+
+def test_a_line_break_in_a_name_does_not_break_its_row():
+    builder = td.Builder()
+    builder.output(builder.op("ABS", builder.input("x", (2,), "fp32")), "two\nlines")
+    td.save(builder.build(), "m.tosa")
+    assert "output  two\\nlines  ok" in cli("compare", "m.tosa", status=0).out

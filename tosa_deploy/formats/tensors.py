@@ -247,7 +247,7 @@ def _checked(tensor: Tensor, given: Given, role: Role, quantize: bool) -> Array:
         array = _from_raw(tensor, array, role, real=quantize and tensor.quantization is not None)
     array = npy.unpacked(tensor, array)
     if tensor.shape not in (array.shape, array.shape[1:]):
-        raise mismatch(tensor, array, role)
+        raise mismatch(tensor, array, role, converts=quantize and array.dtype.kind == "f")
     if array.shape != tensor.shape and not 1 <= len(array) <= MAX_INVOCATIONS:
         raise InputError(
             f"{role} '{tensor.name}' has {len(array):,} invocations, not 1 to {MAX_INVOCATIONS:,}"

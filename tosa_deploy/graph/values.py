@@ -130,16 +130,27 @@ def checked_cast(array: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         return cast, cast != array if dtype.kind in "biu" else np.isinf(cast) & np.isfinite(array)
 
 
-def mismatch(tensor: Tensor, array: Array, role: Role) -> InputError:
-    wanted, got = describe(tensor.dtype, tensor.shape), describe(array.dtype, array.shape)
+def mismatch(tensor: Tensor, array: Array, role: Role, converts: bool = False) -> InputError:
+    """`converts` says that the array's type would have been accepted, so only its shape is wrong."""
+    wanted = describe(array.dtype if converts else tensor.dtype, tensor.shape)
+    got = describe(array.dtype, array.shape)
     text = f"{role} '{tensor.name}' must be {wanted}, but is {got}"
-    if not _holds(array.dtype, tensor.element) and array.dtype.name != tensor.source_type:
+    is_other_type = not _holds(array.dtype, tensor.element) and array.dtype.name != tensor.source_type
+    if is_other_type and not converts:
         text += "; nothing is cast"
         if tensor.quantization and array.dtype.kind == "f":
             text += ", but --quantize converts real values with the model's scale"
-    elif array.ndim == len(tensor.shape) > 0 and array.shape[1:] == tensor.shape[1:] and role != "variable":
-        text += "; consecutive invocations go on an extra leading axis, and --shape sets a dynamic batch"
+    if _has_other_batch(tensor, array) and role != "variable":
+        text += "; consecutive invocations go on an extra leading axis"
+        if tensor.shape[0] == 1:
+            text += f", as in {[len(array), *tensor.shape]}"
+        text += ", and --shape sets a dynamic batch"
     return InputError(text)
+
+
+def _has_other_batch(tensor: Tensor, array: Array) -> bool:
+    is_alike = array.ndim == len(tensor.shape) > 0 and array.shape[1:] == tensor.shape[1:]
+    return is_alike and array.shape != tensor.shape
 
 
 def _holds(dtype: np.dtype[Any], element: Element) -> bool:

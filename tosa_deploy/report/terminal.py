@@ -49,7 +49,7 @@ def _flattened(parts: Iterable[Part]) -> Iterator[Part]:
 def _lines(part: Part, color: bool) -> Iterator[str]:
     match part:
         case Heading(text):
-            yield _painted(printable(text), "1", color)
+            yield _painted(_one_line(text), "1", color)
         case Note(text, mark):
             yield (f"{_cell(mark, 0, color)} " if mark else "") + printable(text)
         case Facts(pairs):
@@ -65,7 +65,7 @@ def _table(table: Table, color: bool) -> Iterator[str]:
         *(line for row in table.rows for line in _unstacked(row)),
     ]
     widths = [
-        max(len(printable(cell_text(row[column]))) for row in rows) * (-1 if table.is_numeric(column) else 1)
+        max(len(_one_line(cell_text(row[column]))) for row in rows) * (-1 if table.is_numeric(column) else 1)
         for column in range(len(table.columns))
     ]
     for row in rows:
@@ -81,11 +81,16 @@ def _unstacked(row: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
 
 def _cell(cell: Cell, width: int, color: bool) -> str:
     """A negative width aligns to the right."""
-    text = printable(cell_text(cell))
+    text = _one_line(cell_text(cell))
     padding = " " * (abs(width) - len(text))
     if isinstance(cell, Mark):
         text = _painted(text, _COLORS[cell.tone], color)
     return padding + text if width < 0 else text + padding
+
+
+def _one_line(text: str) -> str:
+    """A name may hold anything, and must not break its row."""
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def _painted(text: str, code: str, color: bool) -> str:

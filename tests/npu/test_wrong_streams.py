@@ -9,7 +9,7 @@ from tosa_deploy.device.base import runnable
 from tosa_deploy.device.stream_judge import StreamJudge
 from tosa_deploy.graph import Quantization
 from tosa_deploy.graph.builder import Builder
-from tosa_deploy.npu import model
+from tosa_deploy.npu import model, vela
 from tosa_deploy.npu.placement import known_obstacles, plan_for_npu
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.target import load_target
@@ -94,7 +94,38 @@ def square_of_slice(builder, x):
     return builder.op("MATMUL", rows, builder.op("TRANSPOSE", rows, perms=(0, 2, 1)), -128, 107)
 
 
+def wrongly_placed(builder, x):
+    """Unless the sums are kept, Vela puts the columns of this one in the wrong places."""
+    spread = builder.op("TRANSPOSE_CONV2D", x, noise((1, 2, 1, 4)), stride=(2, 2), out_pad=(0, 0, 1, 0))
+    return scaled(builder, spread, 32, "int16")
+
+
+def read_twice(move, shift=20, result="int32"):
+    def make(builder, x):
+        moved = move(builder, scaled(builder, x, shift, result))
+        first, second = (
+            moved if result == "int32" else builder.op("CAST", moved, result="int32") for _ in range(2)
+        )
+        return builder.op("ADD", builder.op("MAXIMUM", first, 5), builder.op("ABS", second))
+
+    return make
+
+
+def halved_width(builder, x):
+    return reshaped(builder, x, 1, 6, 3, 8)
+
+
 EXACT = {
+    "transposed with padding, to int16": (U55, wrongly_placed),
+    "widened, reshaped, then a floor shift": (
+        U55,
+        lambda b, x: b.op(
+            "ARITHMETIC_RIGHT_SHIFT", halved_width(b, scaled(b, x, 20, "int32")), 2, round=False
+        ),
+    ),
+    "widened, reshaped and read twice": (U85, read_twice(halved_width)),
+    "scaled, reshaped and read twice": (U55, read_twice(halved_width, 31, "int8")),
+    "widened, sliced and read twice": (U55, read_twice(sliced)),
     "clipped, then scaled": (U55, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 30), 32)),
     "clipped, then moved": (U85, lambda b, x: scaled(b, scaled(b, small_sums(b, x), 31), 30, zero_point=9)),
     "channels of a product": (
@@ -213,6 +244,9 @@ def biased(bias):
         (U55, biased((1 << 39) - 4 * 32767), "int16", "40 bits"),
         (U55, biased((1 << 39) - 5 * 32768), "int16", None),
         (U85, biased(1 << 45), "int16", None),
+        (U55, lambda b, x: b.op("REVERSE", x, axis=1), "int32", "takes no int32"),
+        (U55, lambda b, x: b.op("REVERSE", x, axis=1), "int16", None),
+        (U85, lambda b, x: b.op("REVERSE", x, axis=1), "int32", None),
     ],
 )
 def test_what_some_input_would_get_wrong_is_left_to_the_cpu(npu, make, element, reason):
@@ -229,12 +263,13 @@ def test_a_loop_does_not_use_fast_memory_that_vela_has_not_counted(options):
     assert options or [one.stream.fast_bytes for one in plan.compiled] == [0]
 
 
-def wrongly_placed(builder, x):
-    """Vela puts the columns of this one in the wrong places, and no rule knows of it."""
-    spread = builder.op("TRANSPOSE_CONV2D", x, noise((1, 2, 1, 4)), stride=(2, 2), out_pad=(0, 0, 1, 0))
-    return scaled(builder, spread, 32, "int16")
+@pytest.fixture
+def unknown_faults(monkeypatch):
+    """As if no rule kept a tensor, so that only the trial stands in the way of `wrongly_placed`."""
+    monkeypatch.setattr(vela, "tensors_to_keep", lambda *_: [])
 
 
+@pytest.mark.usefixtures("unknown_faults")
 def test_silence_as_the_goldens_hides_no_wrong_address():
     graph = graph_of(wrongly_placed)
     judge = StreamJudge(graph, [{"x": np.zeros((1, 6, 6, 4), np.int8)}], U55)
@@ -242,6 +277,7 @@ def test_silence_as_the_goldens_hides_no_wrong_address():
     assert "do not give the simulator's results" in reason.message
 
 
+@pytest.mark.usefixtures("unknown_faults")
 def test_a_device_gets_no_untried_stream():
     graph, inputs = graph_of(wrongly_placed), {"x": noise((1, 6, 6, 4))}
     with td.open_device(f"npu:{U55}") as device:
@@ -249,6 +285,7 @@ def test_a_device_gets_no_untried_stream():
     np.testing.assert_array_equal(actual, td.open_device("sim").load(graph).run(inputs)["y"])
 
 
+@pytest.mark.usefixtures("unknown_faults")
 @pytest.mark.parametrize("make", [wrongly_placed, lambda b, x: scaled(b, sums(b, x), 32, "int16")])
 def test_streams_are_tried_beside_an_operator_that_cannot_be_simulated(make):
     def with_custom(builder, x):

@@ -28,7 +28,7 @@ from tosa_deploy.npu.spelling.context import Context, Fill, reshaped
 from tosa_deploy.npu.spelling.margins import keep_margins_apart
 from tosa_deploy.npu.spelling.overflow import Overflows
 from tosa_deploy.npu.spelling.patches import Patch
-from tosa_deploy.npu.spelling.pitfalls import avoid_pitfalls, product_as_shift
+from tosa_deploy.npu.spelling.pitfalls import avoid_pitfalls, product_as_shift, without_remedy
 from tosa_deploy.spec.npus import Npu
 
 _SPELLERS: dict[type[ir.Node], Callable[[Any, Context], Fill | None]] = {
@@ -75,7 +75,7 @@ class Spelling(Rewriter):
         main = without_dead_code(self.block(source.main))
         self._live = {tensor for one in main.operators for tensor in one.outputs}
         main = without_dead_code(rewrite(main, self._avoid_pitfalls))
-        self.inexact = Overflows(main, npu).reasons
+        self.inexact = Overflows(main, npu).reasons | without_remedy(main, self._context.is_u85)
         """Why the NPU could get each of these tensors wrong."""
         main = keep_margins_apart(without_dead_code(rewrite(main, self._wrap_by_shifting)))
         self.graph = replace(source, functions=[main], entry=None)

@@ -78,12 +78,12 @@ def narrowed(builder: Builder, x: Tensor, epilogue: Narrowing, result: Element) 
 def maker_of(x: Tensor, producer: Callable[[Tensor], Operator | None]) -> Operator | None:
     """As Vela sees it, once it has removed the operators that move no data."""
     maker = producer(x)
-    while maker and _moves_nothing(maker):
+    while maker and moves_nothing(maker):
         maker = producer(maker.inputs[0])
     return maker
 
 
-def _moves_nothing(operator: Operator) -> bool:
+def moves_nothing(operator: Operator) -> bool:
     if operator.name == "TRANSPOSE":
         order = [axis for axis in operator.attrs["perms"] if operator.inputs[0].shape[axis] > 1]
         return order == sorted(order)

@@ -63,7 +63,7 @@ def _rescales_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: b
         return not (_takes_channel_scales(maker, is_u85) and maker.outputs[0].shape[-1] == x.shape[-1])
     if will_be_fused(operator, uses):
         return False
-    if maker.name in ("CONCAT", "PAD", "TILE") and not is_u85:
+    if _is_written_in_pieces(maker) and not is_u85:
         # It scales each piece, and the product that stands for a RESCALE of int32 forgets the piece's place.
         return Element.INT32 in (x.element, result.element)
     if maker.name == "RESCALE" and maker.inputs[0].element is Element.INT48:
@@ -74,6 +74,12 @@ def _rescales_wrongly(maker: Operator, operator: Operator, uses: Uses, is_u85: b
     if maker.name in _WRAPPING:
         return whole_factor(operator) == 1  # a shift takes no other scale
     return maker.name in _REPLACED or _clips_too_narrowly(maker, operator)
+
+
+def _is_written_in_pieces(maker: Operator) -> bool:
+    if maker.name == "TRANSPOSE_CONV2D":
+        return bool(max(maker.attrs["out_pad"]) > 0)
+    return maker.name in ("CONCAT", "PAD", "TILE")
 
 
 def _widens(rescale: Operator) -> bool:

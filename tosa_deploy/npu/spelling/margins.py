@@ -1,17 +1,25 @@
 """Puts a copy between an operator and a move of data that Vela 5.2 would wrongly fold into it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tosa_deploy.findings import Location
 from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.rewrite import Rewriter, Uses, rewrite
 from tosa_deploy.importers.lowerings.quantized_arithmetic import SUM_HEADROOM
-from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, maker_of, scalar, whole_factor
+from tosa_deploy.npu.spelling.context import (
+    LARGEST_KERNEL,
+    TALLEST_KERNEL,
+    maker_of,
+    moves_nothing,
+    scalar,
+    whole_factor,
+)
 from tosa_deploy.spec.elements import Element
 
 _OPERANDS = {"CONCAT": None, "MATMUL": 2}
 """How many are feature maps, where it is not one."""
+_MOVES = ("RESHAPE", "SLICE")
 
 
 def keep_margins_apart(function: Block) -> Block:
@@ -30,6 +38,10 @@ def keep_margins_apart(function: Block) -> Block:
                     f"{operator.outputs[0].name}.input{index}", x.shape, x.element
                 )
                 copies += _copy(x, operator.inputs[index], operator.location)
+        if operator.name == "RESCALE" and _is_repeated_wrongly(operator, uses):
+            result = operator.outputs[0]
+            operator.outputs[0] = Tensor(f"{result.name}.once", result.shape, result.element)
+            return [*copies, operator, *_copy(operator.outputs[0], result, operator.location)]
         return [*copies, operator]
 
     return rewrite(function, rule)
@@ -67,6 +79,37 @@ def _folds_wrongly(maker: Operator, operator: Operator, uses: Uses) -> bool:
     if maker.name == "SLICE" and operator.name.startswith(("REDUCE", "MATMUL")):
         return True
     return maker.name == "SLICE" and "stride" in operator.attrs and _is_split(operator)
+
+
+def _is_repeated_wrongly(rescale: Operator, uses: Uses) -> bool:
+    """Vela repeats a lone RESCALE for each element-wise reader, and loses a move that lay between them."""
+    reads = list(_reads(rescale.outputs[0], uses))
+    return (
+        len(reads) > 1
+        and any(is_moved for _, is_moved in reads)
+        and not any("stride" in reader.attrs for reader, _ in reads)
+        and not _ends_an_operation(rescale, uses)
+    )
+
+
+def _reads(x: Tensor, uses: Uses, is_moved: bool = False) -> Iterator[tuple[Operator, bool]]:
+    """The reader for each use of `x`, and whether a move lies before it."""
+    for reader in uses.consumers(x):
+        if reader.name in _MOVES or moves_nothing(reader):
+            yield from _reads(reader.outputs[0], uses, is_moved or reader.outputs[0].shape != x.shape)
+        else:
+            yield from [(reader, is_moved)] * reader.inputs.count(x)
+
+
+def _ends_an_operation(rescale: Operator, uses: Uses) -> bool:
+    """Whether Vela is sure to fuse it into the operator before it."""
+    source = uses.producer(rescale.inputs[0])
+    if source is None or source.is_constant or not uses.sole_consumer(rescale.inputs[0]):
+        return False
+    if source.name in ("CONV2D", "DEPTHWISE_CONV2D"):
+        return True
+    widening = uses.producer(source.inputs[0])
+    return widening is not None and widening.name == "RESCALE" and will_be_fused(widening, uses)
 
 
 def will_be_fused(widening: Operator, uses: Uses) -> bool:

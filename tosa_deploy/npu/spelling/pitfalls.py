@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tosa_deploy.graph import Operator, Tensor
+from tosa_deploy.graph import Block, Operator, Tensor
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.graph.expansion import expand
 from tosa_deploy.graph.rewrite import Rewriter
@@ -28,6 +28,15 @@ def avoid_pitfalls(operator: Operator, rewriter: Rewriter, is_u85: bool) -> Sequ
     if operator.name == "ARITHMETIC_RIGHT_SHIFT" and not operator.attrs["round"]:
         return _floor_shift(operator)
     return None
+
+
+def without_remedy(function: Block, is_u85: bool) -> dict[Tensor, str]:
+    """The results that Vela would get wrong in any spelling, and why."""
+    return {
+        one.outputs[0]: "Vela would use a pooling operation, which takes no int32"
+        for one in function.walk()
+        if one.name == "REVERSE" and one.outputs[0].element is Element.INT32 and not is_u85
+    }
 
 
 def product_as_shift(operator: Operator) -> Sequence[Operator] | None:

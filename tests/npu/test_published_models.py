@@ -26,9 +26,17 @@ def test_a_whole_model_is_within_3_percent_of_plain_vela(name):
         assert manifest["memory"]["arena_bytes"] <= 1.03 * their_sram
 
 
-def test_unread_columns_cost_no_more_than_with_plain_vela():
-    """Slicing them off saves this model 5% of its memory, and costs 4% more cycles."""
-    path = model_files()["mltk_image_example1"]
+HARD_CASES = {
+    "unread columns, which cost cycles if sliced off": "mltk_image_example1",
+    "layers of few channels, which cost memory if padded": "maix_mnist_arduino_q",
+    "a transposed layer, whose weights Vela would buffer": "seanet_transpose_conv3_16x8",
+    "a softmax that is much of the work": "cfu_magic_wand",
+}
+
+
+@pytest.mark.parametrize("case", HARD_CASES)
+def test_it_costs_no_more_than_with_plain_vela(case):
+    path = model_files()[HARD_CASES[case]]
     their_cycles, their_sram, _ = plain_vela(path, "ethos-u55-128")
     cycles, sram, _ = ours(td.pack(path, target="ethos-u55", random=1).manifest)
     assert cycles <= 1.03 * their_cycles and sram <= 1.03 * their_sram

@@ -67,6 +67,23 @@ def test_softmax(device, shape, step):
     exact_on_npu(device, builder, softmax(builder, builder.input("x", shape, "int8"), step))
 
 
+@pytest.mark.parametrize("step", [0.004, 0.06, 0.7])
+def test_a_short_softmax_of_every_distance(device, step):
+    """One short row has a spelling of its own."""
+    builder = Builder()
+    builder.output(softmax(builder, builder.input("x", (1, 6), "int8"), step), "y")
+    graph = runnable(builder.build())
+    plan = plan_for_npu(graph, load_target("ethos-u55"), "speed")
+    assert not plan.obstacles
+    ours, theirs = (
+        device.load_program(graph, None, deployment=plan.deployment),
+        td.open_device("sim").load(graph),
+    )
+    for first in range(-128, 127, 5):
+        inputs = {"x": np.array([[127, *range(first, first + 5)]], np.int8)}
+        np.testing.assert_array_equal(ours.run(inputs)["y"], theirs.run(inputs)["y"])
+
+
 @pytest.mark.parametrize("result", [Element.INT8, Element.INT16])
 def test_the_softmaxes_with_no_pattern(device, result):
     builder = Builder()
@@ -171,6 +188,15 @@ PITFALLS = {
 def test_what_vela_would_get_wrong_or_refuse(device, name):
     builder = Builder()
     exact_on_npu(device, builder, PITFALLS[name](builder, builder.input("x", (1, 10, 10, 4), "int8")))
+
+
+@pytest.mark.parametrize("stride", [(2, 2), (3, 1)])
+def test_a_transposed_layer_writes_its_rows_in_place(device, stride):
+    """A transposition would hold the result twice."""
+    builder = Builder()
+    x = builder.input("x", (1, 10, 12, 4), "int8")
+    y = layer(builder, x, "TRANSPOSE_CONV2D", (16, *stride, 4), stride=stride)
+    assert exact_on_npu(device, builder, y).stream.workspace_bytes < 1.5 * y.size
 
 
 @pytest.mark.parametrize("test", ["GREATER", "GREATER_EQUAL"])

@@ -21,7 +21,9 @@ from tosa_deploy.formats.flatbuffer import tosa_bytes
 from tosa_deploy.graph import Graph, Operator, Tensor
 from tosa_deploy.graph.npu_operator import Stream
 from tosa_deploy.npu.spelling import Spelling
+from tosa_deploy.npu.spelling.context import Style
 from tosa_deploy.npu.spelling.fusions import tensors_to_keep
+from tosa_deploy.npu.spelling.layers import least_cycles_with_zeros
 from tosa_deploy.spec.cores import Optimize
 from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.npus import MEMORY_MODES, NPUS, REGIONS, npu_of_payload
@@ -29,6 +31,8 @@ from tosa_deploy.spec.target import Target
 
 _TIMEOUT = 1800
 _BAD_USAGE = 2
+_MEMORY_MARGIN = 1.03
+"""A faster spelling may take this much of the memory that Vela would for the .tflite file."""
 
 
 class VelaMissingError(UsageError):
@@ -89,15 +93,50 @@ class Vela:
         if has_blocks and not self.user_options and self._target.memory_mode in (None, "dedicated-sram"):
             # Vela does not count the fast memory that a loop or a branch uses, so this part does without.
             return Vela(replace(self._target, memory_mode="shared-sram"), self._optimize).compile(graph)
-        return self._compile_best(graph)
+        return self._without_buffers_if_ahead(graph, self._compile_best(graph))
+
+    def _without_buffers_if_ahead(self, graph: Graph, fast: Compiled) -> Compiled:
+        """A transposed layer multiplies no zeros here, so it waits for its weights, and Vela buffers them.
+
+        That memory is given back if the stream is then still faster than Vela's own form could be.
+        """
+        limit = least_cycles_with_zeros(graph, NPUS[self.accelerator])
+        if self._optimize == "speed" and not self.user_options and fast.cycles <= limit:
+            with suppress(Refused):
+                lean = Vela(self._target, "memory").compile(graph)
+                if lean.cycles <= limit and self._saves_memory(lean, fast):
+                    return lean
+        return fast
 
     def _compile_best(self, graph: Graph) -> Compiled:
         """Where two spellings each have their cost, it tries both."""
-        sliced, spelling = self._compile_spelled(graph, widen_kernels=False)
+        style = Style()
+        best, spelling = self._compile_spelled(graph, style)
+        if spelling.transposes_rows:
+            with suppress(Refused):
+                joined, _ = self._compile_spelled(graph, Style(joins_rows=True))
+                if self._prefers_joined(graph, joined, best):
+                    best, style = joined, Style(joins_rows=True)
+        style = replace(style, widens_kernels=True)
         if spelling.slices_columns:
             with suppress(Refused):
-                return self._better(sliced, self._compile_spelled(graph, widen_kernels=True)[0])
-        return sliced
+                best = self._better(best, self._compile_spelled(graph, style)[0])
+        if spelling.hides_relus:
+            with suppress(Refused):
+                compact, _ = self._compile_spelled(graph, replace(style, spells_relus=True))
+                best = compact if self._saves_memory(compact, best) else best
+        return best
+
+    def _prefers_joined(self, graph: Graph, joined: Compiled, transposed: Compiled) -> bool:
+        """To save memory, it may lose as many cycles as Vela's own form would spend on those layers."""
+        is_leaner, loss = self._saves_memory(joined, transposed), joined.cycles - transposed.cycles
+        if self._optimize == "memory":
+            return is_leaner
+        return loss < (least_cycles_with_zeros(graph, NPUS[self.accelerator]) if is_leaner else 0)
+
+    def _saves_memory(self, lean: Compiled, other: Compiled) -> bool:
+        margin = 1 if self._optimize == "memory" else _MEMORY_MARGIN
+        return other.memory_bytes > margin * lean.memory_bytes
 
     def _better(self, sliced: Compiled, widened: Compiled) -> Compiled:
         """Wide kernels keep the layouts that Vela gives a .tflite file, so slices must lose nothing."""
@@ -106,10 +145,10 @@ class Vela:
         is_no_worse = sliced.cycles <= widened.cycles and sliced.memory_bytes <= widened.memory_bytes
         return sliced if is_no_worse else widened
 
-    def _compile_spelled(self, graph: Graph, widen_kernels: bool) -> tuple[Compiled, Spelling]:
+    def _compile_spelled(self, graph: Graph, style: Style) -> tuple[Compiled, Spelling]:
         unpatched: set[Operator] = set()
         while True:
-            spelling = Spelling(graph, NPUS[self.accelerator], unpatched, widen_kernels)
+            spelling = Spelling(graph, NPUS[self.accelerator], unpatched, style)
             compiled = self._compile_as_written(spelling.graph)
             payload, count = compiled.stream.payload, len(unpatched)
             for patch in spelling.patches:

@@ -24,7 +24,7 @@ from tosa_deploy.graph.rewrite import (
     without_dead_code,
 )
 from tosa_deploy.npu.spelling import binary, layers, softmax, unary
-from tosa_deploy.npu.spelling.context import Context, Fill, reshaped
+from tosa_deploy.npu.spelling.context import PLAIN, Context, Fill, Style, reshaped
 from tosa_deploy.npu.spelling.margins import keep_margins_apart
 from tosa_deploy.npu.spelling.overflow import Overflows
 from tosa_deploy.npu.spelling.patches import Patch
@@ -58,12 +58,12 @@ class Spelling(Rewriter):
     """
 
     def __init__(
-        self, source: Graph, npu: Npu, unpatched: Collection[Operator] = (), widen_kernels: bool = False
+        self, source: Graph, npu: Npu, unpatched: Collection[Operator] = (), style: Style = PLAIN
     ) -> None:
         super().__init__()
         body = build_ir(source)
         body.nodes = fold.fold_constants(body, Options("speed"))
-        self._context = Context(npu, Dataflow(body), unpatched, widen_kernels)
+        self._context = Context(npu, Dataflow(body), unpatched, style)
         for run in (fuse.fuse_layers, fuse.fuse_elementwise):
             body.nodes = run(body, Options("speed"))
         self.groups = [node.operators for node in body.nodes]
@@ -86,10 +86,23 @@ class Spelling(Rewriter):
 
     @property
     def slices_columns(self) -> bool:
-        """Whether `widen_kernels` would change anything."""
-        return any(
-            isinstance(node, ir.Weighted) and layers.unread_columns(node) for node in self._nodes.values()
-        )
+        """Whether `Style.widens_kernels` would change anything."""
+        return any(map(layers.unread_columns, self._layers))
+
+    @property
+    def transposes_rows(self) -> bool:
+        """Whether `Style.joins_rows` would change anything."""
+        groups = (node for node in self._nodes.values() if isinstance(node, ir.Group))
+        return not self._context.is_u85 and any(map(layers.interleaves_rows, groups))
+
+    @property
+    def hides_relus(self) -> bool:
+        """Whether `Style.spells_relus` would change anything."""
+        return any(map(layers.hides_relu, self._layers))
+
+    @property
+    def _layers(self) -> list[ir.Weighted]:
+        return [node for node in self._nodes.values() if isinstance(node, ir.Weighted)]
 
     def of(self, operators: Iterable[Operator]) -> Graph:
         """What stands for some of the source's operators, as a graph of its own."""

@@ -25,12 +25,24 @@ LARGEST_KERNEL, TALLEST_KERNEL = 4096, 64
 
 
 @dataclass(frozen=True)
+class Style:
+    """Forms that give the layouts that Vela chooses for a .tflite file. Each may or may not pay."""
+
+    widens_kernels: bool = False
+    joins_rows: bool = False
+    spells_relus: bool = False
+
+
+PLAIN = Style()
+
+
+@dataclass(frozen=True)
 class Context:
     npu: Npu
     flow: Dataflow
     """Before any operators were fused."""
     unpatched: Collection[Operator]
-    widen_kernels: bool
+    style: Style
     patches: list[Patch] = field(default_factory=list)
 
     @property

@@ -1,21 +1,44 @@
 """Convolutions with their padding and bias inside them, and sums as convolutions."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from tosa_deploy.compiler.ir import Axis, Crop, Depthwise, Group, Sum, Transpose, Weighted
-from tosa_deploy.graph import Tensor
+from tosa_deploy.graph import Graph, Tensor
 from tosa_deploy.graph.builder import Builder
 from tosa_deploy.importers.lowerings.scaling import clamp
 from tosa_deploy.npu.spelling.context import LARGEST_KERNEL, TALLEST_KERNEL, Context, Fill, narrowed, reshaped
 from tosa_deploy.spec.elements import Element
+from tosa_deploy.spec.npus import Npu
+
+_FEW_CHANNELS, _FEW_VALUES = 8, 16
+"""Vela reshapes an element-wise operation that has fewer channels and more values than these."""
 
 
 def weighted(node: Weighted, context: Context) -> Fill:
     """Vela folds a PAD only if it pads with 0, and takes a product with a constant for a slow MATMUL."""
-    layer = _widened(node) if context.widen_kernels else node
-    return lambda builder: _layer(builder, layer, node.input)
+    layer = _widened(node) if context.style.widens_kernels else node
+
+    def fill(builder: Builder) -> Tensor:
+        result = _layer(builder, layer, node.input)
+        if context.style.spells_relus and hides_relu(node):
+            return builder.op("CLAMP", result, min_val=-128, max_val=127)
+        return result
+
+    return fill
+
+
+def hides_relu(node: Weighted) -> bool:
+    """Whether the layer has few channels, and a ReLU that int8's own limits make needless.
+
+    Vela pads a layer's result to 16 channels. But it runs a CLAMP of so few as an operation of its own, in
+    another shape, and then does not pad them.
+    """
+    epilogue = node.epilogue
+    is_hidden = (epilogue.zero_point, epilogue.minimum, epilogue.maximum) == (-128, -128, 127)
+    return is_hidden and node.out_channels < _FEW_CHANNELS and node.output.size > _FEW_VALUES
 
 
 def unread_columns(node: Weighted) -> int:
@@ -42,9 +65,10 @@ def transposed(node: Group, context: Context) -> Fill | None:
         return None
 
     def fill(builder: Builder) -> Tensor:
-        x = _layer(builder, layer, node.input)
+        is_joined = context.style.joins_rows and interleaves_rows(node)
+        x = _side_by_side(builder, layer) if is_joined else _layer(builder, layer, node.input)
         for move in moves:
-            if isinstance(move, Transpose) and 1 not in (move.shape[2], move.shape[3]):
+            if isinstance(move, Transpose) and interleaves_rows(node) and not is_joined:
                 batch, rows, *rest = move.shape
                 x = builder.op("TRANSPOSE", reshaped(builder, x, (batch * rows, *rest)), perms=(0, 2, 1, 3))
             elif isinstance(move, Crop):
@@ -52,6 +76,29 @@ def transposed(node: Group, context: Context) -> Fill | None:
         return x
 
     return fill
+
+
+def interleaves_rows(node: Group) -> bool:
+    """Whether each pixel of a transposed layer's plain convolution holds parts of several rows."""
+    return any(isinstance(move, Transpose) and 1 not in move.shape[2:4] for move in node.nodes[1:])
+
+
+def _side_by_side(builder: Builder, layer: Weighted) -> Tensor:
+    """One convolution for each of those rows. Joined in width, their results are already in order."""
+    rows = [
+        replace(
+            layer, weights=layer.weights[some], bias=layer.bias[some], epilogue=layer.epilogue.select(some)
+        )
+        for some in np.arange(layer.out_channels).reshape(layer.output.shape[3], -1)
+    ]
+    return builder.op("CONCAT", *(_layer(builder, row, layer.input) for row in rows), axis=2)
+
+
+def least_cycles_with_zeros(graph: Graph, npu: Npu) -> int:
+    """A bound for Vela's own form of the transposed layers, which puts zeros between the input's pixels."""
+    layers = [one for one in graph.main.operators if one.name == "TRANSPOSE_CONV2D"]
+    macs = sum(one.outputs[0].size * prod(one.inputs[1].shape[1:]) for one in layers)
+    return 0 if npu.family == "ethos-u85" else macs // npu.macs
 
 
 def total(node: Sum, context: Context) -> Fill | None:

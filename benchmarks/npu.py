@@ -66,7 +66,7 @@ def main():
             ours(manifest),
             plain_vela(files[name], options.npu),
         )
-        if their_cycles:
+        if their_cycles and their_sram:
             figures = f"{cycles:,} | {cycles / their_cycles:.3f} | {sram:,} | {sram / their_sram:.3f}"
             print(f"| {name} | {figures} | {parts} | {on_cpu} |", flush=True)
 

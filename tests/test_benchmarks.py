@@ -64,7 +64,7 @@ def test_an_unknown_section_lists_the_known_ones(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["benchmarks", "devise"])
     with pytest.raises(SystemExit, match="2"):
         command.main()
-    assert "no section 'devise'; choose from cycles, device, " in capsys.readouterr().err
+    assert "no section 'devise'; choose from audit, cycles, " in capsys.readouterr().err
 
 
 def test_one_instruction_over_a_target_is_a_miss():

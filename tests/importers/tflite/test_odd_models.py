@@ -134,22 +134,35 @@ def test_an_lstm_takes_a_state_that_is_an_input_from_the_caller():
     assert_equals_tflite_micro(draw, inputs)
 
 
-@pytest.mark.parametrize("cause", ["before CALL_ONCE has run", "inside a branch or a loop"])
-def test_a_call_once_that_does_not_come_first_is_refused(cause):
+def call_once(net, values):
+    start = Net(net)
+    start.op("ASSIGN_VARIABLE", [handle(start, "v"), start.constant(values, *PAIR[1:])], [])
+    return options("CallOnce", init_subgraph_index=start.index)
+
+
+def test_a_call_once_inside_a_branch_is_refused():
     net = Net()
-    start, side = Net(net), Net(net)
-    start.op("ASSIGN_VARIABLE", [handle(start, "v"), start.constant([1, 2], *PAIR[1:])], [])
-    once = options("CallOnce", init_subgraph_index=start.index)
-    if "branch" in cause:
-        side.op("CALL_ONCE", [], [], once)
-        table = options("If", then_subgraph_index=side.index, else_subgraph_index=side.index)
-        net.op("IF", [net.input([1], "bool")], [], table)
-    else:
-        net.op("ASSIGN_VARIABLE", [handle(net, "v"), net.input(*PAIR)], [])
-        net.op("CALL_ONCE", [], [], once)
+    once, side = call_once(net, [1, 2]), Net(net)
+    side.op("CALL_ONCE", [], [], once)
+    table = options("If", then_subgraph_index=side.index, else_subgraph_index=side.index)
+    net.op("IF", [net.input([1], "bool")], [], table)
     net.op("READ_VARIABLE", [handle(net, "v")], net.output(*PAIR))
     (finding,) = td.check(td.load(saved(net))).findings
-    assert cause in finding.message
+    assert "inside a branch or a loop" in finding.message
+
+
+@pytest.mark.parametrize("first", ["ASSIGN_VARIABLE", "READ_VARIABLE"])
+def test_a_late_call_once_runs_where_it_stands(first):
+    net = Net()
+    once, x = call_once(net, [1, 2]), net.input(*PAIR)
+    if first == "ASSIGN_VARIABLE":
+        net.op(first, [handle(net, "v"), x], [])
+    else:
+        net.op(first, [handle(net, "v")], net.output(*PAIR))
+    net.op("CALL_ONCE", [], [], once)
+    net.op("READ_VARIABLE", [handle(net, "v")], net.output(*PAIR))
+    net.op("ASSIGN_VARIABLE", [handle(net, "v"), x], [])
+    assert_equals_tflite_micro(net, np.int8([[5, 6], [7, 8], [9, 10]]))
 
 
 @pytest.mark.parametrize(

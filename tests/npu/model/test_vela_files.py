@@ -50,13 +50,15 @@ def between_cpu_operators():
     return net
 
 
-def running_sum(is_initialized):
+def running_sum(start_value):
+    """CALL_ONCE starts it at "zero" or at "random" values, or there is none."""
     net = Network(1, "int8")
     x = net.input((1, 24), reach=0.2)
     total, handle = net.activation(x.shape), options("VarHandle", container="box", shared_name="total")
-    if is_initialized:
+    if start_value:
         start = type(net.file)(net.file)
-        values = start.constant(net.random(x.shape, "int8") // 4, "int8", (total.scale, total.zero))
+        stored = net.random(x.shape, "int8") // 4 if start_value == "random" else np.full(x.shape, total.zero)
+        values = start.constant(stored, "int8", (total.scale, total.zero))
         start.op(
             "ASSIGN_VARIABLE", [start.op("VAR_HANDLE", [], start.tensor([], "resource"), handle), values], []
         )
@@ -75,10 +77,9 @@ def test_streams_and_cpu_operators_take_turns(flags, devices, tmp_path):
     assert operator_names(compiled).count("ethos-u") > 1
 
 
-@pytest.mark.parametrize("is_initialized", [False, True])
-@pytest.mark.parametrize("npu", [U55, U85])
-def test_resource_variables_keep_their_values(npu, is_initialized, devices, tmp_path):
-    net = running_sum(is_initialized)
+@pytest.mark.parametrize(("npu", "start_value"), [(U55, None), (U55, "zero"), (U85, None), (U85, "random")])
+def test_resource_variables_keep_their_values(npu, start_value, devices, tmp_path):
+    net = running_sum(start_value)
     compiled = assert_agrees(net.file.content(), net.invocations * 2, devices[npu], tmp_path)
     assert ("READ_VARIABLE" in operator_names(compiled)) == (npu == U55)
 
@@ -137,12 +138,20 @@ def test_run_compare_and_profile(files):
 
 
 def test_a_stateful_file_is_compared_by_its_outputs(scratch, devices):
-    content = running_sum(is_initialized=True).file.content()
+    content = running_sum("zero").file.content()
     (scratch / "m.tflite").write_bytes(content)
     (scratch / "m_vela.tflite").write_bytes(vela(content, U55))
     result = td.compare("m_vela.tflite", devices[U55], against="m.tflite", random=5)
     assert result.ok and [one.role for one in result.tensors] == ["output"]
     assert list(result.states[0]) == ["total"]
+
+
+def test_vela_reads_a_variable_before_call_once_has_set_it(scratch, devices):
+    content = running_sum("random").file.content()
+    (scratch / "m.tflite").write_bytes(content)
+    (scratch / "m_vela.tflite").write_bytes(compiled := vela(content, U55))
+    assert operator_names(compiled).index("READ_VARIABLE") < operator_names(compiled).index("CALL_ONCE")
+    assert not td.compare("m_vela.tflite", devices[U55], against="m.tflite", random=5).ok
 
 
 def changed_weight(model):

@@ -20,6 +20,10 @@ def _first_value(key: Key, like: SourceTensor) -> int:
     return stored_zero(like) if isinstance(key, Handle) or like.type == "int8" else 0
 
 
+class UsedTooEarlyError(Exception):
+    """CALL_ONCE changes a variable that the model has already used, so it gives no initial value."""
+
+
 class Variables:
     """Each is declared where it is first used, and starts at 0 unless CALL_ONCE sets it."""
 
@@ -27,16 +31,20 @@ class Variables:
         self._emitter = emitter
         self._names = DistinctNames()
         self._declared: dict[Key, Variable] = {}
-        self._in_use: set[Key] = set()
+        self._read: set[Key] = set()
+        self._written: set[Key] = set()
         self.is_initializing = False
         """Whether the operators are those of CALL_ONCE, which run now and never on the device."""
 
     def read(self, key: Key, like: SourceTensor) -> Value:
         variable, dtype = self._variable(key, like, like.shape), dtype_of(like)
         assert variable.initial is not None
-        if self.is_initializing:
-            return Value.of(self._emitter, self._emitter.literal(variable.initial), dtype)
-        return Value.of(self._emitter, self._emitter.read(variable), dtype)
+        if not self.is_initializing:
+            self._read.add(key)
+            return Value.of(self._emitter, self._emitter.read(variable), dtype)
+        if key in self._written:
+            raise UsedTooEarlyError
+        return Value.of(self._emitter, self._emitter.literal(variable.initial), dtype)
 
     def write(self, key: Key, like: SourceTensor, value: Value) -> None:
         variable = self._variable(key, like, value.shape)
@@ -44,11 +52,15 @@ class Variables:
             raise Unsupported(f"it writes {list(value.shape)} to '{variable.name}' of {list(variable.shape)}")
         value = value.reshape(variable.shape)
         if not self.is_initializing:
+            self._written.add(key)
             self._emitter.write(variable, value.tensor())
-        elif value.data is None:
+            return
+        if value.data is None:
             raise Unsupported(f"the initial value of '{variable.name}' is not a constant")
-        else:
-            variable.initial = stored(value.data, value.dtype)
+        initial = stored(value.data, value.dtype)
+        if key in self._written or (key in self._read and np.any(initial != variable.initial)):
+            raise UsedTooEarlyError
+        variable.initial = initial
 
     def _variable(self, key: Key, like: SourceTensor, shape: Sequence[int]) -> Variable:
         dtype = dtype_of(like)
@@ -59,10 +71,6 @@ class Variables:
                 name, checked_shape(shape), element_of(dtype), initial=zero
             )
         variable = self._declared[key]
-        if not self.is_initializing:
-            self._in_use.add(key)
-        elif key in self._in_use:
-            raise Unsupported(f"the model uses variable '{variable.name}' before CALL_ONCE has run")
         if variable.element is not element_of(dtype):
             raise Unsupported(
                 f"variable '{variable.name}' is used both as {variable.element} and as {like.type}"

@@ -9,10 +9,12 @@ from tosa_deploy.importers.lowerings.arrays import loops
 from tosa_deploy.importers.lowerings.arrays.dtypes import BOOL, Unsupported, checked_shape, element_of
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import from_unsigned, to_unsigned
-from tosa_deploy.importers.tflite.model import SourceTensor
+from tosa_deploy.importers.tflite.model import SourceTensor, Subgraph
 from tosa_deploy.importers.tflite.operators import ethos_u
 from tosa_deploy.importers.tflite.operators.table import ANY, lowers
 from tosa_deploy.importers.tflite.site import Handle, Site, dtype_of
+from tosa_deploy.importers.tflite.variables import UsedTooEarlyError
+from tosa_deploy.spec.elements import Element
 
 _CUSTOM_DOMAIN = "TFL"
 
@@ -81,17 +83,41 @@ def _while(site: Site) -> list[Value | Handle]:
 @lowers("CALL_ONCE", ANY, "It runs during the import, and gives variables their initial values.")
 def _call_once(site: Site) -> list[Value]:
     translation = site.scope.translation
-    if ethos_u.has_streams(subgraph := translation.model.subgraphs[site.options["init_subgraph"]]):
-        ethos_u.run_once(site, subgraph)
-        return []
+    subgraph = translation.model.subgraphs[site.options["init_subgraph"]]
+    if ethos_u.has_streams(subgraph) or not _gives_initial_values(site, subgraph):
+        _run_once(site, subgraph)
+    return []
+
+
+def _gives_initial_values(site: Site, subgraph: Subgraph) -> bool:
+    """Runs it now. False if that comes too late: Vela moves reads of variables ahead of CALL_ONCE."""
+    translation = site.scope.translation
     if translation.depth and not translation.variables.is_initializing:
         raise Unsupported("it is inside a branch or a loop, so it cannot give initial values")
     outer, translation.variables.is_initializing = translation.variables.is_initializing, True
     try:
-        translation.call(site.options["init_subgraph"], [])
+        translation.call(subgraph.index, [])
+    except UsedTooEarlyError:
+        if outer:
+            raise
+        return False
     finally:
         translation.variables.is_initializing = outer
-    return []
+    return True
+
+
+def _run_once(site: Site, subgraph: Subgraph) -> None:
+    """In the first invocation, which a variable of its own records."""
+    translation = site.scope.translation
+    flag = SourceTensor(-1, f"subgraph_{subgraph.index}_has_run", (1,), "int8")
+    has_run, one = translation.variables.read(flag, flag), Value.of(site.builder, np.ones(1, np.int8))
+
+    def first_time() -> list[Value]:
+        translation.call(subgraph.index, [])
+        return [one]
+
+    condition = Value.of(site.builder, site.builder.op("CAST", has_run.tensor(), result=Element.BOOL))
+    translation.variables.write(flag, flag, loops.branch(condition, lambda: [has_run], first_time)[0])
 
 
 @lowers("VAR_HANDLE", ANY)

@@ -12,14 +12,12 @@ import numpy as np
 
 from tosa_deploy.graph import Tensor
 from tosa_deploy.graph.npu_operator import DOMAIN, NAME, Stream, stream_attributes
-from tosa_deploy.importers.lowerings.arrays import loops
 from tosa_deploy.importers.lowerings.arrays.dtypes import Unsupported, checked_shape, element_of
 from tosa_deploy.importers.lowerings.arrays.value import Value
 from tosa_deploy.importers.lowerings.quantization import from_unsigned, to_unsigned
 from tosa_deploy.importers.tflite.model import SourceTensor, Subgraph
 from tosa_deploy.importers.tflite.site import Handle, Site, dtype_of
 from tosa_deploy.importers.tflite.variables import Key
-from tosa_deploy.spec.elements import Element
 from tosa_deploy.spec.npus import npu_of_payload
 
 CUSTOM_CODE = "ethos-u"
@@ -67,20 +65,6 @@ def command_stream(site: Site) -> list[Value]:
 
 def has_streams(subgraph: Subgraph) -> bool:
     return any(one.custom_code == CUSTOM_CODE for one in subgraph.operators)
-
-
-def run_once(site: Site, subgraph: Subgraph) -> None:
-    """For CALL_ONCE. Only an NPU can run a stream, so it runs in the first invocation."""
-    translation = site.scope.translation
-    flag = SourceTensor(-1, f"subgraph_{subgraph.index}_has_run", (1,), "int8")
-    has_run, one = translation.variables.read(flag, flag), Value.of(site.builder, np.ones(1, np.int8))
-
-    def first_time() -> list[Value]:
-        translation.call(subgraph.index, [])
-        return [one]
-
-    condition = Value.of(site.builder, site.builder.op("CAST", has_run.tensor(), result=Element.BOOL))
-    translation.variables.write(flag, flag, loops.branch(condition, lambda: [has_run], first_time)[0])
 
 
 class _Plan:

@@ -11,6 +11,7 @@ from tests.support.layers import RECIPES, layer_inputs
 from tests.support.random_graphs import FLOATS, INTEGERS, random_graph
 from tests.support.random_models import random_inputs, random_model
 from tests.support.simulation import assert_same, compute, load
+from tosa_deploy.device.simulator import SimulatorDevice
 from tosa_deploy.sim.kernels import filters
 
 seeds = pytest.mark.parametrize("seed", range(20))
@@ -266,3 +267,14 @@ def test_a_batch_whose_patches_are_too_many_goes_one_input_at_a_time(monkeypatch
     monkeypatch.undo()
     for outputs, sample in zip(in_parts, samples, strict=True):
         assert_same(outputs, load(graph).run(sample))
+
+
+@pytest.mark.parametrize(("x", "weights"), [([1, np.inf], [0]), ([0], [1, np.inf])])
+def test_a_lone_zero_times_infinity_is_nan(x, weights):
+    builder = td.Builder()
+    tensor = builder.input("x", (1, 1, len(x), 1), "fp32")
+    builder.output(
+        builder.op("CONV2D", tensor, np.float32(weights).reshape(-1, 1, 1, 1), np.float32([0])), "y"
+    )
+    result = SimulatorDevice().load(builder.build()).run({"x": np.float32(x).reshape(tensor.shape)})
+    np.testing.assert_equal(result["y"].ravel(), [0, np.nan])

@@ -12,14 +12,19 @@ _PATCH_LIMIT = 1 << 22
 """The most elements of patches to copy at once. Past it, a filter goes one kernel position at a time."""
 
 
+def _product(rows: Array, matrix: Array) -> Array:
+    """`dot` is the quicker, but it takes a lone 0 as a scale, and then makes 0 even of an infinity or NaN."""
+    return np.asarray(rows @ matrix if 1 in (rows.size, matrix.size) else rows.dot(matrix))
+
+
 def _multiplier(matrix: Array) -> Reader:
     """Where most of the matrix's columns are zero, as in a pruned model, one of them stands for all."""
     is_used = matrix.any(0)
     if 2 * is_used.sum() >= is_used.size:
-        return lambda rows: rows.dot(matrix)
+        return lambda rows: _product(rows, matrix)
     used = np.pad(matrix[:, is_used], ((0, 0), (1, 0)))
     columns = is_used.cumsum() * is_used
-    return lambda rows: rows.dot(used).take(columns, 1)
+    return lambda rows: _product(rows, used).take(columns, 1)
 
 
 class Filter:
@@ -74,7 +79,7 @@ class Filter:
         return sums + fill * self.weights.reshape(-1, self.channels).sum(0) if fill else sums
 
     def _apply_tap(self, x: Array, tap: Array) -> Array:
-        return np.asarray(np.dot(x.reshape(-1, len(tap)), tap)).reshape(*x.shape[:-1], -1)
+        return _product(x.reshape(-1, len(tap)), tap).reshape(*x.shape[:-1], -1)
 
 
 class DepthwiseFilter(Filter):

@@ -6,11 +6,15 @@ import sys
 import numpy as np
 import pytest
 
+from tests.support.exact_forms import sigmoid
+from tests.support.float_networks import FloatNetwork
+from tests.support.products import dense_sums, products_graph
 from tests.support.random_models import random_model
 from tests.support.runtime import Loaded
 from tests.support.shared import ROOT
 from tests.support.tools import arm_tool
 from tosa_deploy.compiler import compile_graph
+from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.compiler.backends.generic import LOWERINGS
 from tosa_deploy.compiler.support import STRUCTURAL
 from tosa_deploy.errors import CheckError
@@ -23,6 +27,17 @@ from tosa_deploy.spec.operators import OPERATORS
 
 def names(program):
     return [[operator.name for operator in step.operators] for step in program.steps]
+
+
+@pytest.mark.parametrize("backend", ["dsp", "helium"])
+def test_firmware_with_only_a_graphs_kernels_gets_the_same_program(backend):
+    dense = [
+        FloatNetwork(1, (1, 1, 1, 9), hybrid=each).convolution(5, (1, 1), (1, 1)) for each in (False, True)
+    ]
+    for graph in (*(each.graph() for each in dense), sigmoid(100, True), products_graph(dense_sums, 0)):
+        program = compile_graph(graph, backend)
+        missing = set(KERNELS.values()) - set(program.kernels)
+        assert compile_graph(graph, backend, missing=missing).data == program.data
 
 
 def test_every_operator_of_tosa_1_0_has_a_kernel():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -103,7 +104,24 @@ def compile_graph(
     options = Options(
         optimize, lambda node: needed_kernel(node) not in missing, KERNELS["copy"] not in missing
     )
-    entry = run_passes(graph, options, watch)
+    compile_with = partial(_compile, graph, backend, missing, watch, arena_budget)
+    program = compile_with(options)
+    if optimize != "none" and any(kernel in missing for kernel in program.kernels):
+        # Firmware that was built for this graph has a node's best kernel, and may lack its general one.
+        fused = compile_with(replace(options, is_usable=lambda node: True))
+        return program if any(kernel in missing for kernel in fused.kernels) else fused
+    return program
+
+
+def _compile(
+    graph: Graph,
+    backend: BackendName,
+    missing: Collection[Kernel],
+    watch: Watcher,
+    arena_budget: int | None,
+    options: Options,
+) -> Program:
+    entry, optimize = run_passes(graph, options, watch), options.optimize
     kernels = KERNEL_SETS[backend].without(missing)
     plan = partial(_plan, graph, kernels.plain() if optimize == "none" else kernels, optimize)
     listing, arena = plan(entry, 1, watch)

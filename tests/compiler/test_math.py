@@ -83,6 +83,12 @@ def test_function(name):
     assert_within(ULPS.get(name, 3), apply(name, x), FUNCTIONS[name](x.astype(np.float64)))
 
 
+def test_a_sigmoid_does_not_depend_on_its_neighbours():
+    x = np.float32([0.3, -2, 1, np.nan, -90, 4, -0.0, 7, -79.9, 80, np.inf, -5, 0.1])
+    alone = np.concatenate([apply("SIGMOID", value) for value in x.reshape(-1, 1)])
+    assert apply("SIGMOID", x).tobytes() == alone.tobytes()
+
+
 @pytest.mark.parametrize("board", boards("qemu:cortex-m4", "qemu:cortex-m55", "qemu:rv32"))
 def test_every_board_gives_the_hosts_values(board):
     x = np.concatenate([samples()[::401], np.float32([1e-45, -3e-40, 1e-39, 2e-38] * 8)])

@@ -57,8 +57,32 @@ KERNEL(log, 1, result.f = td_log(a.f));
 KERNEL(sin, 1, result.f = td_sin(a.f));
 KERNEL(cos, 1, result.f = td_cos(a.f));
 KERNEL(erf, 1, result.f = td_erf(a.f));
-KERNEL(sigmoid, 1, result.f = td_sigmoid(a.f));
-KERNEL(tanh, 1, result.f = td_tanh(a.f));
+
+static td_status apply_sigmoid(const td_row *row)
+{
+    td_sigmoids(row->inputs[0], row->params->steps[0], row->output, row->count);
+    return TD_OK;
+}
+
+static td_status run_sigmoid(const td_call *call)
+{
+    return td_map(call, &any_lanes, apply_sigmoid);
+}
+
+const td_kernel td_kernel_sigmoid = {td_map_verify_1, run_sigmoid};
+
+static td_status apply_tanh(const td_row *row)
+{
+    td_tanhs(row->inputs[0], row->params->steps[0], row->output, row->count);
+    return TD_OK;
+}
+
+static td_status run_tanh(const td_call *call)
+{
+    return td_map(call, &any_lanes, apply_tanh);
+}
+
+const td_kernel td_kernel_tanh = {td_map_verify_1, run_tanh};
 
 KERNEL(equal_float, 2, result.u = a.f == b.f);
 KERNEL(greater_float, 2, result.u = a.f > b.f);

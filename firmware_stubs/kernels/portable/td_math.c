@@ -1,7 +1,5 @@
 #include "td_math.h"
 
-#include "td_elements.h"
-
 #define INFINITE td_from_bits(TD_INFINITY_BITS)
 #define NOT_A_NUMBER td_from_bits(TD_NAN_BITS)
 
@@ -66,19 +64,39 @@ float td_rsqrt(float x)
     return y * scale;
 }
 
-float td_exp(float x)
+/* Whether |x| is below the limit. Comparing the bits is quicker than comparing floats. */
+static TD_INLINE bool is_within(float x, float limit)
+{
+    return td_bits(x) << 1 < td_bits(limit) << 1;
+}
+
+#define MODERATE 80.f   /* within this, e^x and its power of two are normal numbers */
+#define WHOLE 0x1.8p23f /* a sum with this has no fraction bits, so it is rounded to an integer */
+
+/* e^x is this times 2^k. `shifted` gets k + WHOLE. */
+static TD_INLINE float exp_near_one(float x, float *shifted)
 {
     static const float series[] = {1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2};
-    bool is_moderate = td_abs(x) < 80;
-    if (!is_moderate && !(x < 89)) return x * INFINITE;
-    if (!is_moderate && x < -104) return 0;
-    float shifted = x * (float)(1 / LN2) + 0x1.8p23f; /* has no fraction bits, so the sum does the rounding */
-    float k = shifted - 0x1.8p23f;
+    *shifted = x * (float)(1 / LN2) + WHOLE;
+    float k = *shifted - WHOLE;
     float r = x - k * LN2_HIGH - k * LN2_LOW;
-    float near_one = 1 + (r + r * r * POLYNOMIAL(r, series));
-    if (is_moderate) return td_from_bits(td_bits(near_one) + (td_bits(shifted) << 23));
-    int32_t half = (int32_t)k / 2; /* 2^k itself may be out of range */
-    return near_one * power_of_two(half) * power_of_two((int32_t)k - half);
+    return 1 + (r + r * r * POLYNOMIAL(r, series));
+}
+
+static TD_INLINE float moderate_exp(float x)
+{
+    float shifted, near_one = exp_near_one(x, &shifted);
+    return td_from_bits(td_bits(near_one) + (td_bits(shifted) << 23));
+}
+
+float td_exp(float x)
+{
+    if (is_within(x, MODERATE)) return moderate_exp(x);
+    if (!(x < 89)) return x * INFINITE;
+    if (x < -104) return 0;
+    float shifted, near_one = exp_near_one(x, &shifted);
+    int32_t k = (int32_t)(shifted - WHOLE), half = k / 2; /* 2^k itself may be out of range */
+    return near_one * power_of_two(half) * power_of_two(k - half);
 }
 
 /* Writes a finite, positive x as m * 2^exponent, with m between sqrt(1/2) and sqrt(2). */
@@ -190,18 +208,41 @@ float td_erf(float x)
     return with_sign_of(x, magnitude >= 4 ? 1 : 1 - td_exp(POLYNOMIAL(magnitude - 1, outer)));
 }
 
-float td_sigmoid(float x)
+/* `small` is e^-|x|. */
+static TD_INLINE float sigmoid_from(bool is_negative, float small)
 {
-    float small = td_exp(-td_abs(x));
-    return (x < 0 ? small : 1) / (1 + small);
+    return (is_negative ? small : 1) / (1 + small);
 }
 
-float td_tanh(float x)
+/* Two at a time where it can, so that one's arithmetic fills the other's waits. */
+void td_sigmoids(const td_lane *x, uint32_t step, td_lane *out, uint32_t count)
+{
+    while (count) {
+        for (; count >= 2; count -= 2, x += 2 * step, out += 2) {
+            const float a = x[0].f, b = x[step].f;
+            if (!is_within(a, MODERATE) || !is_within(b, MODERATE)) break;
+            const float small_a = moderate_exp(-td_abs(a)), small_b = moderate_exp(-td_abs(b));
+            out[0].f = sigmoid_from(td_bits(a) & TD_SIGN_BIT, small_a);
+            out[1].f = sigmoid_from(td_bits(b) & TD_SIGN_BIT, small_b);
+        }
+        if (!count) return;
+        out->f = sigmoid_from(x->f < 0, td_exp(-td_abs(x->f)));
+        count--, x += step, out++;
+    }
+}
+
+static TD_INLINE float hyperbolic_tangent(float x)
 {
     /* The Chebyshev interpolant of (tanh(x) / x - 1) / x^2 in x^2, where the formula below would cancel. */
     static const float inner[] = {0.00229274493f, -0.00834394565f, 0.0217689187f,
                                   -0.0539592596f, 0.133333036f,    -0.333333332f};
     float a = td_abs(x);
-    if (a < 0.625f) return with_sign_of(x, a + a * (a * a * POLYNOMIAL(a * a, inner)));
-    return with_sign_of(x, 1 - 2 / (td_exp(2 * a) + 1));
+    if (is_within(x, 0.625f)) return with_sign_of(x, a + a * (a * a * POLYNOMIAL(a * a, inner)));
+    float large = is_within(x, MODERATE / 2) ? moderate_exp(2 * a) : td_exp(2 * a);
+    return with_sign_of(x, 1 - 2 / (large + 1));
+}
+
+void td_tanhs(const td_lane *x, uint32_t step, td_lane *out, uint32_t count)
+{
+    for (; count; count--, x += step, out++) out->f = hyperbolic_tangent(x->f);
 }

@@ -17,6 +17,13 @@ static bool verify_float_binary(const td_call *call)
     return td_has(call, 2, 1, sizeof *p) && (p->width == 4 || p->width == 2) && td_binary_walk_fits(call);
 }
 
+static TD_INLINE td_quad combine_quads(td_quad x, td_quad y, uint32_t operation)
+{
+    return operation == TD_BINARY_ADD   ? td_quad_add(x, y)
+           : operation == TD_BINARY_MUL ? td_quad_multiply(x, y)
+                                        : td_quad_subtract(x, y);
+}
+
 static TD_INLINE void combine_floats(const float_binary_params *p, const int8_t *a, const int8_t *b,
                                      int8_t *out, uint32_t count, uint32_t lanes, uint32_t operation,
                                      uint32_t width)
@@ -28,10 +35,7 @@ static TD_INLINE void combine_floats(const float_binary_params *p, const int8_t 
     for (; count; count -= lanes, a += a_step, b += b_step, out += lanes * width) {
         const td_quad x = lanes == 4 && a_step ? td_quad_load(a, width) : td_quad_of(td_load_real(a, width));
         const td_quad y = lanes == 4 && b_step ? td_quad_load(b, width) : td_quad_of(td_load_real(b, width));
-        td_quad result = operation == TD_BINARY_ADD   ? td_quad_add(x, y)
-                         : operation == TD_BINARY_MUL ? td_quad_multiply(x, y)
-                                                      : td_quad_subtract(x, y);
-        result = td_quad_clamp(result, minimum, maximum, mode);
+        const td_quad result = td_quad_clamp(combine_quads(x, y, operation), minimum, maximum, mode);
         if (lanes == 4) td_quad_store(out, width, result);
         else td_store_real(out, width, td_quad_first(result));
     }
@@ -60,14 +64,43 @@ static void combine_float_row(const td_binary *params, const void *first, const 
     else combine_floats(p, a, b, out + bytes, count - whole, 1, p->operation, 4);
 }
 
+static TD_INLINE void combine_unbounded(const float *a, uint32_t a_step, const float *b, uint32_t b_step,
+                                        float *out, uint32_t count, uint32_t operation)
+{
+    for (const float *end = out + (count & ~3u); out != end; a += a_step, b += b_step, out += 4) {
+        td_quad_store(out, 4, combine_quads(td_quad_load(a, 4), td_quad_load(b, 4), operation));
+    }
+    for (count &= 3; count; count--) {
+        *out++ = td_quad_first(combine_quads(td_quad_of(*a++), td_quad_of(*b++), operation));
+    }
+}
+
+/* The usual row, of fp32 with no clamp. A number that is broadcast becomes a quad, which is read again. */
+static void combine_plain_row(const td_binary *params, const void *first, const void *second, void *result,
+                              uint32_t count)
+{
+    const float_binary_params *p = (const void *)params;
+    const uint32_t a_step = 4 * p->axes[0].strides[0], b_step = 4 * p->axes[0].strides[1];
+    const float *a = first, *b = second;
+    float a_quad[4], b_quad[4];
+    if (!a_step) td_quad_store(a_quad, 4, td_quad_of(*a)), a = a_quad;
+    if (!b_step) td_quad_store(b_quad, 4, td_quad_of(*b)), b = b_quad;
+    switch (p->operation) {
+    case TD_BINARY_ADD: combine_unbounded(a, a_step, b, b_step, result, count, TD_BINARY_ADD); break;
+    case TD_BINARY_MUL: combine_unbounded(a, a_step, b, b_step, result, count, TD_BINARY_MUL); break;
+    default: combine_unbounded(a, a_step, b, b_step, result, count, TD_BINARY_SUB);
+    }
+}
+
 static td_status run_float_binary(const td_call *call)
 {
     const float_binary_params *p = call->params;
     const uint32_t count = p->axes[0].extent;
+    td_binary_row *combine = p->width == 4 && !p->bounds.mode ? combine_plain_row : combine_float_row;
     if (count > FLOAT_SHORT_ROW || call->outputs[0].size != count * p->width) {
-        return td_binary_run(call, combine_float_row);
+        return td_binary_run(call, combine);
     }
-    combine_float_row(call->params, td_in(call, 0), td_in(call, 1), td_out(call, 0), count);
+    combine(call->params, td_in(call, 0), td_in(call, 1), td_out(call, 0), count);
     return td_spend(call, count) ? TD_OK : TD_STOPPED;
 }
 

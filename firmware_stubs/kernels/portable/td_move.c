@@ -220,18 +220,22 @@ static bool verify_indexed(const td_call *call, const td_operand *indexed, const
            td_holds(listed, td_times4(p->batches, p->indices, p->row_bytes, 1), 1);
 }
 
-static td_status move_rows(const td_call *call, bool gather)
+static TD_INLINE td_status move_rows(const td_call *call, bool gather)
 {
-    const index_params *p = call->params;
+    const index_params p = *(const index_params *)call->params;
     const uint8_t *input = td_in(call, 0);
     const uint32_t *indices = td_in(call, 1);
     uint8_t *output = td_out(call, 0);
-    for (uint32_t i = 0; i < p->batches * p->indices; i++) {
-        uint32_t index = indices[i];
-        if (index >= p->rows) return TD_INDEX_OUT_OF_RANGE;
-        uint32_t indexed = (i / p->indices * p->rows + index) * p->row_bytes, listed = i * p->row_bytes;
-        td_move(output + (gather ? listed : indexed), input + (gather ? indexed : listed), p->row_bytes);
-        if (!td_spend(call, p->row_bytes)) return TD_STOPPED;
+    for (uint32_t batch = 0; batch < p.batches; batch++) {
+        for (const uint32_t *end = indices + p.indices; indices != end; indices++) {
+            const uint32_t index = *indices;
+            if (index >= p.rows) return TD_INDEX_OUT_OF_RANGE;
+            if (gather) td_move(output, input + index * p.row_bytes, p.row_bytes), output += p.row_bytes;
+            else td_move(output + index * p.row_bytes, input, p.row_bytes), input += p.row_bytes;
+            if (!td_spend(call, p.row_bytes)) return TD_STOPPED;
+        }
+        if (gather) input += p.rows * p.row_bytes;
+        else output += p.rows * p.row_bytes;
     }
     return TD_OK;
 }

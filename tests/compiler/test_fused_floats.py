@@ -62,6 +62,27 @@ def test_no_comparison_loses_a_nan(board, element):
     np.testing.assert_equal(*both(board, *nan_comparisons(element)))
 
 
+@pytest.mark.parametrize("depth", [1, 3, 4, 8, 21])
+def test_a_dense_layer_takes_any_number_of_channels(board, depth):
+    """The second row has an infinity, which weights of 0 turn into NaN."""
+    builder, chance = Builder(), np.random.default_rng(depth)
+    x = builder.input("x", (1, 1, 2, depth), "fp32")
+    clamps = [(0, np.finfo(np.float32).max, "PROPAGATE"), (-2, 3, "PROPAGATE"), (-2, 3, "IGNORE"), None]
+    for number, channels in enumerate((1, 3, 4, 7, 8, 15, 64, 77)):
+        weights, bias = (
+            np.float32(chance.integers(-2, 3, (channels, *rest))) for rest in ((1, 1, depth), ())
+        )
+        y = builder.op("CONV2D", x, weights, bias)
+        if clamp := clamps[(number + depth) % 4]:
+            y = builder.op("CLAMP", y, min_val=clamp[0], max_val=clamp[1], nan_mode=clamp[2])
+        builder.output(y)
+    graph = builder.build()
+    assert {kernel.name for kernel in compile_graph(graph).kernels} == {"fp32_dense"}
+    inputs = float_inputs(graph, depth)
+    inputs["x"][0, 0, 1, -1] = np.inf
+    np.testing.assert_equal(*both(board, graph, inputs))
+
+
 def hybrid_dense(weights):
     builder = Builder()
     x = builder.input("x", (1, 1, 1, weights.shape[3]), "fp32")

@@ -47,6 +47,9 @@ def float_graphs():
         for shape in ((1, 6, 7, 21), (1, 7, 3, 3)):
             yield FloatNetwork(0, shape, element, hybrid).convolution(21, (3, 3), (1, 1)).activated().graph()
         yield FloatNetwork(1, (1, 1, 1, 150), element, hybrid).convolution(21, (1, 1), (1, 1)).graph()
+        yield (
+            FloatNetwork(1, (1, 1, 2, 11), element, hybrid).convolution(79, (1, 1), (1, 1)).limited().graph()
+        )
         yield FloatNetwork(2, (1, 4, 5, 21), element, hybrid).depthwise((3, 3), (1, 1)).limited().graph()
         for kind in () if hybrid else ("pool", "matmul", "binary", "reduction"):
             yield getattr(FloatNetwork(3, (1, 5, 3, 21), element), kind)().activated().graph()

@@ -163,6 +163,9 @@ FLOAT_MATMUL = Struct(
     "kernels/fused/td_float_convolution.c", "float_matmul_params",
     batch=U32, rows=U32, depth=U32, columns=U32, bounds=BOUNDS,
 )  # fmt: skip
+FLOAT_DENSE = Struct(
+    "kernels/fused/td_float_dense.c", "float_dense_params", rows=U32, depth=U32, channels=U32, bounds=BOUNDS
+)
 FLOAT_BINARY = Struct(
     "kernels/fused/td_float_binary.c", "float_binary_params",
     axes=Repeated(BINARY_AXIS, 4), width=I32, operation=I32, bounds=BOUNDS,
@@ -321,6 +324,7 @@ _TABLE = (
     Kernel(104, "float_pool", FLOAT_LAYER),
     Kernel(105, "float_binary", FLOAT_BINARY),
     Kernel(106, "hybrid_dense", FLOAT_LAYER),
+    Kernel(107, "fp32_dense", FLOAT_DENSE),
     # 128-191: fused integer layers and element-wise groups, and the NPU's call.
     Kernel(128, "fused_convolution", LAYER),
     Kernel(129, "fused_depthwise", LAYER),

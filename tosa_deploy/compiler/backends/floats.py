@@ -74,11 +74,27 @@ def _convolution(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call]:
     return [_weighted(layer, b"".join(blocks), [overlap], goes_down)]
 
 
-def _hybrid_dense(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call] | None:
-    if layer.scales is None or not layer.window.is_pointwise or layer.window.pixels >= _QUAD:
+def _dense(layer: ir.FloatConvolution, spare_bytes: int) -> list[Call] | None:
+    if not layer.window.is_pointwise or layer.window.pixels >= _QUAD or width(layer.output) != 4:
         return None
-    if isinstance(layer.output, ir.Part):  # a strip may overwrite its input, which this kernel cannot
+    if isinstance(layer.output, ir.Part):  # a strip may overwrite its input, which these kernels cannot
         return None
+    return _fp32_dense(layer) if layer.scales is None else _hybrid_dense(layer)
+
+
+def _fp32_dense(layer: ir.FloatConvolution) -> list[Call]:
+    channels, depth = layer.out_channels, layer.window.channels
+    sizes = [8] * (channels // 8) + [4] * (channels % 8 // 4) + [1] * (channels % 4)
+    groups = np.split(layer.weights.reshape(channels, depth), np.cumsum(sizes[:-1], dtype=int))
+    weights = b"".join(encode_array(group.T) for group in groups)
+    inputs = layer.input, weights, encode_array(layer.bias.astype(np.float32))
+    blob = abi.FLOAT_DENSE.pack(
+        rows=layer.window.pixels, depth=depth, channels=channels, bounds=_bounds(layer.epilogue)
+    )
+    return [Call(KERNELS["fp32_dense"], inputs, [layer.output], blob)]
+
+
+def _hybrid_dense(layer: ir.FloatConvolution) -> list[Call] | None:
     channels, depth = layer.out_channels, layer.window.channels
     if depth < _LEAST_FIXED_DEPTH:
         return None
@@ -126,5 +142,5 @@ LOWERINGS: Lowerings = {
     ir.FloatBinary: _binary,
 }
 
-WITHOUT_VECTORS: Lowerings = {ir.FloatConvolution: _hybrid_dense}
+WITHOUT_VECTORS: Lowerings = {ir.FloatConvolution: _dense}
 """What is quicker on a core that has no float vectors."""

@@ -38,6 +38,7 @@ _BY_NAME = {
     "convolve_int": (Rate(6.8, 280), Rate(10, 500)),
     "convolve_float": (Rate(4.4, 115), Rate(200, 200)),
     "fp32_convolution fp32_matmul": (Rate(3.2, 25), Rate(225)),
+    "fp32_dense": (Rate(3.25, 10), Rate(225)),
     "fp32_depthwise": (Rate(7.5), Rate(200)),
     "hybrid_convolution hybrid_depthwise": (Rate(4.3, 17), Rate(200)),
     "hybrid_dense": (Rate(2.8, 40), Rate(25, 400)),

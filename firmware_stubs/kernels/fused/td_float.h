@@ -53,6 +53,10 @@ typedef struct {
 void td_float_finish(const td_float_ending *ending, const float *sums, uint32_t first, uint32_t count,
                      int8_t *pixel);
 
+/* The same for four pixels, whose sums lie TD_FLOAT_BLOCK apart and whose outputs `pitch` bytes apart. */
+void td_float_finish_tile(const td_float_ending *ending, const float *sums, uint32_t first, uint32_t count,
+                          int8_t *out, uint32_t pitch);
+
 /* The ending of a layer whose third input has the biases, and then for int8 weights the scales. */
 static inline td_float_ending td_float_layer_ending(const td_call *call, uint32_t weight_width)
 {

@@ -51,7 +51,7 @@ typedef struct {
     "subs r5, r5, #" #size "\n bcc 6f\n"                                                                     \
     "1: mov r6, r0\n" clear                                                                                  \
     "subs r7, r4, #" #values "\n bcc 3f\n"                                                                   \
-    "2:\n" many "subs r7, r7, #" #values "\n bcs 2b\n"                                                       \
+    ".p2align 2\n 2:\n" many "subs r7, r7, #" #values "\n bcs 2b\n"                                          \
     "3: adds r7, r7, #" #values "\n beq 5f\n"                                                                \
     "4: vldm r6!, {s8}\n vldm r1!, {" weights "}\n" one "subs r7, r7, #1\n bne 4b\n"                         \
     "5: vldm r2!, {" weights "}\n" add_biases                                                                \

@@ -11,7 +11,7 @@
 #define FPU_CLEAR(low, high) "vmov s" #low ", s" #high ", lr, lr\n"
 
 /* r0 is the walk, r1 the weights and r3 the data. `many` takes 2^`bits` values of a run, and `one` takes one.
- * `move` adds lr to each pointer to the data. */
+ * `move` adds lr to each pointer to the data. A wide instruction is fetched sooner if it starts on a word. */
 #define FPU_FUNCTION(name, start, bits, many, one, move, store)                                              \
     TD_ASSEMBLY void name(TD_IN_REGISTER const td_float_walk *walk, TD_IN_REGISTER const int8_t *w,          \
                           TD_IN_REGISTER float *sums)                                                        \
@@ -25,7 +25,7 @@
                 "2: ldr r12, [r0, #20]\n"                                                                    \
                 "subs r12, r12, #(1 << " #bits ")\n"                                                         \
                 "bcc 4f\n"                                                                                   \
-                "3:\n" many                                                                                  \
+                ".p2align 2\n 3:\n" many                                                                     \
                 "subs r12, r12, #(1 << " #bits ")\n"                                                         \
                 "bcs 3b\n"                                                                                   \
                 "4: adds r12, r12, #(1 << " #bits ")\n"                                                      \
@@ -52,9 +52,9 @@
 
 /* ---- Four pixels, at r3 to r6, by four channels, whose weights go to s24 to s27 ---- */
 
-#define FPU_FOUR_FLOATS "vldm r1, {s24-s27}\n add r1, r1, r7\n"
+#define FPU_FOUR_FLOATS "vldm r1, {s24-s27}\n add.w r1, r1, r7\n"
 #define FPU_FOUR_BYTES                                                                                       \
-    FPU_BYTES(0, 24, 25) FPU_BYTES(2, 26, 27) FPU_CONVERT("24, 25, 26, 27") "add r1, r1, r7\n"
+    FPU_BYTES(0, 24, 25) FPU_BYTES(2, 26, 27) FPU_CONVERT("24, 25, 26, 27") "add.w r1, r1, r7\n"
 
 #define FPU_PIXEL(x, a, b, c, d)                                                                             \
     "vmul.f32 s28, s24, s" #x "\n vmul.f32 s29, s25, s" #x "\n"                                              \
@@ -78,6 +78,13 @@
 FPU_TILE(td_fpu_four_by_four, FPU_FOUR_FLOATS)
 FPU_TILE(td_fpu_hybrid_four_by_four, FPU_FOUR_BYTES)
 
+/* One pixel alone. For fp32 weights the compilers' own loop is quick enough. */
+FPU_FUNCTION(td_fpu_hybrid_one_by_four, "", 1,
+             "vldm r3!, {s16, s17}\n"
+             FPU_FOUR_BYTES FPU_PIXEL(16, 0, 1, 2, 3) FPU_FOUR_BYTES FPU_PIXEL(17, 0, 1, 2, 3),
+             "vldm r3!, {s16}\n" FPU_FOUR_BYTES FPU_PIXEL(16, 0, 1, 2, 3), "add r3, r3, lr\n",
+             "vstm r2, {s0-s3}\n")
+
 /* ---- One pixel by sixteen channels, whose weights go to s24 to s31 in two halves ---- */
 
 #define FPU_LOW_FLOATS "vldm r1!, {s24-s31}\n"
@@ -98,7 +105,7 @@ FPU_TILE(td_fpu_hybrid_four_by_four, FPU_FOUR_BYTES)
     FPU_ADD(e, 28) FPU_ADD(f, 29) FPU_ADD(g, 30) FPU_ADD(h, 31)
 #define FPU_VALUE(x, low, high)                                                                              \
     low FPU_SCALE(x) FPU_ADD_EIGHT(0, 1, 2, 3, 4, 5, 6, 7)                                                   \
-    high "add r1, r1, r7\n" FPU_SCALE(x) FPU_ADD_EIGHT(8, 9, 10, 11, 12, 13, 14, 15)
+    high "add.w r1, r1, r7\n" FPU_SCALE(x) FPU_ADD_EIGHT(8, 9, 10, 11, 12, 13, 14, 15)
 #define FPU_FLOAT_VALUE(x) FPU_VALUE(x, FPU_LOW_FLOATS, FPU_HIGH_FLOATS)
 #define FPU_BYTE_VALUE(x) FPU_VALUE(x, FPU_EIGHT_BYTES(0, 4), FPU_EIGHT_BYTES(8, 12))
 

@@ -47,7 +47,6 @@ static TD_INLINE void sum_float_products(const td_float_walk *walk, const int8_t
     }
 
 FLOAT_SUMS(fp32_one_by_four, 1, 1, 4, 4)
-FLOAT_SUMS(hybrid_one_by_four, 1, 1, 4, 1)
 FLOAT_SUMS(fp16_one_by_four, 1, 1, 2, 2)
 FLOAT_SUMS(fp16_one_by_sixteen, 1, 4, 2, 2)
 FLOAT_SUMS(fp16_four_by_four, 4, 1, 2, 2)
@@ -58,10 +57,11 @@ const td_float_products td_fp16_products = {fp16_four_by_four, fp16_one_by_sixte
 const td_float_products td_fp32_products = {td_fpu_four_by_four, td_fpu_one_by_sixteen, fp32_one_by_four, 4,
                                             4};
 const td_float_products td_hybrid_products = {td_fpu_hybrid_four_by_four, td_fpu_hybrid_one_by_sixteen,
-                                              hybrid_one_by_four, 4, 1};
+                                              td_fpu_hybrid_one_by_four, 4, 1};
 #else
 FLOAT_SUMS(fp32_one_by_sixteen, 1, 4, 4, 4)
 FLOAT_SUMS(fp32_four_by_four, 4, 1, 4, 4)
+FLOAT_SUMS(hybrid_one_by_four, 1, 1, 4, 1)
 FLOAT_SUMS(hybrid_one_by_sixteen, 1, 4, 4, 1)
 FLOAT_SUMS(hybrid_four_by_four, 4, 1, 4, 1)
 
@@ -85,7 +85,6 @@ void td_float_multiply(const td_float_products *products, const td_float_walk *w
             sum(walk, w + done * products->weight_width, sums + done);
         }
     }
-    for (uint32_t pixel = 0; pixel < pixels; pixel++) {
-        td_float_finish(ending, sums + pixel * TD_FLOAT_BLOCK, first, count, out + pixel * pitch);
-    }
+    if (pixels == 4) td_float_finish_tile(ending, sums, first, count, out, pitch);
+    else td_float_finish(ending, sums, first, count, out);
 }

@@ -34,7 +34,7 @@ void td_float_multiply(const td_float_products *products, const td_float_walk *w
 
 #if TD_FPU && !TD_FLOAT_VECTORS
 td_float_sums td_fpu_four_by_four, td_fpu_one_by_sixteen;
-td_float_sums td_fpu_hybrid_four_by_four, td_fpu_hybrid_one_by_sixteen;
+td_float_sums td_fpu_hybrid_four_by_four, td_fpu_hybrid_one_by_sixteen, td_fpu_hybrid_one_by_four;
 #endif
 
 #endif

@@ -7,10 +7,12 @@ import sys
 import pytest
 
 import tosa_deploy as td
-from tests.support.boards import accumulator, boards, ints, needs_board
+from tests.support.boards import FIXTURES, accumulator, boards, ints, mishap_graph, needs_board
 from tests.support.shared import MODELS, ROOT, needs_shared
 from tosa_deploy.device.estimates import Conditions
+from tosa_deploy.device.registry import open_device
 from tosa_deploy.errors import DeviceError, ReadError, UsageError
+from tosa_deploy.firmware.build import BuildOptions
 from tosa_deploy.firmware.cycles import tracer
 from tosa_deploy.firmware.cycles.timings import TIMINGS
 
@@ -61,6 +63,12 @@ def test_the_tracer_sees_the_instructions_that_the_board_counts_and_changes_no_s
         assert abs(traced.instructions - step.count) <= 30
         assert step.count < step.estimated_cycles < 3 * step.count
     assert first.estimated_cycles == sum(step.estimated_cycles for step in first.steps)
+
+
+def test_an_instruction_that_crosses_a_page_is_counted_once():
+    with open_device(M4, firmware=BuildOptions(sources=[FIXTURES / "crossing.c"])) as device:
+        profile = device.load(mishap_graph("crossing")).profile({"m": ints(0)})
+    assert abs(profile.trace.steps[0].instructions - profile.steps[0].count) <= 30
 
 
 @needs_shared

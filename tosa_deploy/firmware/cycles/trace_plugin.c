@@ -21,7 +21,7 @@ void qemu_plugin_register_vcpu_mem_cb(struct instruction_handle *,
 size_t qemu_plugin_tb_n_insns(const struct block_handle *);
 struct instruction_handle *qemu_plugin_tb_get_insn(const struct block_handle *, size_t index);
 uint64_t qemu_plugin_insn_vaddr(const struct instruction_handle *);
-size_t qemu_plugin_insn_size(const struct instruction_handle *);
+void *qemu_plugin_insn_haddr(const struct instruction_handle *);
 unsigned qemu_plugin_mem_size_shift(uint32_t access);
 enum { NO_REGISTERS = 0, READS_AND_WRITES = 3 };
 
@@ -136,6 +136,13 @@ static block *block_for(span code)
     return &trace->blocks[trace->block_count - 1];
 }
 
+/* QEMU's own figure is 2 too large where it has peeked at a next instruction that crosses a page. */
+static size_t size_of(const struct instruction_handle *instruction)
+{
+    const uint8_t *bytes = qemu_plugin_insn_haddr(instruction);
+    return bytes && bytes[1] >= 0xE8 ? 4 : 2;
+}
+
 static void translate(uint64_t plugin, struct block_handle *handle)
 {
     (void)plugin;
@@ -143,7 +150,7 @@ static void translate(uint64_t plugin, struct block_handle *handle)
     for (size_t i = 0; i < qemu_plugin_tb_n_insns(handle); i++) {
         struct instruction_handle *instruction = qemu_plugin_tb_get_insn(handle, i);
         if (!i) code.start = qemu_plugin_insn_vaddr(instruction);
-        code.end = qemu_plugin_insn_vaddr(instruction) + qemu_plugin_insn_size(instruction);
+        code.end = qemu_plugin_insn_vaddr(instruction) + size_of(instruction);
         qemu_plugin_register_vcpu_mem_cb(instruction, transfer, NO_REGISTERS, READS_AND_WRITES, NULL);
     }
     block *counts = block_for(code);

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -113,6 +114,23 @@ def compile_graph(
     return program
 
 
+def kernels_for_budgets(graph: Graph, backend: BackendName, optimize: Optimize) -> set[Kernel]:
+    """What a graph that compiles may call once it has given up speed for some arena budget."""
+    if optimize == "none":
+        return set()
+    entries = [run_passes(graph, Options(optimize))]
+    if _spends_arena_on_copies(entries[0]):
+        entries.append(run_passes(graph, Options(optimize), without=_FEWER_COPIES))
+    kernels = {KERNELS["copy"]}  # another layout may relocate a tensor
+    for entry, share in product(entries, (*_SCRATCH_SHARES, 0)):
+        kernels.update(lower(entry, graph.variables, KERNEL_SETS[backend], optimize, share).kernels)
+    return kernels
+
+
+def _spends_arena_on_copies(entry: Body) -> bool:
+    return any(isinstance(one, Shift | Excerpt) for one in entry.nodes)
+
+
 def _compile(
     graph: Graph,
     backend: BackendName,
@@ -127,7 +145,7 @@ def _compile(
     listing, arena = plan(entry, 1, watch)
     if arena_budget is not None and arena.size > arena_budget:
         least = plan(entry, 0)
-        if least.arena.size > arena_budget and any(isinstance(one, Shift | Excerpt) for one in entry.nodes):
+        if least.arena.size > arena_budget and _spends_arena_on_copies(entry):
             entry = run_passes(graph, options, without=_FEWER_COPIES)
             least = plan(entry, 0)
         if least.arena.size <= arena_budget:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS, Kernel
 from tosa_deploy.compiler.emit.read_back import needs_of
+from tosa_deploy.compiler.pipeline import kernels_for_budgets
 from tosa_deploy.files import PathLike
 from tosa_deploy.firmware.boards import find_board
 from tosa_deploy.firmware.build import BuildOptions, Firmware, build_firmware
@@ -32,14 +33,15 @@ def kernels_to_export(
 ) -> dict[BackendName, set[Kernel]]:
     """What each back end's build needs to run these models, compiled for it or as portable programs.
 
-    `with_first_release` adds the kernels that 0.1.0 had for them, which its C arrays call.
+    They may be packed to any arena budget. `with_first_release` adds the kernels that 0.1.0 had for them,
+    which its C arrays call.
     """
     newer = {kernel for kernel in KERNELS.values() if kernel.id not in _FIRST_RELEASE_IDS}
     kernels = {backend: set[Kernel]() for backend in BACKENDS}
     for model in models:
         for backend in BACKENDS:
             needed = kernels_of([model.graph], backend, model.optimize)
-            kernels[backend] |= needed
+            kernels[backend] |= needed | kernels_for_budgets(model.graph, backend, model.optimize)
             if with_first_release and not model.program and needed & newer:
                 kernels[backend].update(compile_graph(model.graph, backend, model.optimize, newer).kernels)
         if model.program:
@@ -78,12 +80,14 @@ def build_for_models(
     """
     board = find_board(board_name)
     backend = board.core.backend
-    program = compile_graph(linked, backend, optimize) if linked else None
+    program = compile_graph(linked, backend, optimize, arena_budget=arena_bytes) if linked else None
     kernels = kernels_of(only, backend, optimize).union(program.kernels if program else ()) if only else None
     if kernels is not None:
         models = [*(KeptModel(graph, optimize) for graph in only), *packed]
         for model in packed:
             kernels |= _kernels_as_packed(model, backend)
+        if arena_bytes is not None:
+            kernels = kernels.union(*(kernels_for_budgets(graph, backend, optimize) for graph in only))
         if sources:  # a host compiles for the device's kernels, but the user's C may load a portable program
             kernels = kernels.union(*(_kernels_as_packed(model, "portable") for model in models))
     options = BuildOptions(

@@ -31,6 +31,15 @@ def _values(chance, tensor):
     return [np.asarray(array, tensor.dtype) for array in arrays]
 
 
+def _flushed(values):
+    """A device may take a subnormal number for zero, as Helium does, before a scale has enlarged it."""
+    tiny = np.finfo(np.float32).tiny * 2**16
+    return {
+        name: np.where(np.abs(array) < tiny, 0, array) if array.dtype == np.float32 else array
+        for name, array in values.items()
+    }
+
+
 def _state(model):
     return {name: model.state[name] for name in model.state}
 
@@ -57,7 +66,7 @@ class Agreement:
                 continue
             programs.append(model.payload.program)
             for inputs, outputs in zip(samples, expected, strict=False):
-                assert_same(model.run(inputs), outputs, optimize)
+                assert_same(_flushed(model.run(inputs)), _flushed(outputs), optimize)
             if is_predictable:
                 assert_same(_state(model), _state(reference), f"{optimize}: the variable")
         self.counts.update(graphs=1, predictable=is_predictable, programs=len(programs))

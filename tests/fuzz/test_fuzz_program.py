@@ -5,25 +5,29 @@ import re
 import subprocess
 from pathlib import Path
 
-import numpy as np
-
 from tests.support import elementwise
 from tests.support.arm_generator import valid_cases
 from tests.support.commands import EXAMPLE
-from tests.support.exact_forms import quantizer, sigmoid, truncation
+from tests.support.exact_forms import float_ends, quantizer, sigmoid, truncation
 from tests.support.layers import RECIPES
 from tests.support.new_programs import float_graphs, integer_graphs, with_a_local_bound
 from tests.support.random_models import random_model
 from tests.support.runtime import build
-from tests.support.shared import ROOT
+from tests.support.shared import HAS_SHARED, MODELS, ROOT
 from tests.support.tools import needs_programs
 from tosa_deploy.compiler import compile_graph
 from tosa_deploy.compiler.abi import KERNELS
 from tosa_deploy.formats.detect import read_model
-from tosa_deploy.graph.builder import Builder
 
 SANITIZERS = ("-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
 LONGEST_SEED = 40_000
+FUSED_MODELS = (
+    "hello_world_int8",
+    "micro_speech_int8",
+    "kws_int8",
+    "wakeword_vad_int8",
+    "transformer_block_int8",
+)
 
 
 def one_for_each_operator_and_type():
@@ -35,20 +39,18 @@ def one_for_each_operator_and_type():
     return [compile_graph(graph, optimize="none") for graph in graphs.values()]
 
 
-def with_float_ends():
-    builder, scale = Builder(), np.float32([0.5])
-    values = builder.op("CAST", builder.op("MUL", builder.input("x", (9,), "fp32"), scale), result="int8")
-    builder.output(builder.op("MUL", builder.op("CAST", values, result="fp32"), scale))
-    return builder.build()
-
-
 def seed_programs():
     paths = [ROOT / "examples/custom_kernel/model.mlir", EXAMPLE]
+    if HAS_SHARED:
+        paths += [
+            *(MODELS / name / "model.tosa" for name in FUSED_MODELS),
+            *MODELS.glob("seanet_*/model.tosa"),
+        ]
     graphs = [*map(read_model, paths), *(random_model(seed, moves=3) for seed in range(120))]
     graphs += [
         *integer_graphs(),
         *float_graphs(),
-        with_float_ends(),
+        float_ends(9),
         with_a_local_bound(),
         quantizer(5, 0.1, 3),
         sigmoid(5, False),

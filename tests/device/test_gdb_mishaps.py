@@ -59,15 +59,19 @@ def test_a_handler_that_never_ends_is_named(caplog):
     assert "stays in the handler of exception 14" in caplog.text
 
 
+def run_until(served, pc):
+    with closing(GdbServer("127.0.0.1", served.port, 10, print)) as server:
+        while server.register("pc") != pc:
+            server.resume()
+            server.wait(0.01)
+            server.halt()
+
+
 def test_a_core_that_the_server_cannot_wake(tmp_path):
     """Its program is a WFI at address 8, and a branch back."""
     (tmp_path / "sleep.bin").write_bytes(struct.pack("<3I", 0x2000_4000, 9, 0xE7FD_BF30))
     with qemu_with("-M", "mps2-an386", "-kernel", tmp_path / "sleep.bin") as served:
-        with closing(GdbServer("127.0.0.1", served.port, 10, print)) as server:
-            while server.register("pc") != 10:
-                server.resume()
-                server.wait(0.01)
-                server.halt()
+        run_until(served, pc=10)
         with pytest.raises(DeviceError, match=r"may be asleep.*leave out reset=no"):
             td.open_device(f"{served.url}?reset=no", ram=M4_RAM, timeout=2)
 
@@ -85,10 +89,6 @@ def test_no_part_of_the_boards_program_is_taken_for_ram(table, ram, tmp_path):
     struct.pack_into("<4H2I", image, 0x1_0000, 0x4801, 0x4902, 0x6001, 0xE7FE, 0xE000_ED08, table)
     (tmp_path / "far.bin").write_bytes(image)
     with qemu_with("-M", "mps2-an386", "-kernel", tmp_path / "far.bin") as served:
-        with closing(GdbServer("127.0.0.1", served.port, 10, print)) as server:
-            while server.register("pc") != 0x1_0006:
-                server.resume()
-                server.wait(0.01)
-                server.halt()
+        run_until(served, pc=0x1_0006)
         with pytest.raises(UsageError, match="the board's own program is there"):
             td.open_device(served.url, ram=ram)

@@ -2,14 +2,12 @@
 
 import subprocess
 import sys
-import tempfile
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock
-
+from tests.support.shared import made_once
 from tests.support.tools import arm_tool
 from tosa_deploy.regression.arm_tests import read_test
 from tosa_deploy.regression.conformance import find_tests
@@ -44,18 +42,17 @@ def build_tests(folder, *flags):
     subprocess.run([builder, f"--generate-lib-path={generator_library()}", "-o", folder, *flags], check=True)
 
 
+def _generate(folder):
+    extensions = [f"tosa-ext-{name}" for name in EXTENSIONS.split()]
+    for flags in RUNS:
+        build_tests(folder, *flags.split(), *COMMON.split(), "--extension", *extensions)
+
+
 @cache
 def generated_tests():
-    """Valid and invalid ones, made once in the temporary folder."""
+    """Valid and invalid ones."""
     key = sha256(repr((EXTENSIONS, COMMON, RUNS, version("tosa-tools"))).encode()).hexdigest()[:12]
-    folder = Path(tempfile.gettempdir()) / f"tosa-deploy-generated-{key}"
-    extensions = [f"tosa-ext-{name}" for name in EXTENSIONS.split()]
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "complete").exists():
-            for flags in RUNS:
-                build_tests(folder, *flags.split(), *COMMON.split(), "--extension", *extensions)
-            (folder / "complete").touch()
-    tests = [read_test(path) for path in find_tests(folder)]
+    tests = [read_test(path) for path in find_tests(made_once(f"generated-{key}", _generate))]
     # The generator also gathers and scatters booleans, which only 1.1 allows.
     return [test for test in tests if "_b_idx" not in test.folder.name]
 

@@ -26,17 +26,26 @@ def model_index():
     return json.loads((MODELS / "index.json").read_text())["models"] if HAS_SHARED else {}
 
 
-@cache
-def conformance_root(name):
-    """`tosa-1.0` or `tosa-1.1-draft`, unpacked once into the temporary folder."""
-    archive = SHARED / "conformance" / f"{name}.tar.xz"
-    folder = Path(tempfile.gettempdir()) / f"tosa-deploy-{name}-{archive.stat().st_size}"
+def made_once(name, fill):
+    """A temporary folder that all workers and later runs share. Only the first calls `fill(folder)`."""
+    folder = Path(tempfile.gettempdir()) / f"tosa-deploy-{name}"
     with FileLock(f"{folder}.lock"):
         if not (folder / "complete").exists():
-            with tarfile.open(archive) as tar:
-                tar.extractall(folder, filter="data")
+            fill(folder)
             (folder / "complete").touch()
-    return folder / name
+    return folder
+
+
+@cache
+def conformance_root(name):
+    """`tosa-1.0` or `tosa-1.1-draft`, unpacked."""
+    archive = SHARED / "conformance" / f"{name}.tar.xz"
+
+    def unpack(folder):
+        with tarfile.open(archive) as tar:
+            tar.extractall(folder, filter="data")
+
+    return made_once(f"{name}-{archive.stat().st_size}", unpack) / name
 
 
 def conformance_operators(name):

@@ -1,7 +1,8 @@
 """Holds Vela's command streams to the simulator, before a package or a device gets them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -54,15 +55,9 @@ class StreamJudge:
         if not can_simulate(self._graph):
             return
         model, ports = SimulatorDevice().load_runnable(self._graph), slots(self._graph.inputs)
-
-        def of_noise() -> Iterator[_Values]:
-            for noise in _noises(self._graph):
-                with suppress(RunError):
-                    yield self._trace(pipeline, model, noise)
-
         for inputs in self._invocations:
             yield self._trace(pipeline, model, [inputs[port.name] for port in ports])
-        yield from islice(of_noise(), len(_GAINS))
+        yield from _noise_traces(self._graph, partial(self._trace, pipeline, model))
 
     def _trace(self, pipeline: Pipeline, model: Model, inputs: list[Array]) -> _Values:
         values = dict(zip(self._graph.inputs, inputs, strict=True))
@@ -103,14 +98,23 @@ def initial_value(variable: Variable) -> Array:
 
 
 def _traces_alone(part: Graph) -> Iterator[_Values]:
-    def of_noise() -> Iterator[_Values]:
-        for noise in _noises(part):
-            with suppress(RunError):
-                results = simulation.invoke(noise)
-                yield dict(zip((*part.inputs, *part.outputs), (*noise, *results), strict=True))
-
     simulation = Simulation(part)
-    yield from islice(of_noise(), len(_GAINS))
+
+    def trace(noise: list[Array]) -> _Values:
+        return dict(zip((*part.inputs, *part.outputs), (*noise, *simulation.invoke(noise)), strict=True))
+
+    yield from _noise_traces(part, trace)
+
+
+def _noise_traces(graph: Graph, trace: Callable[[list[Array]], _Values]) -> Iterator[_Values]:
+    """Of the first few noises that the graph can take."""
+
+    def every() -> Iterator[_Values]:
+        for noise in _noises(graph):
+            with suppress(RunError):
+                yield trace(noise)
+
+    return islice(every(), len(_GAINS))
 
 
 def _noises(graph: Graph) -> Iterator[list[Array]]:
